@@ -1,0 +1,28 @@
+"""The three stages, and training and serving from plain Python. Only these names are public."""
+
+from typing import TYPE_CHECKING
+
+from .lazy import exporter
+
+if TYPE_CHECKING:
+    from .algorithm import TQC as TQC
+    from .batches.minibatches import minibatches as minibatches
+    from .batches.minibatches import standardized as standardized
+    from .batches.sample_batch import SampleBatch as SampleBatch
+    from .config.builder import TQCConfig as TQCConfig
+    from .envs.episode import Episode as Episode
+    from .policy.loading import load_policy as load_policy
+    from .train.sgd import do_minibatch_sgd as do_minibatch_sgd
+
+_MODULES = {
+    "Episode": ".envs.episode",
+    "SampleBatch": ".batches.sample_batch",
+    "TQC": ".algorithm",
+    "TQCConfig": ".config.builder",
+    "do_minibatch_sgd": ".train.sgd",
+    "load_policy": ".policy.loading",
+    "minibatches": ".batches.minibatches",
+    "standardized": ".batches.minibatches",
+}
+__all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
+__getattr__ = exporter(__name__, _MODULES)

@@ -1,0 +1,1 @@
+"""Sample batches, in memory and as Parquet."""

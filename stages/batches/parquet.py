@@ -1,0 +1,58 @@
+"""Sample batches as Parquet files of plain Arrow types."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..spaces import Spaces
+from ..store.entries import FORMAT, Record
+from .sample_batch import SampleBatch
+
+_KEY = b"tqcflow"
+
+
+class BatchMetadata(Record):
+    format: int = FORMAT
+    spaces: Spaces
+    env_version: str | None
+    gamma: float
+    n_step: int
+
+
+def to_parquet(batch: SampleBatch, metadata: BatchMetadata) -> bytes:
+    table = pa.table(
+        {name: _to_arrow(values) for name, values in batch.items()},
+        metadata={_KEY: metadata.model_dump_json()},
+    )
+    labels = [field.name for field in table.schema if pa.types.is_string(field.type)]
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=labels)  # type: ignore
+    return sink.getvalue().to_pybytes()
+
+
+def from_parquet(
+    data: bytes, columns: Sequence[str] | None = None
+) -> tuple[SampleBatch, BatchMetadata]:
+    """The file's rows, in all its columns or in those named that it has."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    schema = file.schema_arrow
+    names = [name for name in columns or schema.names if name in schema.names]
+    table = file.read(names, use_threads=False)
+    batch = SampleBatch({name: _to_numpy(table[name].combine_chunks()) for name in names})
+    return batch, BatchMetadata.model_validate_json(schema.metadata[_KEY])
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.ndim == 1:
+        return pa.array(values)
+    flat = values.reshape(len(values), -1)
+    offsets = np.arange(len(flat) + 1) * flat.shape[1]
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(flat.ravel()))
+
+
+def _to_numpy(column: pa.Array) -> np.ndarray:
+    if isinstance(column, pa.ListArray):
+        return column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+    return column.to_numpy(zero_copy_only=False)

@@ -1,0 +1,34 @@
+"""Returns over whole trajectories that lie one after another in a batch."""
+
+import numpy as np
+
+from .sample_batch import SampleBatch
+
+
+def add_n_step_returns(batch: SampleBatch, gamma: float, n: int) -> None:
+    """Add what a target needs: return + discount · V(new_obs of the row `offset` further on).
+
+    The sum stops at a trajectory's end. After a termination the discount is 0; after a time
+    limit it is not, because the task would have gone on.
+    """
+    rewards, terminated = batch["train_rewards"], batch["terminateds"]
+    rows = np.arange(batch.count)
+    ends = np.flatnonzero(terminated | batch["truncateds"] | (rows == batch.count - 1))
+    offsets = np.minimum(ends[np.searchsorted(ends, rows)] - rows, n - 1)
+    returns = np.zeros(batch.count)
+    for k in range(offsets.max(initial=0) + 1):
+        reaching = rows[offsets >= k]
+        returns[reaching] += gamma**k * rewards[reaching + k]
+    powers = np.array([gamma ** (k + 1) for k in range(n)])
+    batch["n_step_return"] = returns
+    batch["n_step_discount"] = np.where(terminated[rows + offsets], 0.0, powers[offsets])
+    batch["n_step_offset"] = offsets.astype(np.int32)
+
+
+def add_discounted_returns(batch: SampleBatch, gamma: float) -> None:
+    """Add the discounted sum of each row's remaining rewards, with no bootstrap."""
+    ends = (batch["terminateds"] | batch["truncateds"]).tolist()
+    returns, rest = batch["train_rewards"].tolist(), 0.0
+    for row in reversed(range(batch.count)):
+        rest = returns[row] = returns[row] + (0.0 if ends[row] else gamma * rest)
+    batch["discounted_return"] = np.array(returns, float)

@@ -1,0 +1,134 @@
+"""Reading settings from YAML, TOML and JSON files, and from KEY=VALUE."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode
+
+from ..errors import InputError
+from .settings import Setting, flatten
+
+MAX_BYTES = 1 << 20
+Lines = dict[str, int]
+
+
+def read_source(source: str | Path) -> list[Setting]:
+    """The settings of a config file, or the one setting that an environment id is."""
+    path = Path(source).expanduser()
+    if path.suffix.lower() in _PARSERS or isinstance(source, Path) or _is_file(path):
+        return read_file(path)
+    return [Setting("env.id", source)]
+
+
+def read_file(path: Path) -> list[Setting]:
+    parse = _PARSERS.get(path.suffix.lower())
+    if parse is None:
+        raise InputError(f"{path}: a config file's name must end in .yaml, .yml, .toml or .json.")
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError("a config file may have at most 1 MiB")
+        tree, lines = parse(data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this config file: {error.strerror}.") from error
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{path}:{mark.line + 1}: not valid YAML: {cause}.") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from error
+    except (UnicodeError, YAMLError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{path}: cannot decode it ({cause}). Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: its values are nested too deeply.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from error
+    if not isinstance(tree, Mapping | None):
+        raise InputError(f"{path}: a config file holds keys and values, not {tree!r:.40}.")
+
+    settings = [*flatten(tree or {}, lambda k: f"{path}:{lines[k]}" if k in lines else str(path))]
+    seen = set()
+    for setting in settings:
+        if setting.key in seen:
+            raise InputError(f"{setting.origin}: {setting.key} is given twice.")
+        seen.add(setting.key)
+    return settings
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Dotted keys and their values, from the command line's KEY=VALUE."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {assignment}: write KEY=VALUE, as in train.gamma=0.98.")
+        values.pop(key.strip(), None)  # the later one applies later
+        try:
+            values[key.strip()] = _yaml().load(text)
+        except YAMLError as error:
+            cause = getattr(error, "problem", error)
+            raise InputError(f"--set {assignment}: the value is not YAML: {cause}.") from error
+    return values
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
+class _Constructor(SafeConstructor):
+    """A date stays the text that was typed, as in YAML 1.2's core schema."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def _parse_yaml(data: bytes) -> tuple[Any, Lines]:
+    return _yaml().load(data), _key_lines(_yaml().compose(data), "", depth=3)
+
+
+def _key_lines(node: Any, prefix: str, depth: int) -> Lines:
+    lines = {}
+    for key, value in node.value if depth and isinstance(node, MappingNode) else ():
+        lines[f"{prefix}{key.value}"] = key.start_mark.line + 1
+        lines |= _key_lines(value, f"{prefix}{key.value}.", depth - 1)
+    return lines
+
+
+def _parse_toml(data: bytes) -> tuple[Any, Lines]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig")), {}
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"not valid TOML: {error}") from error
+
+
+def _parse_json(data: bytes) -> tuple[Any, Lines]:
+    return json.loads(data, object_pairs_hook=_without_duplicates), {}
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"found duplicate key {key!r}")
+        table[key] = value
+    return table
+
+
+_PARSERS = {".yaml": _parse_yaml, ".yml": _parse_yaml, ".toml": _parse_toml, ".json": _parse_json}

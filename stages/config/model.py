@@ -1,0 +1,198 @@
+"""Every setting, with its default, range and meaning. docs/config.md is generated from here."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number, not true or false")
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+_NUMBER = BeforeValidator(_not_a_flag)
+Whole = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
+Count = Annotated[int, Field(ge=1, lt=2**63), _NUMBER]
+Fleet = Annotated[int, Field(ge=1, le=10_000), _NUMBER]
+Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
+Rate = Annotated[float, Field(gt=0, le=1), _NUMBER]
+Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
+Widths = Annotated[
+    list[Annotated[int, Field(ge=1, le=8192), _NUMBER]], Field(min_length=1, max_length=16)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, ser_json_inf_nan="constants"
+    )
+
+
+class Plugin(Section):
+    """A class or function of the user's, and the keyword arguments to call it with."""
+
+    id: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+    kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"id": value} if isinstance(value, str) else value
+
+
+class EnvConfig(Section):
+    """The simulator."""
+
+    id: str = ""
+    """A registered Gymnasium id, or `module:name`, where name is a class or function of that
+    module, or else an id that it registers."""
+    kwargs: dict[str, JsonValue] = {}
+    """Arguments for the simulator. `${NAME}` in a text is read from the environment inside the
+    stage, and is never stored."""
+    wrappers: list[Plugin] = []
+    """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
+    max_episode_steps: Count | None = None
+    """Truncate episodes at this length. Unset, the simulator's own limit applies."""
+    action_bounds: tuple[Real | list[Real], Real | list[Real]] | None = None
+    """`[low, high]`, each one number or a list, in place of the action space's bounds. An
+    unbounded space needs it."""
+    isolate: bool = False
+    """Give each simulator instance a process of its own. They then also step in parallel."""
+    step_timeout: Positive | None = 600.0
+    """Seconds that making, resetting or stepping the simulator may take before it counts as hung.
+    `null` waits for ever."""
+    version: Annotated[str | None, BeforeValidator(_as_text)] = None
+    """Your label for the simulator's version. It is stored with the samples."""
+
+
+class RolloutConfig(Section):
+    """Collecting episodes."""
+
+    steps: Count = 1000
+    """Environment steps in a round, at least: episodes are always played to their end."""
+    random_steps: Whole = 1000
+    """A round acts at random if the run has fewer rows than this before it."""
+    shards: Fleet = 1
+    """Parts that a round is collected in, in parallel. Each writes its own file."""
+    num_envs: Fleet = 1
+    """Simulators that each shard steps side by side, with batched inference."""
+
+
+class PolicyConfig(Section):
+    """The actor."""
+
+    hidden: Widths = [256, 256]
+    """Widths of the hidden layers."""
+    normalize_obs: bool = True
+    """Scale Box observations by the mean and deviation of all those collected so far."""
+
+
+class TrainConfig(Section):
+    """The TQC learner."""
+
+    n_quantiles: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 25
+    """M: the quantiles that each critic predicts."""
+    n_critics: Annotated[int, Field(ge=1, le=64), _NUMBER] = 2
+    """N: the number of critics."""
+    top_quantiles_to_drop_per_net: Whole = 2
+    """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated."""
+    critic_hidden: Widths = [256, 256]
+    """Widths of each critic's hidden layers."""
+    gamma: Share = 0.99
+    """The discount."""
+    tau: Rate = 0.005
+    """How far the target critics move towards the critics in each update."""
+    n_step: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
+    """Steps of real reward in a target before it bootstraps."""
+    actor_lr: Rate = 3e-4
+    """Adam's rate for the actor."""
+    critic_lr: Rate = 3e-4
+    """Adam's rate for the critics."""
+    alpha_lr: Share = 3e-4
+    """Adam's rate for the temperature. 0 fixes it."""
+    initial_alpha: Positive = 1.0
+    """The temperature at the start of the run."""
+    target_entropy: Real | Literal["auto"] = "auto"
+    """The entropy that the temperature steers to. `auto` is minus the action dimensions."""
+    grad_clip: Positive | None = None
+    """The largest gradient norm, for the actor and for the critics."""
+    minibatch_size: Annotated[int, Field(ge=1, le=2**20), _NUMBER] = 256
+    """Rows in one update."""
+    num_sgd_iter: Count = 1
+    """Epochs over each round's train batch, which is that many times smaller. 1 is ordinary
+    uniform replay."""
+    standardize_fields: list[Literal["rewards"]] = []
+    """Columns to standardise in each train batch. Shifting rewards changes a task that can
+    terminate. For observations there is `policy.normalize_obs`."""
+    updates_per_step: Positive = 1.0
+    """Updates in a round for each environment step that it collected."""
+    updates: Count | None = None
+    """A fixed number of updates in a round, instead."""
+    replay_capacity: Count = 1_000_000
+    """Train on this many of the newest rows."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto` (a GPU where there is one), `cpu`, `cuda` or `cuda:N`."""
+    threads: Annotated[int, Field(ge=1, le=256), _NUMBER] | None = None
+    """CPU threads for the update. Unset, the usable cores, up to 8."""
+    keep_learners: Annotated[int, Field(ge=2), _NUMBER] | Literal["all"] = 20
+    """Keep the learner files of this many newest rounds, and of the promoted one."""
+
+    @model_validator(mode="after")
+    def _some_atoms_remain(self) -> Self:
+        if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
+            raise ValueError(
+                f"train.top_quantiles_to_drop_per_net ({self.top_quantiles_to_drop_per_net}) "
+                f"must be less than train.n_quantiles ({self.n_quantiles})"
+            )
+        return self
+
+
+class EvaluateConfig(Section):
+    """Scoring checkpoints."""
+
+    episodes: Annotated[int, Field(ge=1, le=1_000_000), _NUMBER] = 10
+    """Episodes in a score. They have the same seeds in every round."""
+    every: Count = 1
+    """Score every nth round. The last round of a flow run is always scored."""
+    shards: Fleet = 1
+    """Parts that the episodes are played in, in parallel. The score does not depend on it."""
+
+
+class Config(Section):
+    """The run as a whole."""
+
+    seed: Whole = 0
+    """All of a run's randomness derives from it."""
+    rounds: Count = 100
+    """The round to train up to, unless `--rounds`, `--steps` or `--more` is given."""
+    preset: Literal["auto", "none", "paper"] = "auto"
+    """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper."""
+    imports: list[str] = []
+    """Modules that rollout and evaluate import before they make the simulator."""
+    env: EnvConfig = EnvConfig()
+    rollout: RolloutConfig = RolloutConfig()
+    policy: PolicyConfig = PolicyConfig()
+    train: TrainConfig = TrainConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(self.model_dump_json())
+
+    def digest(self) -> str:
+        """A hash of the settings that can change a round's result."""
+        settings = self.as_json()
+        del settings["rounds"]
+        return fingerprint(settings)
+
+
+def fingerprint(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,39 @@
+"""Built-in settings, which lie between the defaults and the user's own."""
+
+import re
+from typing import Any
+
+_MUJOCO = {"rounds": 1000, "rollout.random_steps": 5000, "evaluate.every": 10}
+
+KNOWN: dict[str, dict[str, Any]] = {
+    "Pendulum-v1": {
+        "rounds": 10,
+        "train.actor_lr": 1e-3,
+        "train.critic_lr": 1e-3,
+        "train.alpha_lr": 1e-3,
+        "evaluate.episodes": 20,
+    },
+    "HalfCheetah-v5": _MUJOCO,
+    "Hopper-v5": _MUJOCO | {"train.top_quantiles_to_drop_per_net": 5},
+    "Walker2d-v5": _MUJOCO,
+    "Ant-v5": _MUJOCO,
+    "Humanoid-v5": _MUJOCO,
+}
+
+PAPER: dict[str, Any] = _MUJOCO | {
+    "policy.normalize_obs": False,
+    "train.n_critics": 5,
+    "train.critic_hidden": [512, 512, 512],
+    "train.replay_capacity": 1_000_000,
+}
+_PAPER_DROPS = {"Hopper": 5, "HalfCheetah": 0}
+
+
+def preset_for(choice: str, env_id: str) -> tuple[str | None, dict[str, Any]]:
+    """The name and settings of the preset that applies, if any."""
+    if choice == "paper":
+        drop = _PAPER_DROPS.get(re.sub(r"-v\d+$", "", env_id), 2)
+        return "paper", PAPER | {"train.top_quantiles_to_drop_per_net": drop}
+    if choice == "auto" and env_id in KNOWN:
+        return env_id, KNOWN[env_id]
+    return None, {}

@@ -1,0 +1,100 @@
+"""From sparse settings to a whole, valid config."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any, get_origin
+
+from pydantic import ValidationError
+
+from ..errors import InputError
+from .model import Config
+from .presets import preset_for
+from .settings import Setting, fields, located
+
+# What a run's stored tensors and rows depend on.
+FIXED_KEYS = (
+    "seed",
+    "preset",
+    "env.action_bounds",
+    "policy.hidden",
+    "policy.normalize_obs",
+    "train.n_quantiles",
+    "train.n_critics",
+    "train.critic_hidden",
+)
+
+
+def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -> Config:
+    """Defaults, then the preset, then what was given. A stored config replaces the first two."""
+    settings = list(given)
+    if stored is None:
+        chosen = {setting.key: str(setting.value) for setting in given}
+        name, preset = preset_for(chosen.get("preset", "auto"), chosen.get("env.id", ""))
+        settings[:0] = [Setting(key, value, f"preset {name}") for key, value in preset.items()]
+
+    tree = copy.deepcopy(dict(stored or {}))
+    for setting in settings:
+        _assign(tree, setting)
+    try:
+        config = Config.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(_explain(error, settings)) from None
+    if not config.env.id.strip():
+        raise InputError("no simulator is named. Give an environment id, or set env.id.")
+    return config
+
+
+def refuse_unsafe_changes(old: Config, new: Config) -> None:
+    for key in FIXED_KEYS:
+        before, after = map(attrgetter(key), (old, new))
+        if before != after:
+            raise InputError(
+                f"{key} cannot change in a run that has started: it is {before}, not {after}. "
+                "Start a new run for that."
+            )
+
+
+def _assign(tree: dict[str, Any], setting: Setting) -> None:
+    *parents, name = setting.key.split(".")
+    for parent in parents:
+        tree = tree.setdefault(parent, {})
+        if not isinstance(tree, dict):
+            message = f"{setting.key} cannot be set, because {parent} is {tree!r}."
+            raise InputError(located(setting.origin, message))
+    tree[name] = copy.deepcopy(setting.value)
+    field = fields().get(setting.key)
+    if setting.value is None and field and get_origin(field.annotation) in (dict, list):
+        tree[name] = get_origin(field.annotation)()  # `kwargs:` with nothing under it
+
+
+def _explain(error: ValidationError, settings: Sequence[Setting]) -> str:
+    """One line for each wrong setting. A union fails once for each alternative."""
+    problems: dict[str, list[Any]] = {}
+    for problem in error.errors():
+        path = [str(part) for part in problem["loc"]]
+        while path and ".".join(path) not in fields():
+            path.pop()
+        problems.setdefault(".".join(path), []).append(problem)
+
+    lines = []
+    for key, alternatives in problems.items():
+        causes = " or ".join(dict.fromkeys(map(_cause, alternatives)))
+        involved = [s for s in settings if f"{s.key}.".startswith(f"{key}.") or not key]
+        if isinstance(alternatives[0]["input"], dict) and alternatives[0]["type"] == "value_error":
+            involved, line = [s for s in involved if s.key in causes], f"{causes}."
+        else:
+            line = f"{key} cannot be {alternatives[0]['input']!r:.80}: {causes}."
+        lines.append(located(involved[-1].origin if involved else "", line))
+    return "\n".join(lines)
+
+
+def _cause(problem: Any) -> str:
+    if problem["type"] in ("extra_forbidden", "missing") and isinstance(problem["loc"][-1], str):
+        return f"{problem['loc'][-1]} is {'missing' if problem['type'] == 'missing' else 'unknown'}"
+    text = problem["msg"].removeprefix("Value error, ")
+    for subject in "Input should", "String should", "List should", "Tuple should":
+        text = text.replace(subject, "it should")
+    return text.removesuffix(", unable to parse string as a number").removesuffix(
+        ", unable to parse string as an integer"
+    )

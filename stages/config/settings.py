@@ -1,0 +1,92 @@
+"""Sparse settings: dotted keys with their values, and where each was written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, get_origin
+
+from pydantic.fields import FieldInfo
+
+from ..errors import InputError
+from .model import Config, Section
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Any
+    origin: str = ""
+
+
+def located(origin: str, message: str) -> str:
+    return f"{origin}: {message}" if origin else message
+
+
+def section_of(field: FieldInfo) -> type[Section] | None:
+    kind = field.annotation
+    return kind if isinstance(kind, type) and issubclass(kind, Section) else None
+
+
+@cache
+def fields(section: type[Section] = Config, prefix: str = "") -> dict[str, FieldInfo]:
+    """Every section and setting, by dotted key."""
+    found = {}
+    for name, field in section.model_fields.items():
+        found[prefix + name] = field
+        if inner := section_of(field):
+            found |= fields(inner, f"{prefix}{name}.")
+    return found
+
+
+def flatten(
+    tree: Mapping[Any, Any], origin: Callable[[str], str] = lambda key: "", prefix: str = ""
+) -> Iterator[Setting]:
+    """The settings in nested or dotted mappings. A key that is no setting is an error."""
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        field = fields().get(key)
+        if field is None and not _inside_table(key):
+            raise InputError(located(origin(key), f"{key} is not a setting.{_suggestion(key)}"))
+        if field is None or not section_of(field):
+            yield Setting(key, _plain(value), origin(key))
+        elif isinstance(value, Mapping):
+            yield from flatten(value, origin, f"{key}.")
+        elif value is not None:  # None is a section left empty
+            inner = next(other for other in fields() if other.startswith(f"{key}."))
+            message = f"{key} is a section, so it takes settings such as {inner}, not {value!r}."
+            raise InputError(located(origin(key), message))
+
+
+def _inside_table(key: str) -> bool:
+    """Whether the key leads into a setting whose own keys are the user's, like env.kwargs."""
+    return any(
+        key.startswith(f"{name}.") and get_origin(field.annotation) is dict
+        for name, field in fields().items()
+    )
+
+
+def _suggestion(key: str) -> str:
+    last = key.rpartition(".")[2].lower()
+    misplaced = [other for other in fields() if other.rpartition(".")[2] == last]
+    nearest = (
+        get_close_matches(key, misplaced, n=1, cutoff=0)
+        or get_close_matches(key.lower(), fields(), n=1, cutoff=0.7)
+        or [other for other in fields() if last in other]
+        or get_close_matches(key.lower(), fields(), n=1, cutoff=0.5)
+    )
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def _plain(value: Any) -> Any:
+    """A copy in JSON's types, for the tuples, arrays and dates that Python and TOML bring."""
+    if isinstance(value, Section):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    for method in "tolist", "isoformat", "__fspath__":
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value

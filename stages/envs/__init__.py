@@ -1,0 +1,1 @@
+"""Making and stepping simulators, in processes of their own."""

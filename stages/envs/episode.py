@@ -1,0 +1,162 @@
+"""One episode of one or many agents, as it is played."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..batches.sample_batch import SampleBatch
+from ..errors import InputError
+
+DEFAULT_POLICY = "default"
+PolicyMapping = Callable[[str, "Episode"], str]
+
+
+@dataclass
+class _Agent:
+    """Row i is (obs[i], decisions[i], rewards[i], obs[i + 1])."""
+
+    index: int
+    obs: list[Any] = field(default_factory=list)
+    decisions: list[Mapping[str, Any]] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    info: Mapping[str, Any] | None = None
+    terminated: bool = False
+    truncated: bool = False
+
+
+class Episode:
+    """What has happened so far. A single-agent task has one agent, with the policy "default"."""
+
+    def __init__(
+        self,
+        id: str,
+        policy_mapping: PolicyMapping = lambda agent, episode: DEFAULT_POLICY,
+        policies: Collection[str] = (DEFAULT_POLICY,),
+        *,
+        env_id: int = 0,
+        seed: int = 0,
+    ) -> None:
+        self.id, self.env_id, self.seed = id, env_id, seed
+        self.env_steps = self.agent_steps = 0
+        self.total_reward = 0.0
+        self.agent_rewards: dict[tuple[str, str], float] = defaultdict(float)
+        self.reward_history: dict[str, list[float]] = defaultdict(list)
+        self._mapping, self._policies = policy_mapping, policies
+        self._mapped: dict[str, str] = {}
+        self._agents: dict[str, _Agent] = {}
+
+    @property
+    def length(self) -> int:
+        """The environment's steps."""
+        return self.env_steps
+
+    def policy_for(self, agent: str, refresh: bool = False) -> str:
+        """The mapping is asked once, and its answer kept for the episode."""
+        if refresh or agent not in self._mapped:
+            policy_id = self._mapping(agent, self)
+            if policy_id not in self._policies:
+                raise InputError(
+                    f"env.policy_mapping gave agent {agent!r} the unknown policy {policy_id!r}. "
+                    f"The policies are {', '.join(self._policies)}."
+                )
+            self._mapped[agent] = policy_id
+        return self._mapped[agent]
+
+    def agent_index(self, agent: str) -> int:
+        """Agents are numbered from 0 as they appear."""
+        return self._agent(agent).index
+
+    def get_agents(self) -> list[str]:
+        return list(self._agents)
+
+    def has_init_obs(self, agent: str | None = None) -> bool:
+        """Whether this agent, or any agent, has had an observation."""
+        return any(a.obs for name, a in self._agents.items() if agent in (None, name))
+
+    def is_terminated(self, agent: str) -> bool:
+        return agent in self._agents and self._agents[agent].terminated
+
+    def is_truncated(self, agent: str) -> bool:
+        return agent in self._agents and self._agents[agent].truncated
+
+    def is_done(self, agent: str | None = None) -> bool:
+        """Whether this agent has finished, or all that have appeared."""
+        if agent is None:
+            return bool(self._agents) and all(map(self.is_done, self._agents))
+        return self.is_terminated(agent) or self.is_truncated(agent)
+
+    def last_info_for(self, agent: str) -> Mapping[str, Any] | None:
+        return self._agents[agent].info if agent in self._agents else None
+
+    def record_reset(
+        self, obs: Mapping[str, Any], infos: Mapping[str, Mapping[str, Any]] | None = None
+    ) -> None:
+        """Take in the first observations. They are copied, because simulators reuse arrays."""
+        for name, value in obs.items():
+            self._agent(name).obs.append(np.array(value))
+        for name, info in (infos or {}).items():
+            self._agent(name).info = info
+
+    def record_action(self, agent: str, **columns: Any) -> None:
+        """Start a row from the agent's newest observation, with `actions` and other columns."""
+        own = self._agent(agent)
+        if self.is_done(agent) or len(own.obs) != len(own.decisions) + 1:
+            raise ValueError(
+                f"episode {self.id}: agent {agent!r} of policy {self.policy_for(agent)!r} acts "
+                "after its end, or without a new observation, so it has no single trajectory"
+            )
+        own.decisions.append(columns)
+        own.rewards.append(0.0)
+        self.agent_steps += 1
+
+    def record_step(
+        self,
+        obs: Mapping[str, Any],
+        rewards: Mapping[str, float],
+        terminateds: Mapping[str, bool],
+        truncateds: Mapping[str, bool],
+        infos: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Take in one step of the environment. Rewards gather on an agent's newest row."""
+        self.env_steps += 1
+        self.record_reset({name: x for name, x in obs.items() if not self.is_done(name)}, infos)
+        for name, reward in rewards.items():
+            own = self._agent(name)
+            self.total_reward += reward
+            self.agent_rewards[name, self.policy_for(name)] += reward
+            self.reward_history[name].append(reward)
+            if own.rewards:
+                own.rewards[-1] += reward
+        for name, flag in terminateds.items():
+            self._agent(name).terminated |= bool(flag)
+        for name, flag in truncateds.items():
+            self._agent(name).truncated |= bool(flag)
+
+    def trajectory(self, agent: str) -> SampleBatch:
+        """The agent's finished rows."""
+        own = self._agent(agent)
+        # An agent may end without a last observation, and then its one before stands in.
+        obs = [*own.obs, *own.obs[-1:]] if self.is_done(agent) else own.obs
+        rows = min(len(own.decisions), len(obs) - 1)
+        if rows < 1:
+            return SampleBatch()
+        stacked, last = np.stack(obs[: rows + 1]), np.arange(rows) == rows - 1
+        labels = {"eps_id": self.id, "agent_id": agent, "policy_id": self.policy_for(agent)}
+        return SampleBatch(
+            obs=stacked[:-1],
+            new_obs=stacked[1:].copy(),
+            **{name: [row[name] for row in own.decisions[:rows]] for name in own.decisions[0]},
+            rewards=np.array(own.rewards[:rows], np.float64),
+            terminateds=last & own.terminated,
+            truncateds=last & own.truncated,
+            t=np.arange(rows, dtype=np.int32),
+            **{name: np.full(rows, label, object) for name, label in labels.items()},
+        )
+
+    def _agent(self, name: str) -> _Agent:
+        if name not in self._agents:
+            self._agents[name] = _Agent(len(self._agents))
+        return self._agents[name]

@@ -1,0 +1,65 @@
+"""Making the environment that a config names."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import TimeLimit
+
+from ..config.model import EnvConfig
+from ..config.secrets import expand
+from ..errors import InputError, SimulatorError, TqcflowError
+from .user_code import describe, find, import_module
+
+# What a constructor raises when the config is at fault, rather than a licence server or a disk.
+_WRONG_ARGUMENTS = (
+    gymnasium.error.Error,
+    AssertionError,
+    FileNotFoundError,
+    ImportError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
+
+
+def make_env(env: EnvConfig, imports: Sequence[str]) -> gymnasium.Env[Any, Any]:
+    for module in imports:
+        import_module(module, "imports")
+    made = _construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs))
+    for wrapper in env.wrappers:
+        wrap = find(wrapper.id, "env.wrappers")
+        made = _construct(f"env.wrappers {wrapper.id}", wrap, made, **expand(wrapper.kwargs))
+    if not isinstance(made, gymnasium.Env):
+        raise InputError(f"env.id {env.id} gave a {type(made).__name__}, not a gymnasium.Env.")
+    return TimeLimit(made, env.max_episode_steps) if env.max_episode_steps else made
+
+
+def has_time_limit(env: Any) -> bool:
+    return isinstance(env, TimeLimit) or (
+        isinstance(env, gymnasium.Wrapper) and has_time_limit(env.env)
+    )
+
+
+def _factory(env: EnvConfig) -> Callable[..., Any]:
+    module, _, name = env.id.rpartition(":")
+    if module and hasattr(import_module(module, "env.id"), name.partition(".")[0]):
+        return find(env.id, "env.id")
+    # -1 removes the registered limit, so that ours can be the longer one.
+    limit = {"max_episode_steps": -1} if env.max_episode_steps else {}
+    return functools.partial(gymnasium.make, name, disable_env_checker=True, **limit)
+
+
+def _construct(what: str, factory: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return factory(*args, **kwargs)
+    except TqcflowError:
+        raise
+    except gymnasium.error.UnregisteredEnv as error:
+        raise InputError(
+            f"{what} is unknown: {error} Name a simulator of your own as module:Class."
+        ) from error
+    except Exception as error:
+        kind = InputError if isinstance(error, _WRONG_ARGUMENTS) else SimulatorError
+        raise kind(f"{what} could not be made: {describe(error)}") from error

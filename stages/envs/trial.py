@@ -1,0 +1,71 @@
+"""A brief try of the simulator with the untrained policy, for `check`. This runs in a worker process."""
+
+import time
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from ..config.model import Config
+from ..policy.policy_file import PolicyFile
+from ..seeds import generator, rollout_seed
+from .episode import Episode
+from .host import Host
+from .play import Booking, Slot, steps_of
+from .players import Player
+
+_SECONDS, _STEPS, _REPEATED_STEPS = 3.0, 3000, 50
+
+
+@dataclass(frozen=True)
+class Trial:
+    steps: int
+    seconds: float
+    lengths: list[int]
+    """Of the episodes that ended."""
+    time_limited: bool
+    repeats: bool
+    """Whether the same seed and actions gave the same observations and rewards again."""
+
+
+def try_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> Trial:
+    simulator = host.simulators(config, 1)[0]
+    players = {name: Player(policy, "sample", 1) for name, policy in policies.items()}
+
+    def book(episodes: int, steps: int) -> Booking:
+        rng = generator(config.seed, "check", episodes)
+        return Booking(f"check-{episodes}", rollout_seed(rng), rng)
+
+    def play_briefly(limit: int) -> tuple[int, list[Episode]]:
+        deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
+        moves = steps_of([Slot(0, simulator, book)], players, host.heartbeat)
+        for steps, episode in zip(count(1), moves, strict=False):
+            episodes[episode.id] = episode
+            if steps >= limit or time.monotonic() > deadline:
+                break
+        return steps, list(episodes.values())
+
+    start = time.perf_counter()
+    steps, episodes = play_briefly(_STEPS)
+    seconds = time.perf_counter() - start
+    _, again = play_briefly(min(steps, _REPEATED_STEPS))
+    return Trial(
+        steps,
+        seconds,
+        [episode.length for episode in episodes if episode.is_done()],
+        simulator.description.time_limited,
+        all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
+    )
+
+
+def _same_start(first: Episode, second: Episode) -> bool:
+    for agent in second.get_agents():
+        a, b = first.trajectory(agent), second.trajectory(agent)
+        rows = min(a.count, b.count)
+        columns = ("obs", "new_obs") if rows else ()
+        if not all(np.array_equal(a[name][:rows], b[name][:rows]) for name in columns):
+            return False
+        pairs = zip(first.reward_history[agent], second.reward_history[agent], strict=False)
+        if any(x != y for x, y in pairs):
+            return False
+    return True

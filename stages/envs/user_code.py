@@ -1,0 +1,56 @@
+"""Finding the user's code by name, and reporting its failures with its own frames only."""
+
+import importlib
+import traceback
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..errors import InputError
+
+_OURS = str(Path(__file__).parent.parent)
+
+
+def import_module(name: str, key: str) -> ModuleType:
+    """`key` is the setting that names the module."""
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(f"{key}: cannot import {name}: {describe(error)}") from error
+
+
+def find(reference: str, key: str) -> Any:
+    """The callable that `module:name` refers to."""
+    module, _, name = reference.partition(":")
+    imported = import_module(module, key)
+    try:
+        found = reduce(getattr, name.split("."), imported)
+    except AttributeError:
+        raise InputError(f"{key}: module {module} has nothing named {name}.") from None
+    if not callable(found):
+        raise InputError(f"{key}: {reference} is not a class or function.")
+    return found
+
+
+def describe(error: BaseException) -> str:
+    """The exception, and below it the frames that are neither ours nor Gymnasium's plumbing."""
+    # gymnasium.make raises a simulator's TypeError anew, from its own frame.
+    raised = [error.__context__, error] if "was raised from the env" in str(error) else [error]
+    frames = [
+        frame
+        for each in raised
+        for frame in traceback.extract_tb(each and each.__traceback__)
+        if not frame.filename.startswith((_OURS, "<frozen"))
+        and not frame.filename.endswith(_PLUMBING)
+    ]
+    lines = [f"{type(error).__name__}: {error}\n", *traceback.format_list(frames[-8:])]
+    return "".join(lines).rstrip()
+
+
+_PLUMBING = (
+    "importlib/__init__.py",
+    "gymnasium/core.py",
+    "gymnasium/envs/registration.py",
+    "gymnasium/wrappers/common.py",
+)

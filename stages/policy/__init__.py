@@ -1,0 +1,1 @@
+"""Everything between an observation and an action."""

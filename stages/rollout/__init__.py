@@ -1,0 +1,1 @@
+"""The rollout stage: play episodes and store them as sample batches."""

@@ -1,0 +1,66 @@
+"""The rollout stage: load the policy, play one shard's episodes, commit them as Parquet."""
+
+import logging
+from itertools import accumulate
+
+from ..batches.parquet import BatchMetadata, to_parquet
+from ..envs.survey import policy_spaces
+from ..envs.workers import Workers
+from ..policy.loading import policies_after
+from ..stopwatch import Stopwatch
+from ..store.entries import File, Rollout, Samples
+from ..store.run import Assignment, Run
+from ..store.state import State
+from ..store.steps import Outcome
+from .collect import collect
+
+logger = logging.getLogger(__name__)
+
+
+def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
+    step, config, watch = work.step, work.config, Stopwatch()
+    spaces = workers.call(policy_spaces, config)
+    run.check_spaces(spaces)
+    policies = policies_after(run, step.round - 1, config, spaces)
+    random = _too_few_rows(run.state, step.round, config.rollout.random_steps)
+    watch.lap("load")
+
+    collected = workers.call(collect, config, step, policies, random)
+    watch.lap("play")
+
+    files, samples = {}, {}
+    for policy_id, batch in collected.batches.items():
+        metadata = BatchMetadata(
+            spaces=spaces[policy_id],
+            env_version=config.env.version,
+            gamma=config.train.gamma,
+            n_step=config.train.n_step,
+        )
+        data = to_parquet(batch, metadata)
+        stem = f"samples/{step.round:06d}-rollout-{step.shard:04d}-{policy_id}"
+        file = File.of(data, stem, ".parquet")
+        files[file], samples[policy_id] = data, Samples(file=file, rows=batch.count)
+    manifest = Rollout(
+        round=step.round,
+        config=work.digest,
+        inputs=work.inputs,
+        shard=step.shard,
+        shards=config.rollout.shards,
+        random=random,
+        spaces=spaces,
+        samples=samples,
+        env_steps=sum(episode.length for episode in collected.episodes),
+        episode_count=len(collected.episodes),
+        total_reward=sum(episode.reward for episode in collected.episodes),
+        episodes=collected.episodes,
+        seconds=watch.seconds(),
+    )
+    logger.debug("%s: %d episodes, %d steps", step, manifest.episode_count, manifest.env_steps)
+    return run.publish(work, manifest, files)
+
+
+def _too_few_rows(state: State, round: int, needed: int) -> bool:
+    """Whether fewer than `needed` rows precede the round."""
+    earlier = (shard for own in state.rounds[: round - 1] for shard in own.shards)
+    rows = (samples.rows for shard in earlier for samples in shard.samples.values())
+    return not any(total >= needed for total in accumulate(rows, initial=0))

@@ -1,0 +1,23 @@
+"""Every random stream of a run, derived from its seed and from where the stream is used."""
+
+import zlib
+
+import numpy as np
+
+
+def generator(seed: int, *place: int | str) -> np.random.Generator:
+    """The stream of one place in a run, such as ("rollout", round, slot, episode)."""
+    key = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in place]
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+# The two ranges of simulator seeds are disjoint, fit an int32, and leave out the small numbers
+# that people type when they try a policy themselves.
+def rollout_seed(episode: np.random.Generator) -> int:
+    """The simulator's seed for a training episode, from that episode's stream."""
+    return int(episode.integers(2**30, 2**31))
+
+
+def evaluation_seed(seed: int, episode: int) -> int:
+    """The simulator's seed for an evaluation episode: the same in every round."""
+    return int(generator(seed, "evaluate", episode).integers(2**29, 2**30))

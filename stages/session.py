@@ -1,0 +1,103 @@
+"""A run opened for work in this process, with the workers and replay that stay warm."""
+
+import logging
+import re
+import uuid
+import weakref
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from .config.builder import Source, given_settings
+from .config.model import Config
+from .config.presets import preset_for
+from .config.resolve import refuse_unsafe_changes, resolve
+from .envs.workers import Workers
+from .errors import InputError
+from .spaces import Spaces
+from .store.run import Run
+from .store.steps import Outcome, Step
+
+if TYPE_CHECKING:
+    from .train.replay import Replay
+
+logger = logging.getLogger(__name__)
+
+
+class Session:
+    """Each stage's modules are imported when it first runs: an image may hold only its own."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.workers = Workers()
+        self._replays: dict[str, Replay] = {}
+        weakref.finalize(self, self.workers.close)
+
+    def execute(self, step: Step) -> Outcome:
+        """Run one step. The shards of a stage may do so at once, from threads."""
+        work = self.run.assign(step)
+        if not step.rerun and self.run.state.has(step.stage, step.round, step.shard):
+            return Outcome.ALREADY_DONE
+        if step.stage == "rollout":
+            from .rollout.stage import rollout
+
+            return rollout(self.run, work, self.workers)
+        if step.stage == "train":
+            from .train.stage import train
+
+            return train(self.run, work, self._replays)
+        from .evaluate.stage import evaluate
+
+        return evaluate(self.run, work, self.workers)
+
+    def preflight(self, config: Config) -> dict[str, Spaces]:
+        """Refuse a config that the stages would fail on here, before anything is written."""
+        from .envs.survey import policy_spaces
+        from .train.choice import choose
+        from .train.replay import check_replay_fits
+
+        spaces = self.workers.call(policy_spaces, config)
+        self.run.check_spaces(spaces)
+        check_replay_fits(spaces, config.train)
+        choose(config.train)
+        return spaces
+
+    def close(self) -> None:
+        self.workers.close()
+        self._replays.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open_run(
+    source: Source | None, address: str | Path | None, overrides: Mapping[str, Any] | None = None
+) -> tuple[Run, Config]:
+    """The run at an address, which may be new, and the config to go on with. Commits nothing."""
+    given = given_settings(source, overrides)
+    if address is None:
+        address = _new_folder(resolve(given).env.id)
+    run = Run.for_writing(address)
+    if not run.state.current and source is None and not given:
+        raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
+    # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
+    if run.state.current and (run.state.rounds or source is None):
+        config = resolve(given, run.state.current.config)
+        if run.state.rounds:
+            refuse_unsafe_changes(run.config(), config)
+        logger.info("Continuing %s, with its stored config.", run.url)
+    else:
+        config = resolve(given)
+        logger.info("Using preset: %s.", preset_for(config.preset, config.env.id)[0] or "none")
+    return run, config
+
+
+def _new_folder(env_id: str) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", env_id).strip("-.")
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    # The suffix keeps apart the runs of a sweep, which start within one second.
+    return Path("runs", f"{stem}-{uuid.uuid4().hex[:4]}")

@@ -1,0 +1,162 @@
+"""Observation and action spaces as plain data, and their values as flat rows.
+
+They are stored with a run, so that training and serving need no simulator.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class _Space(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def leaves(self) -> Iterator["Box | Discrete"]:
+        """The parts that are not containers, in the order of a flat row."""
+        raise NotImplementedError
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+        raise NotImplementedError
+
+    @cached_property
+    def size(self) -> int:
+        """The length of a flat row."""
+        return sum(math.prod(leaf.shape) for leaf in self.leaves())
+
+    @cached_property
+    def flat_dtype(self) -> np.dtype:
+        """float32, unless a part has values that it cannot hold."""
+        return np.result_type(np.float32, *(leaf.dtype for leaf in self.leaves()))
+
+    def flatten(self, value: Any) -> np.ndarray:
+        """A new flat row. A ValueError says how the value does not fit the space."""
+        return np.concatenate([*self._parts(value, self.flat_dtype, "it")])
+
+
+def _leaf_values(value: Any, shape: tuple[int, ...], dtype: np.dtype, where: str) -> np.ndarray:
+    try:
+        array = np.asarray(value, dtype)
+    except (TypeError, ValueError):
+        raise ValueError(f"{where} is {value!r:.60}, not an array of numbers") from None
+    if array.shape != shape:
+        raise ValueError(f"{where} has shape {array.shape}, but its space has shape {shape}")
+    return array.ravel()
+
+
+class Box(_Space):
+    type: Literal["box"] = "box"
+    shape: tuple[int, ...]
+    dtype: str
+    # Flat, or a single value for all. None is unbounded.
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+    @classmethod
+    def between(cls, low: np.ndarray, high: np.ndarray, dtype: Any) -> "Box":
+        def compact(bounds: np.ndarray) -> tuple[float | None, ...]:
+            values = tuple(float(x) if np.isfinite(x) else None for x in bounds.ravel())
+            return values[:1] if len(set(values)) == 1 else values
+
+        return cls(shape=low.shape, dtype=np.dtype(dtype).name, low=compact(low), high=compact(high))
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Flat float64 arrays."""
+        low = [-math.inf if x is None else x for x in self.low]
+        high = [math.inf if x is None else x for x in self.high]
+        return np.resize(low, self.size), np.resize(high, self.size)
+
+    def leaves(self) -> Iterator["Box"]:
+        yield self
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+        yield _leaf_values(value, self.shape, dtype, where)
+
+    def __str__(self) -> str:
+        low, high = (np.array2string(b[:1] if len(set(b)) == 1 else b, precision=4, threshold=8,
+                     separator=", ") for b in self.bounds())  # fmt: skip
+        return f"Box({low}, {high}, {self.shape}, {self.dtype})"
+
+
+class Discrete(_Space):
+    """One choice (shape `()`), or as Gymnasium's MultiDiscrete, several."""
+
+    type: Literal["discrete"] = "discrete"
+    shape: tuple[int, ...] = ()
+    n: tuple[int, ...]
+    start: tuple[int, ...]
+
+    @property
+    def dtype(self) -> str:
+        return "int16" if max(map(abs, self.start)) + max(self.n) < 2**15 else "int64"
+
+    def leaves(self) -> Iterator["Discrete"]:
+        yield self
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+        values = _leaf_values(value, self.shape, dtype, where)
+        for x, n, start in zip(values.tolist(), self.n, self.start, strict=True):
+            if x % 1 or not start <= x < start + n:
+                raise ValueError(f"{where} is {value}, which is not in {self}")
+        yield values
+
+    def __str__(self) -> str:
+        n, start = (list(x) if self.shape else x[0] for x in (self.n, self.start))
+        name = "MultiDiscrete" if self.shape else "Discrete"
+        return f"{name}({n}, start={start})" if any(self.start) else f"{name}({n})"
+
+
+class Dict(_Space):
+    """Its parts lie in a flat row in the order of their keys, however they were written."""
+
+    type: Literal["dict"] = "dict"
+    spaces: dict[str, "Space"]
+
+    def leaves(self) -> Iterator[Box | Discrete]:
+        for key in sorted(self.spaces):
+            yield from self.spaces[key].leaves()
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+        for key in sorted(self.spaces):
+            if not isinstance(value, Mapping) or key not in value:
+                raise ValueError(f"{where} has no key {key!r}")
+            yield from self.spaces[key]._parts(value[key], dtype, f"its part {key!r}")
+
+    def __str__(self) -> str:
+        return f"Dict({', '.join(f'{k}: {space}' for k, space in sorted(self.spaces.items()))})"
+
+
+class Tuple(_Space):
+    type: Literal["tuple"] = "tuple"
+    spaces: tuple["Space", ...]
+
+    def leaves(self) -> Iterator[Box | Discrete]:
+        for space in self.spaces:
+            yield from space.leaves()
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.spaces):
+            raise ValueError(f"{where} is not a tuple of {len(self.spaces)} parts")
+        for i, space in enumerate(self.spaces):
+            yield from space._parts(value[i], dtype, f"its part {i}")
+
+    def __str__(self) -> str:
+        return f"Tuple({', '.join(map(str, self.spaces))})"
+
+
+Space = Annotated[Box | Discrete | Dict | Tuple, Field(discriminator="type")]
+
+
+class Spaces(BaseModel):
+    """What one policy sees, and what it may do."""
+
+    model_config = ConfigDict(frozen=True)
+
+    observation: Space
+    action: Space
+
+    def __str__(self) -> str:
+        return f"observations {self.observation}, actions {self.action}"

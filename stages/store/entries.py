@@ -1,0 +1,162 @@
+"""The entries of a run's log. docs/formats.md describes them for other readers."""
+
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from ..spaces import Spaces
+
+FORMAT = 1
+Stage = Literal["rollout", "train", "evaluate"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class File(Record):
+    """An immutable data file. The pattern keeps a stranger's manifest inside its own run."""
+
+    path: str = Field(pattern=r"^(samples|checkpoints|media)/\w[\w.-]*$")
+    size: int
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+    @classmethod
+    def of(cls, data: bytes, stem: str, suffix: str) -> Self:
+        sha256 = hashlib.sha256(data).hexdigest()
+        return cls(path=f"{stem}-{sha256[:16]}{suffix}", size=len(data), sha256=sha256)
+
+    def matches(self, data: bytes) -> bool:
+        return len(data) == self.size and hashlib.sha256(data).hexdigest() == self.sha256
+
+
+class _Entry(Record):
+    format: int = FORMAT
+    time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+
+class Configured(_Entry):
+    """A whole config. Unless only a rerun uses it, it is the run's from the next round on."""
+
+    kind: Literal["config"] = "config"
+    digest: str
+    config: dict[str, Any]
+    current: bool = True
+
+
+class Target(_Entry):
+    """The total that one `--more` aims for, so that its retry does not add rounds again."""
+
+    kind: Literal["target"] = "target"
+    token: str
+    rounds: int
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {}
+    for name in "tqcflow", "numpy", "numba", "torch", "gymnasium", "pyarrow":
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:  # a stage's image has only what the stage needs
+            continue
+    return versions
+
+
+class _Manifest(_Entry):
+    round: int = Field(ge=1)
+    config: str
+    inputs: list[str]
+    """The hashes of the files that it was made from."""
+    versions: dict[str, str] = Field(default_factory=_versions)
+    seconds: dict[str, float]
+
+
+class Samples(Record):
+    file: File
+    rows: int
+
+
+class EpisodeResult(Record):
+    id: str
+    seed: int
+    length: int
+    reward: float
+
+
+class Rollout(_Manifest):
+    kind: Literal["rollout"] = "rollout"
+    shard: int
+    shards: int
+    random: bool
+    spaces: dict[str, Spaces]
+    samples: dict[str, Samples]
+    env_steps: int
+    episode_count: int
+    total_reward: float
+    episodes: list[EpisodeResult]
+
+    def files(self) -> list[File]:
+        return [samples.file for _, samples in sorted(self.samples.items())]
+
+
+class Checkpoint(Record):
+    policy: File
+    learner: File
+
+
+class Train(_Manifest):
+    kind: Literal["train"] = "train"
+    checkpoint: dict[str, Checkpoint]
+    digest: str
+    updates: int
+    metrics: dict[str, dict[str, float]]
+    learner: str
+    """Which update ran, and where."""
+    pruned: list[int] = []
+    """Rounds whose learner files are deleted once this entry is committed."""
+
+    def files(self) -> list[File]:
+        return [f for _, c in sorted(self.checkpoint.items()) for f in (c.policy, c.learner)]
+
+
+class Scores(Record):
+    """How one round's checkpoint played, episode by episode."""
+
+    round: int
+    basis: str
+    """A hash of the simulator's and the evaluation's settings. Only equal ones compare."""
+    returns: list[float]
+    lengths: list[int]
+    policies: dict[str, list[float]]
+
+    @property
+    def mean(self) -> float:
+        return sum(self.returns) / len(self.returns)
+
+
+class _Scored(_Manifest):
+    scores: Scores
+    rescored: Scores | None = None
+    """The promoted round, played again because its own scores had another basis."""
+
+
+class EvaluationPart(_Scored):
+    """One shard's episodes. The shard that finishes last commits the Evaluation instead."""
+
+    kind: Literal["evaluation_part"] = "evaluation_part"
+    shard: int
+
+
+class Evaluation(_Scored):
+    kind: Literal["evaluate"] = "evaluate"
+    promoted: bool
+    reason: str
+
+
+Entry = Configured | Target | Rollout | Train | EvaluationPart | Evaluation
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

@@ -1,0 +1,196 @@
+"""Bytes at paths below a run's address, on disk or through fsspec."""
+
+import contextlib
+import os
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, StoreError, TqcflowError
+
+# Without these, a hung server takes minutes to fail.
+_S3_CLIENT = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
+
+
+class Store(ABC):
+    """Every write is all or nothing. A failure is a StoreError that names the address."""
+
+    url: str
+
+    def read(self, path: str) -> bytes | None:
+        """The file's contents, or None if there is no such file."""
+        with self._failing(f"read {path}"), contextlib.suppress(FileNotFoundError):
+            return self._read(path)
+
+    def names(self, folder: str) -> list[str]:
+        with self._failing(f"list {folder}/"), contextlib.suppress(FileNotFoundError):
+            return sorted(self._names(folder))
+        return []
+
+    def write(self, path: str, data: bytes) -> None:
+        with self._failing(f"write {path}"):
+            self._write(path, data, replace=True)
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Write the file only if it does not exist. Of several writers, one gets True."""
+        with self._failing(f"write {path}"):
+            try:
+                self._write(path, data, replace=False)
+            except OSError:
+                # Servers refuse in different ways, and a lost reply can hide our own success.
+                winner = self.read(path)
+                if winner is None:
+                    raise
+                return winner == data
+            return True
+
+    def delete(self, path: str) -> None:
+        with self._failing(f"delete {path}"), contextlib.suppress(FileNotFoundError):
+            self._delete(path)
+
+    def probe(self) -> None:
+        """Refuse an address that cannot hold a run. Leaves nothing behind."""
+        path = f".probe-{uuid.uuid4().hex}"
+        try:
+            self.create(path, b"first")
+            overwrites = self.create(path, b"second")
+            self.delete(path)
+        except StoreError as error:
+            raise InputError(str(error)) from error
+        if overwrites:
+            raise InputError(
+                f"{self.url} ignores create-if-absent, so two writers could corrupt a run there. "
+                "Use a store with conditional writes."
+            )
+
+    @contextlib.contextmanager
+    def _failing(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except TqcflowError:
+            raise
+        except Exception as error:  # botocore's errors share no base with the others
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            hopeless = isinstance(error, PermissionError | NotADirectoryError)
+            kind = InputError if hopeless else StoreError
+            raise kind(f"{self.url}: cannot {action}: {cause.rstrip('.')}.") from error
+
+    @abstractmethod
+    def _read(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def _names(self, folder: str) -> list[str]: ...
+
+    @abstractmethod
+    def _write(self, path: str, data: bytes, replace: bool) -> None: ...
+
+    @abstractmethod
+    def _delete(self, path: str) -> None: ...
+
+
+class DiskStore(Store):
+    def __init__(self, folder: str) -> None:
+        self.url = os.path.abspath(os.path.expanduser(folder))
+        self.root = Path(self.url)
+
+    def probe(self) -> None:
+        new = [folder for folder in (self.root, *self.root.parents) if not os.path.exists(folder)]
+        try:
+            super().probe()
+        finally:
+            for folder in new:
+                with contextlib.suppress(OSError):
+                    folder.rmdir()
+
+    def _read(self, path: str) -> bytes:
+        return (self.root / path).read_bytes()
+
+    def _names(self, folder: str) -> list[str]:
+        return os.listdir(self.root / folder)
+
+    def _write(self, path: str, data: bytes, replace: bool) -> None:
+        final = self.root / path
+        temporary = final.with_name(f".{final.name}.{uuid.uuid4().hex}.tmp")
+        try:
+            file = temporary.open("xb")
+        except FileNotFoundError:
+            final.parent.mkdir(parents=True, exist_ok=True)
+            _sync_folder(final.parent.parent)
+            file = temporary.open("xb")
+        try:
+            with file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            (os.replace if replace else os.link)(temporary, final)
+        finally:
+            temporary.unlink(missing_ok=True)
+        _sync_folder(final.parent)
+
+    def _delete(self, path: str) -> None:
+        (self.root / path).unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class RemoteStore(Store):
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        scheme, _, location = url.partition("://")
+        if re.match(r"[^/]*:.*@", location):
+            raise InputError(
+                f"the address {scheme}://… holds a password, which would be logged. "
+                "Give credentials through the environment."
+            )
+        if not location.strip("/"):
+            raise InputError(f"{url} names no bucket or folder.")
+        if scheme.lower() in ("http", "https"):
+            raise InputError(
+                f"{url} is a web address. For an S3 server, write s3://BUCKET/FOLDER and put the "
+                "server's address in AWS_ENDPOINT_URL."
+            )
+        self.url = f"{scheme.lower()}://{location.rstrip('/')}"
+        options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
+        if s3 := scheme.lower() in ("s3", "s3a"):
+            options["config_kwargs"] = _S3_CLIENT
+        try:
+            self.fs, self.root = fsspec.url_to_fs(self.url, **options)
+        except Exception as error:
+            raise InputError(f"{url} is not an address that can be opened: {error}.") from error
+        if s3:
+            self.fs.retries = 2
+
+    def _read(self, path: str) -> bytes:
+        return self.fs.cat_file(f"{self.root}/{path}")
+
+    def _names(self, folder: str) -> list[str]:
+        paths = self.fs.ls(f"{self.root}/{folder}", detail=False)
+        return [path.rpartition("/")[2] for path in paths]
+
+    def _write(self, path: str, data: bytes, replace: bool) -> None:
+        # Not `fs.open`: it commits a partial object when an exception leaves its block.
+        self.fs.pipe_file(f"{self.root}/{path}", data, mode="overwrite" if replace else "create")
+
+    def _delete(self, path: str) -> None:
+        self.fs.rm_file(f"{self.root}/{path}")
+
+
+def open_store(address: str | Path) -> Store:
+    url = str(address)
+    if not url.strip():
+        raise InputError("the run's address is empty.")
+    if re.match(r"(s3a?|gcs|gs|az|abfs):(?!//)", url, re.IGNORECASE):
+        raise InputError(f"{url} looks like a URL, which needs two slashes after the colon.")
+    if "://" in url and not url.startswith("file://"):
+        return RemoteStore(url)
+    return DiskStore(url.removeprefix("file://"))

@@ -1,0 +1,187 @@
+"""A run as the stages see it: a config and inputs to load, and a way to publish results."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..config.model import Config
+from ..config.resolve import refuse_unsafe_changes, resolve
+from ..config.settings import flatten
+from ..errors import DamagedRunError, InputError
+from ..spaces import Spaces
+from .entries import Configured, File, Rollout, Train
+from .files import Store, open_store
+from .log import Log
+from .state import State
+from .steps import Outcome, Step
+
+_WRITES = (Outcome.COMMITTED, Outcome.SUPERSEDED)
+# The sections that a rerun of each stage may change.
+_READS = {
+    "rollout": ("imports", "env", "rollout", "policy", "train", "evaluate"),
+    "train": ("train", "evaluate"),
+    "evaluate": ("imports", "env", "evaluate"),
+}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A step, with the config and the input hashes that it works from."""
+
+    step: Step
+    config: Config
+    digest: str
+    inputs: list[str]
+
+
+class Run:
+    def __init__(self, store: Store) -> None:
+        self.store, self.url = store, store.url
+        self.log = Log(store)
+
+    @classmethod
+    def for_writing(cls, address: str | Path) -> "Run":
+        """A run that may not exist yet, at an address that is shown to be able to hold one."""
+        store = open_store(address)
+        store.probe()
+        return cls(store)
+
+    @classmethod
+    def existing(cls, address: str | Path) -> "Run":
+        run = cls(open_store(address))
+        if not run.state.current:
+            raise InputError(f"there is no run at {run.url}.")
+        return run
+
+    @property
+    def state(self) -> State:
+        return self.log.state
+
+    def config(self, round_number: int | None = None) -> Config:
+        """The config that a round has fixed, or else the one that the next round will get."""
+        assert self.state.current
+        own = self.state.round(round_number or 0)
+        stored = self.state.configs[own.config] if own else self.state.current.config
+        try:
+            return resolve([], stored)
+        except InputError as error:
+            raise InputError(f"{self.url} has a config from a newer tqcflow? {error}") from error
+
+    def configure(self, config: Config) -> None:
+        """Make this the config of the rounds to come. The first call creates the run."""
+        entry = Configured(digest=config.digest(), config=config.as_json())
+
+        def decide(state: State) -> Configured | None:
+            if state.rounds:
+                refuse_unsafe_changes(self.config(), config)
+            return None if state.current and state.current.config == entry.config else entry
+
+        self.log.commit(decide)
+
+    def assign(self, step: Step) -> Assignment:
+        """Check that the step can run now, and fix what it works from."""
+        state = self.log.refresh()
+        inputs = state.inputs(step.stage, step.round)
+        if inputs is None or not state.current:
+            raise InputError(
+                f"{step} cannot run yet: what it needs is not committed. "
+                f"{self.url} has {state.last_trained} trained rounds."
+            )
+        own, config = state.round(step.round), self.config(step.round)
+        digest = own.config if own else state.current.digest
+        if step.overrides:
+            settings = [*flatten(step.overrides, lambda key: "--set")]
+            for setting in settings:
+                if setting.key.partition(".")[0] not in _READS[step.stage]:
+                    raise InputError(f"--set {setting.key} cannot change a rerun of {step.stage}.")
+            stored, config = config, resolve(settings, config.as_json())
+            refuse_unsafe_changes(stored, config)
+            digest = digest if config == stored else config.digest()
+        shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
+        if not 0 <= step.shard < shards:
+            raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
+        return Assignment(step, config, digest, inputs)
+
+    def check_spaces(self, spaces: Mapping[str, Spaces]) -> None:
+        for policy_id, found in spaces.items():
+            stored = self.state.spaces.get(policy_id, found)
+            for name, old, new in (
+                ("observation", stored.observation, found.observation),
+                ("action", stored.action, found.action),
+            ):
+                if old != new:
+                    raise InputError(
+                        f"the {name} space of env.id cannot change in a run that has started: "
+                        f"it is {old}, not {new}. Start a new run for that."
+                    )
+
+    def load(self, file: File) -> bytes:
+        data = self.store.read(file.path)
+        if data is None or not file.matches(data):
+            number, stage = Path(file.path).name.split("-")[:2]
+            raise DamagedRunError(
+                f"{self.url}/{file.path} is {'missing' if data is None else 'damaged'}. "
+                f"It was written by {stage} in round {number.lstrip('0')}."
+            )
+        return data
+
+    def remember_config(self, work: Assignment) -> None:
+        """Before a manifest names a rerun's config, the log must have it."""
+        entry = Configured(digest=work.digest, config=work.config.as_json(), current=False)
+        if work.digest not in self.state.configs:
+            self.log.commit(lambda state: None if work.digest in state.configs else entry)
+
+    def publish(
+        self, work: Assignment, manifest: Rollout | Train, files: Mapping[File, bytes]
+    ) -> Outcome:
+        """Store a stage's files and commit its manifest, unless the log says otherwise."""
+        outcome = self._settle(self.log.refresh(), work, manifest)
+        if outcome is Outcome.REPRODUCED:
+            return Outcome.RESTORED if self._restore(manifest, files) else outcome
+        if outcome not in _WRITES:
+            return outcome
+        for file, data in files.items():
+            self.store.write(file.path, data)
+        self.remember_config(work)
+
+        def decide(state: State) -> Rollout | Train | None:
+            nonlocal outcome
+            outcome = self._settle(state, work, manifest)
+            return manifest if outcome in _WRITES else None
+
+        self.log.commit(decide)
+        return outcome
+
+    def _settle(self, state: State, work: Assignment, manifest: Rollout | Train) -> Outcome:
+        if state.inputs(manifest.kind, manifest.round) != manifest.inputs:
+            return Outcome.DISCARDED
+        own = state.round(manifest.round)
+        if isinstance(manifest, Rollout):
+            self.check_spaces(manifest.spaces)
+            old = own.rollouts.get(manifest.shard) if own else None
+        else:
+            old = own.train if own else None
+
+        if not work.step.rerun:
+            if old:
+                return Outcome.ALREADY_DONE
+            expected = own.config if own else state.current and state.current.digest
+            return Outcome.COMMITTED if manifest.config == expected else Outcome.DISCARDED
+        if old and _same_result(old, manifest):
+            return Outcome.REPRODUCED
+        if manifest.round < len(state.rounds):
+            return Outcome.DIFFERS
+        return Outcome.SUPERSEDED if old else Outcome.COMMITTED
+
+    def _restore(self, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
+        pruned = isinstance(manifest, Train) and manifest.round not in self.state.learners
+        unwanted = [c.learner for c in manifest.checkpoint.values()] if pruned else []  # type: ignore
+        lost = [f for f, data in files.items() if f not in unwanted and self.store.read(f.path) != data]
+        for file in lost:
+            self.store.write(file.path, files[file])
+        return bool(lost)
+
+
+def _same_result(old: Rollout | Train, new: Rollout | Train) -> bool:
+    shards = [getattr(manifest, "shards", None) for manifest in (old, new)]
+    return old.files() == new.files() and shards[0] == shards[1]

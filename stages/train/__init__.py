@@ -1,0 +1,1 @@
+"""The train stage: replay, minibatch SGD and the TQC learner."""

@@ -1,0 +1,108 @@
+"""The replay buffer: one policy's newest rows, read from the run's Parquet files."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..batches.parquet import from_parquet
+from ..batches.returns import add_n_step_returns
+from ..batches.sample_batch import SampleBatch
+from ..config.model import TrainConfig
+from ..errors import InputError
+from ..spaces import Spaces
+from ..store.entries import File, Samples
+from ..store.run import Run
+
+_RETURNS = ["n_step_return", "n_step_discount", "n_step_offset"]
+_COLUMNS = ["obs", "new_obs", "policy_actions", "train_rewards", "terminateds", "truncateds"]
+
+
+def read_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
+    """A file's rows, as the columns that the losses read."""
+    batch, metadata = from_parquet(run.load(file), _COLUMNS + _RETURNS)
+    if (metadata.gamma, metadata.n_step) != (train.gamma, train.n_step):
+        add_n_step_returns(batch, train.gamma, train.n_step)
+    return SampleBatch(
+        obs=batch["obs"],
+        actions=batch["policy_actions"],
+        rewards=batch["n_step_return"],
+        discounts=batch["n_step_discount"],
+        new_obs=batch["new_obs"][np.arange(batch.count) + batch["n_step_offset"]],
+    )
+
+
+def round_samples(run: Run, round: int, policy_id: str) -> list[Samples]:
+    shards = run.state.rounds[round - 1].shards
+    return [shard.samples[policy_id] for shard in shards if policy_id in shard.samples]
+
+
+def row_types(spaces: Spaces) -> dict[str, np.dtype]:
+    obs = np.dtype((spaces.observation.flat_dtype, (spaces.observation.size,)))
+    actions, number = np.dtype((np.float32, (spaces.action.size,))), np.dtype(np.float32)
+    return {"obs": obs, "actions": actions, "rewards": number, "discounts": number, "new_obs": obs}
+
+
+def check_replay_fits(spaces: Mapping[str, Spaces], train: TrainConfig) -> None:
+    row = sum(kind.itemsize for own in spaces.values() for kind in row_types(own).values())
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if row * train.replay_capacity > memory:
+        raise InputError(
+            f"train.replay_capacity is {train.replay_capacity:,} rows of {row:,} bytes, which "
+            f"needs {row * train.replay_capacity / 2**30:,.1f} GiB. This machine has "
+            f"{memory / 2**30:.1f} GiB, enough for at most {memory // row:,} rows."
+        )
+
+
+class Replay:
+    """Rows in the order (round, shard, row), in a ring. Warm or cold, it draws the same ones."""
+
+    def __init__(self, policy_id: str, spaces: Spaces, train: TrainConfig) -> None:
+        self._policy_id, self._train = policy_id, train
+        self._capacity = capacity = train.replay_capacity
+        # Memory is only taken as rows arrive.
+        self._columns = {name: np.empty(capacity, kind) for name, kind in row_types(spaces).items()}
+        self._written = 0
+        self._round = 0
+        self._newest: list[Samples] = []
+
+    @property
+    def size(self) -> int:
+        return min(self._written, self._capacity)
+
+    def suits(self, train: TrainConfig) -> bool:
+        keys = ("gamma", "n_step", "replay_capacity")
+        return all(getattr(train, key) == getattr(self._train, key) for key in keys)
+
+    def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
+        """Hold the rows up to this round's, reading only files that are neither held nor known."""
+        # Of the rounds that we hold, only the last can have been superseded since.
+        held = 0 < self._round <= round and round_samples(run, self._round, self._policy_id)
+        if held != self._newest:
+            self._written = self._round = 0
+        wanted, rows = [], 0
+        for number in range(round, self._round, -1):
+            for samples in reversed(round_samples(run, number, self._policy_id)):
+                if rows < self._capacity:
+                    wanted.append(samples.file)
+                    rows += samples.rows
+            if rows >= self._capacity:
+                break
+
+        self._round = 0  # until all is read, so that a failure leaves nothing half loaded
+        for file in reversed(wanted):
+            self._append(known.get(file) or read_transitions(run, file, self._train))
+        self._round, self._newest = round, round_samples(run, round, self._policy_id)
+
+    def sample(self, rows: int, rng: np.random.Generator) -> SampleBatch:
+        """Rows drawn uniformly, with replacement."""
+        oldest = self._written - self.size
+        indices = (oldest + rng.integers(self.size, size=rows)) % self._capacity
+        return SampleBatch(self._columns).take(indices)
+
+    def _append(self, batch: SampleBatch) -> None:
+        rows = min(batch.count, self._capacity)
+        places = (self._written + np.arange(rows)) % self._capacity
+        for name, column in self._columns.items():
+            column[places] = batch[name][-rows:]
+        self._written += rows

@@ -1,0 +1,1 @@
+"""The tuned CPU update. `train.reference` defines what it must compute."""

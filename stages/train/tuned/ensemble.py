@@ -1,0 +1,142 @@
+"""Multilayer perceptrons in padded buffers, and the kernel calls that run and train them.
+
+A layer is one matrix [inputs + 1, outputs] whose last row is the bias, and its input has a column
+of ones to match. Padding is zero and gets a zero gradient, so it stays zero.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ...policy.weights import Tensors, layers
+from . import kernels
+from .matrices import LINE, multiply, padded, transpose, zeros
+from .program import Argument, Call, Task
+from .vectors import LANES
+
+
+class Layer:
+    """One layer of every member of an ensemble: arrays of [member, inputs, outputs]."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, first: bool) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        # The previous layer writes whole vectors, so its column of ones lies beyond them.
+        self.bias_row = inputs if first else padded(inputs, LANES)
+        self.depth = self.bias_row + 1
+        shape = (members, padded(self.depth, LINE), outputs)
+        self.weights, self.target, self.gradient, self.m, self.v = (zeros(*shape) for _ in range(5))
+        self.transposed = zeros(members, padded(outputs, LINE), shape[1])
+
+
+class Ensemble:
+    """The weights, targets and Adam moments of the actor (one member) or the critics."""
+
+    def __init__(self, state: Tensors, name: str, targets: str | None = None) -> None:
+        shapes = [weight.shape for weight, _ in layers(state, name)]
+        self._stacked = len(shapes[0]) == 3
+        self.members = shapes[0][0] if self._stacked else 1
+        self.layers = [Layer(self.members, s[-1], s[-2], i == 0) for i, s in enumerate(shapes)]
+        self._prefixes = {"weights": name, "m": f"adam.m.{name}", "v": f"adam.v.{name}"}
+        if targets:
+            self._prefixes["target"] = targets
+        for key, view in self.views().items():
+            view[...] = state[key]
+        for layer in self.layers:
+            weights = layer.weights[:, :, : layer.outputs]
+            layer.transposed[:, : layer.outputs, : weights.shape[1]] = weights.mT
+
+    def views(self) -> Tensors:
+        """Our buffers under the names, and in the layout, of the reference."""
+        views = {}
+        for i, layer in enumerate(self.layers):
+            for attribute, prefix in self._prefixes.items():
+                matrix = getattr(layer, attribute)[..., : layer.outputs]
+                matrix = matrix if self._stacked else matrix[0]
+                views[f"{prefix}.{i}.weight"] = matrix[..., : layer.inputs, :].mT
+                views[f"{prefix}.{i}.bias"] = matrix[..., layer.bias_row, :]
+        return views
+
+
+class Activations:
+    """What a minibatch leaves in an ensemble: each layer's input, and its output's gradient."""
+
+    def __init__(self, ensemble: Ensemble, rows: int) -> None:
+        self.ensemble, self.rows = ensemble, rows
+        members, height = ensemble.members, padded(rows, LINE)
+        first, *others = ensemble.layers
+        self.input = zeros(height, first.depth)
+        self.input[:, first.bias_row] = 1
+        self._inputs = [np.broadcast_to(self.input, (members, *self.input.shape))]
+        for layer in others:
+            self._inputs.append(zeros(members, height, layer.depth))
+            self._inputs[-1][..., layer.bias_row] = 1
+        self.output = zeros(members, height, ensemble.layers[-1].outputs)
+        self._outputs = [*self._inputs[1:], self.output]
+        self._gradients = [zeros(*output.shape) for output in self._outputs]
+        self.output_gradient = self._gradients[-1]
+
+    def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
+        """From `input` to `output`."""
+        for layer, x, y in zip(self.ensemble.layers, self._inputs, self._outputs, strict=True):
+            weights = layer.target if target else layer.weights
+            yield multiply(
+                y[member, rows, : layer.outputs],
+                x[member, rows, : layer.depth],
+                weights[member, : layer.depth, : layer.outputs],
+                relu=y is not self.output,
+            )
+
+    def backward(self, member: int, rows: slice, start: np.ndarray | None = None) -> Iterator[Call]:
+        """From `output_gradient`, or from `start`, back to the first layer's output."""
+        above = self.output_gradient[member] if start is None else start
+        for i, layer in reversed(list(enumerate(self.ensemble.layers))[1:]):
+            below = self._gradients[i - 1][member]
+            yield multiply(
+                below[rows, : layer.inputs],
+                above[rows, : layer.outputs],
+                layer.transposed[member, : layer.outputs, : layer.inputs],
+                gate=self._inputs[i][member, rows],
+            )
+            above = below
+
+    def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
+        """After `backward`: the gradient at some columns of `input`."""
+        layer = self.ensemble.layers[0]
+        return multiply(
+            out[rows, : columns.stop - columns.start],
+            self._gradients[0][member, rows, : layer.outputs],
+            layer.transposed[member, : layer.outputs, columns],
+        )
+
+    def descend(self, step: Argument, tau: np.ndarray | None, threads: int) -> list[Task]:
+        """After `backward`: tasks that each take a band of weights through gradient and Adam."""
+        bands = []
+        for layer, x, dy in zip(self.ensemble.layers, self._inputs, self._gradients, strict=True):
+            for member in range(self.ensemble.members):
+                for band in split(layer.depth, LINE, max(threads, layer.depth // 64)):
+                    whole = slice(band.start, padded(band.stop, LINE))
+                    weights, gradient = layer.weights[member, whole], layer.gradient[member, whole]
+                    moments = layer.m[member, whole], layer.v[member, whole]
+                    count = (band.stop - band.start) * weights.shape[1]
+                    task = [
+                        multiply(
+                            layer.gradient[member, band, : layer.outputs],
+                            x[member, : self.rows, band].T,
+                            dy[member, : self.rows, : layer.outputs],
+                        ),
+                        kernels.adam(weights, gradient, *moments, count, step),
+                        transpose(layer.transposed[member, :, whole], weights[:, : layer.outputs]),
+                    ]
+                    if tau is not None:
+                        task.append(kernels.blend(layer.target[member, whole], weights, count, tau))
+                    bands.append((count, task))
+        # The small tasks come last, where they even out the threads.
+        return [task for _, task in sorted(bands, key=lambda band: -band[0])]
+
+
+def split(size: int, unit: int, parts: int) -> list[slice]:
+    """range(size) in at most `parts` nearly equal slices, each starting on a multiple of `unit`."""
+    units = -(-size // unit)
+    edges = sorted({min(size, units * part // parts * unit) for part in range(parts + 1)})
+    return [slice(start, stop) for start, stop in pairwise(edges)]
