@@ -1,0 +1,12 @@
+"""The Prefect flows. Only these names are public."""
+
+from typing import TYPE_CHECKING
+
+from ..stages.lazy import exporter
+
+if TYPE_CHECKING:
+    from .training import training_flow as training_flow
+
+_MODULES = {"training_flow": ".training"}
+__all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
+__getattr__ = exporter(__name__, _MODULES)

@@ -61,7 +61,9 @@ class Box(_Space):
             values = tuple(float(x) if np.isfinite(x) else None for x in bounds.ravel())
             return values[:1] if len(set(values)) == 1 else values
 
-        return cls(shape=low.shape, dtype=np.dtype(dtype).name, low=compact(low), high=compact(high))
+        return cls(
+            shape=low.shape, dtype=np.dtype(dtype).name, low=compact(low), high=compact(high)
+        )
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Flat float64 arrays."""

@@ -87,7 +87,9 @@ def given_settings(
     if isinstance(source, str | Path):
         settings = read_source(source)
     else:
-        settings = [*flatten(dict(_changed(source)) if isinstance(source, Section) else source or {})]
+        settings = [
+            *flatten(dict(_changed(source)) if isinstance(source, Section) else source or {})
+        ]
     return [*settings, *flatten(overrides or {}, lambda key: "--set")]
 
 

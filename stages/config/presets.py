@@ -7,7 +7,7 @@ _MUJOCO = {"rounds": 1000, "rollout.random_steps": 5000, "evaluate.every": 10}
 
 KNOWN: dict[str, dict[str, Any]] = {
     "Pendulum-v1": {
-        "rounds": 10,
+        "rounds": 8,
         "train.actor_lr": 1e-3,
         "train.critic_lr": 1e-3,
         "train.alpha_lr": 1e-3,

@@ -100,7 +100,9 @@ def _finish_step(game: _Game, heartbeat: Heartbeat) -> None:
     episode, simulator = game.episode, game.slot.simulator
     game.feedback = _watched(heartbeat, episode, episode.length + 1, simulator.finish_step)
     episode.record_step(*game.feedback)
-    if episode.length >= MAX_STEPS and not (simulator.description.time_limited or episode.is_done()):
+    if episode.length >= MAX_STEPS and not (
+        simulator.description.time_limited or episode.is_done()
+    ):
         raise SimulatorError(
             f"{heartbeat.place()}: the episode has not ended. Set env.max_episode_steps."
         )

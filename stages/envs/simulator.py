@@ -60,7 +60,9 @@ class GymSimulator:
     def reset(self, seed: int) -> Feedback:
         _seed_globals(seed)
         obs, info = _call(self._env.reset, "reset", 2, seed=seed)
-        return Feedback({AGENT: _row(self._spaces.observation, obs, "obs")}, {}, {}, {}, {AGENT: info})
+        return Feedback(
+            {AGENT: _row(self._spaces.observation, obs, "obs")}, {}, {}, {}, {AGENT: info}
+        )
 
     def start_step(self, actions: Mapping[str, Any]) -> None:
         # A copy, because some simulators scale their argument in place.

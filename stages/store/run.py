@@ -176,7 +176,9 @@ class Run:
     def _restore(self, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
         pruned = isinstance(manifest, Train) and manifest.round not in self.state.learners
         unwanted = [c.learner for c in manifest.checkpoint.values()] if pruned else []  # type: ignore
-        lost = [f for f, data in files.items() if f not in unwanted and self.store.read(f.path) != data]
+        lost = [
+            f for f, data in files.items() if f not in unwanted and self.store.read(f.path) != data
+        ]
         for file in lost:
             self.store.write(file.path, files[file])
         return bool(lost)

@@ -84,7 +84,9 @@ def _device(wanted: str) -> str:
     if wanted == "auto":
         return "cuda" if gpus else "cpu"
     if int(wanted.partition(":")[2] or 0) >= gpus:
-        raise InputError(f"train.device is {wanted}, but torch {torch.__version__} sees {gpus} GPUs.")
+        raise InputError(
+            f"train.device is {wanted}, but torch {torch.__version__} sees {gpus} GPUs."
+        )
     return wanted
 
 

@@ -44,7 +44,9 @@ class Transitions(NamedTuple):
 
     @classmethod
     def read(cls, batch: SampleBatch, encode: Encode) -> "Transitions":
-        plain = (np.asarray(batch[name], np.float32) for name in ("actions", "rewards", "discounts"))
+        plain = (
+            np.asarray(batch[name], np.float32) for name in ("actions", "rewards", "discounts")
+        )
         actions, rewards, discounts = plain
         return cls(encode(batch["obs"]), actions, rewards, discounts, encode(batch["new_obs"]))
 

@@ -85,7 +85,9 @@ def _tile(vectors: int) -> Any:
 
     @instruction(types.void, floats, size, floats, size, size, floats, size, size, size, floats)
     def tile(builder: Any, *values: Any) -> None:
-        out, out_pitch, left, left_pitch, left_step, right, right_pitch, depth, finish, gate = values
+        out, out_pitch, left, left_pitch, left_step, right, right_pitch, depth, finish, gate = (
+            values
+        )
         cells = [(row, column) for row in range(TILE_ROWS) for column in range(vectors)]
         sums = {cell: cgutils.alloca_once_value(builder, ZERO) for cell in cells}
 

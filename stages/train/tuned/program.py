@@ -32,7 +32,9 @@ _SPINS = 20_000  # before a waiting thread offers its core to others
 _I64 = ir.IntType(64)
 
 # numba checks only a function's own file for changes, but kernels inline code from the others.
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_SOURCES = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 
 @dataclass(frozen=True)

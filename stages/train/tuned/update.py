@@ -70,7 +70,10 @@ class Update:
                 [[*self._targets(rows), *self._critic_gradients(rows)] for rows in shares],
                 self.critics.descend(EachUpdate(self.critic_step), tau, threads),
                 [[*self._actor_gradients(rows)] for rows in shares],
-                [[*self._finish()], *self.actor.descend(EachUpdate(self.actor_step), None, threads)],
+                [
+                    [*self._finish()],
+                    *self.actor.descend(EachUpdate(self.actor_step), None, threads),
+                ],
             ]
         )
 

@@ -89,7 +89,9 @@ def emit_store(builder: Any, pointer: Any, index: Any, value: Any) -> None:
 
 
 def emit_splat(builder: Any, value: Any) -> Any:
-    return shuffle(builder, builder.insert_element(ZERO, value, ir.IntType(32)(0)), ZERO, [0] * LANES)
+    return shuffle(
+        builder, builder.insert_element(ZERO, value, ir.IntType(32)(0)), ZERO, [0] * LANES
+    )
 
 
 load = instruction(vector, floats, types.int64)(emit_load)

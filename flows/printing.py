@@ -1,0 +1,76 @@
+"""Runs and checks, written out for people."""
+
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+
+from .terminal import stdout
+
+if TYPE_CHECKING:
+    from ..stages.check import Report
+
+COLUMNS = ("round", "steps", "updates", "critic loss", "actor loss", "alpha", "return")
+
+
+def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
+    """A row of COLUMNS for each round. With several policies, the metrics are the first one's."""
+    rows = []
+    for own in summary["rounds"]:
+        metrics = next(iter((own["metrics"] or {}).values()), {})
+        figures = [metrics.get(name) for name in ("critic_loss", "actor_loss", "alpha")]
+        figures.append(own["evaluation"] and own["evaluation"]["mean"])
+        star = "* " if own["round"] == summary["promoted_round"] else ""
+        counts = ("" if n is None else f"{n:,}" for n in (own["env_steps"], own["updates"]))
+        rows.append(
+            (f"{star}{own['round']}", *counts, *("" if x is None else f"{x:.5g}" for x in figures))
+        )
+    return rows
+
+
+def print_run(url: str, summary: dict[str, Any]) -> None:
+    config = summary["config"]
+    stdout.print(f"{url}: {config['env']['id']}, seed {config['seed']}")
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in COLUMNS:
+        table.add_column(name, justify="right")
+    for row in round_rows(summary):
+        table.add_row(*row)
+    stdout.print(table, soft_wrap=False)
+    stdout.print(policy_line(url, summary))
+
+
+def policy_line(url: str, summary: dict[str, Any]) -> str:
+    number = summary["promoted_round"]
+    if number is None:
+        return f"{url} has no promoted policy yet."
+    evaluation = summary["rounds"][number - 1]["evaluation"]
+    return (
+        f"Round {number} is promoted, with a mean return of {evaluation['mean']:.5g}. "
+        f"Load it: from tqcflow.stages import load_policy; policy = load_policy({url!r})"
+    )
+
+
+def print_check(report: "Report") -> None:
+    asked, seconds = report.config["rollout"]["steps"], report.round_seconds
+    length = report.episode_length
+    episodes = f"episodes of {length:,.0f} steps" if length else "no episode ended"
+    parts = ", ".join(f"{stage} {time:.2g} s" for stage, time in seconds.items())
+    lines = [
+        (
+            "simulator",
+            f"{report.config['env']['id']}: {report.simulator_steps_per_second:,.0f} steps/s, "
+            f"{episodes}",
+        ),
+        *(("policy", f"{name}: {spaces}") for name, spaces in report.spaces.items()),
+        ("learner", report.learner),
+        ("store", f"{report.store} can hold a run"),
+        (
+            "a round",
+            f"about {report.round_steps:,} steps (an overshoot of "
+            f"{max(report.round_steps - asked, 0):,}) and {report.round_updates:,} updates",
+        ),
+        ("its time", f"about {sum(seconds.values()):.1f} s: {parts}"),
+    ]
+    for label, text in lines:
+        stdout.print(f"{label:<10} {text}")

@@ -1,0 +1,58 @@
+"""How far a flow run has come."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ..stages.planner import Goal
+from ..stages.store.state import State
+
+
+@dataclass(frozen=True)
+class Progress:
+    round: int
+    fraction: float
+    """Of the work that this flow run set out to do."""
+    score: float | None
+    """The newest evaluation's mean return."""
+    steps: int
+    steps_per_second: float
+    seconds_left: float
+
+    def figures(self) -> str:
+        score = "not scored yet" if self.score is None else f"return {self.score:.5g}"
+        left = timedelta(seconds=round(self.seconds_left))
+        return f"{score}, {self.steps_per_second:,.0f} steps/s, {left} left"
+
+    def __str__(self) -> str:
+        return f"Round {self.round}: {self.steps:,} steps, {self.figures()}"
+
+
+class Meter:
+    def __init__(self, state: State, goal: Goal) -> None:
+        self._goal, self._began = goal, time.monotonic()
+        self._first_round = self._reported = state.last_trained
+        self._first_steps = state.steps_through(state.last_trained)
+
+    def advance(self, state: State) -> Progress | None:
+        """The progress, once for each newly trained round."""
+        last, goal, now = state.last_trained, self._goal, time.monotonic()
+        if last <= self._reported:
+            return None
+        self._reported, steps, elapsed = last, state.steps_through(last), now - self._began
+        if goal.steps:
+            done, wanted = steps - self._first_steps, goal.steps - self._first_steps
+        else:
+            done, wanted = last - self._first_round, (goal.rounds or 0) - self._first_round
+        left = elapsed * max(wanted - done, 0) / max(done, 1)
+        if goal.deadline is not None:
+            left = min(left, max(goal.deadline - now, 0))
+        scored = next((own.evaluation for own in reversed(state.rounds) if own.evaluation), None)
+        return Progress(
+            round=last,
+            fraction=elapsed / (elapsed + left),
+            score=scored and scored.scores.mean,
+            steps=steps,
+            steps_per_second=(steps - self._first_steps) / elapsed,
+            seconds_left=left,
+        )
