@@ -53,7 +53,7 @@ def prefect_server() -> Iterator[Callable[[], None]]:
                 yield wait
         finally:
             if ready:
-                _flush_clients()
+                flush_clients()
             with suppress(subprocess.TimeoutExpired):
                 server.communicate(timeout=10 if ready else 0)
             if server.poll() is None:
@@ -72,7 +72,7 @@ def _require_api(url: str) -> None:
             )
 
 
-def _flush_clients() -> None:
+def flush_clients() -> None:
     """Task runs and logs are sent in the background, and the server is about to go."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

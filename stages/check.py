@@ -77,7 +77,7 @@ def check(source: Source | None, run: str | Path | None, overrides: Mapping[str,
 def _update_seconds(config: Config, policy_id: str, policy: PolicyFile) -> float:
     rng, size = np.random.default_rng(0), config.train.minibatch_size
     state = first_state(config, policy_id, policy)
-    learner = make_learner(config.train, policy.spaces, state, policy.encoder(), rng)
+    learner = make_learner(choose(config.train), config.train, policy, state, rng)
     row = SampleBatch({name: np.zeros(1, kind) for name, kind in row_types(policy.spaces).items()})
     seconds = 0.0
     for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few

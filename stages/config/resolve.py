@@ -64,8 +64,9 @@ def _assign(tree: dict[str, Any], setting: Setting) -> None:
             raise InputError(located(setting.origin, message))
     tree[name] = copy.deepcopy(setting.value)
     field = fields().get(setting.key)
-    if setting.value is None and field and get_origin(field.annotation) in (dict, list):
-        tree[name] = get_origin(field.annotation)()  # `kwargs:` with nothing under it
+    kind = field and get_origin(field.annotation)
+    if setting.value is None and kind in (dict, list):  # `kwargs:` with nothing under it
+        tree[name] = {} if kind is dict else []
 
 
 def _explain(error: ValidationError, settings: Sequence[Setting]) -> str:

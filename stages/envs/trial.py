@@ -1,4 +1,4 @@
-"""A brief try of the simulator with the untrained policy, for `check`. This runs in a worker process."""
+"""A brief try of the simulator, for `check`. This runs in a worker process."""
 
 import time
 from dataclasses import dataclass

@@ -39,6 +39,8 @@ class Store(ABC):
         with self._failing(f"write {path}"):
             try:
                 self._write(path, data, replace=False)
+            except PermissionError:
+                raise
             except OSError:
                 # Servers refuse in different ways, and a lost reply can hide our own success.
                 winner = self.read(path)

@@ -10,9 +10,9 @@ import numpy as np
 from ..config.model import TrainConfig
 from ..cores import usable_cores
 from ..errors import InputError
+from ..policy.policy_file import PolicyFile
 from ..policy.weights import Tensors
-from ..spaces import Spaces
-from .learner import Encode, Hyperparameters, TQCLearner
+from .learner import Hyperparameters, TQCLearner
 
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL, AMD
 
@@ -57,12 +57,11 @@ def learner_class(choice: Choice) -> type:
 
 
 def make_learner(
-    train: TrainConfig, spaces: Spaces, state: Tensors, encode: Encode, rng: np.random.Generator
+    choice: Choice, train: TrainConfig, policy: PolicyFile, state: Tensors, rng: np.random.Generator
 ) -> TQCLearner:
-    choice = choose(train)
     auto = train.target_entropy == "auto"
     settings = Hyperparameters(
-        target_entropy=-spaces.action.size if auto else float(train.target_entropy),
+        target_entropy=-policy.spaces.action.size if auto else float(train.target_entropy),
         drop_per_critic=train.top_quantiles_to_drop_per_net,
         tau=train.tau,
         actor_lr=train.actor_lr,
@@ -71,7 +70,7 @@ def make_learner(
         grad_clip=train.grad_clip,
     )
     where = choice.threads if choice.tuned else choice.device
-    return learner_class(choice)(state, settings, encode, rng, where)
+    return learner_class(choice)(state, settings, policy.encoder(), rng, where)
 
 
 def _device(wanted: str) -> str:

@@ -103,6 +103,7 @@ class Replay:
     def _append(self, batch: SampleBatch) -> None:
         rows = min(batch.count, self._capacity)
         places = (self._written + np.arange(rows)) % self._capacity
-        for name, column in self._columns.items():
-            column[places] = batch[name][-rows:]
+        with np.errstate(over="ignore"):  # the stage reports what is no longer finite
+            for name, column in self._columns.items():
+                column[places] = batch[name][-rows:]
         self._written += rows

@@ -28,7 +28,7 @@ from .sgd import do_minibatch_sgd
 def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
     """`replays` is the caller's cache, by policy id."""
     number, config, watch = work.step.round, work.config, Stopwatch()
-    settings = config.train
+    settings, choice = config.train, choose(config.train)
     check_replay_fits(run.state.spaces, settings)
     policies = policies_after(run, number - 1, config, run.state.spaces)
     per_epoch = updates_per_epoch(settings, run.state.rounds[number - 1].env_steps)
@@ -47,7 +47,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
         batches[name] = replays[name].sample(per_epoch * settings.minibatch_size, rng)
         state = _learner_state(run, number - 1, config, name, policy)
         noise = generator(config.seed, "noise", number, name)
-        learners[name] = make_learner(settings, policy.spaces, state, policy.encoder(), noise)
+        learners[name] = make_learner(choice, settings, policy, state, noise)
     watch.lap("load")
 
     metrics = do_minibatch_sgd(
@@ -81,7 +81,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
         digest=tensor_digest(everything),
         updates=per_epoch * settings.num_sgd_iter,
         metrics=metrics,
-        learner=str(choose(settings)),
+        learner=str(choice),
         pruned=_surplus_learners(run.state, number, settings),
         seconds=watch.seconds(),
     )

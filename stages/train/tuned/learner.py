@@ -43,7 +43,7 @@ class TunedLearner:
         statistics, done = [], self._scalars["updates"]
         for size, alike in groupby(batches, key=lambda batch: batch.count):
             update = self._update(size)
-            while chunk := list(islice(alike, update.chunk)):  # noqa: B031 (each pass takes more)
+            while chunk := list(islice(alike, update.chunk)):
                 data = Transitions.read(SampleBatch.concatenate(chunk), self.encode)
                 statistics += update.run(data, self.rng, int(done[0]))
                 done += len(chunk)

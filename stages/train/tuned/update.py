@@ -78,7 +78,7 @@ class Update:
         )
 
     def run(self, data: Transitions, rng: np.random.Generator, done: int) -> list[Statistics]:
-        """Up to `chunk` updates, on consecutive minibatches of `data`, after `done` earlier ones."""
+        """Up to `chunk` updates, on consecutive minibatches of `data`, after `done` others."""
         updates = len(data.rewards) // self.batch
         for slots, column in zip(self.data, data, strict=True):
             slots[:updates] = column.reshape(slots[:updates].shape)

@@ -15,7 +15,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 # What numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can override.
-TRIPLE, _, _features = cpu_target.target_context.codegen().magic_tuple()
+TRIPLE, _, _features = cpu_target.target_context.codegen().magic_tuple()  # pyright: ignore
 LANES = 16 if "+avx512f" in _features.split(",") else 8 if "+avx" in _features.split(",") else 4
 REGISTERS = 32 if LANES == 16 or TRIPLE.startswith(("arm64", "aarch64")) else 16
 

@@ -1,0 +1,18 @@
+"""The environment that holds sb3-contrib and SBX, installed on first use."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def peer_python() -> str:
+    folder, wanted = HERE / ".peers", HERE / "peers.txt"
+    python, installed = folder / "bin" / "python", folder / "installed.txt"
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        print(f"Installing the peers into {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
+        installed.write_text(wanted.read_text())
+    return str(python)

@@ -1,0 +1,81 @@
+"""Making small runs, and looking into them."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tqcflow.stages import SampleBatch, TQCConfig
+from tqcflow.stages.batches.parquet import from_parquet
+from tqcflow.stages.store.run import Run
+from tqcflow.stages.store.summary import summarize
+
+TQCFLOW = str(Path(sys.executable).with_name("tqcflow"))
+TINY = {
+    "rollout.steps": 20,
+    "rollout.random_steps": 20,
+    "policy.hidden": [16],
+    "train.critic_hidden": [16],
+    "train.n_quantiles": 5,
+    "train.minibatch_size": 16,
+    "train.updates": 10,
+    "train.threads": 1,
+    "evaluate.episodes": 2,
+}
+TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
+
+
+def tiny(simulator="Target", **kwargs):
+    """A config that trains in milliseconds, on one of `simulators` or on a registered id."""
+    name = simulator if "-v" in simulator or ":" in simulator else f"simulators:{simulator}"
+    return TQCConfig().general(**TINY).environment(name, kwargs=kwargs)
+
+
+def train(config, run, rounds=1):
+    with config.build(run) as algorithm:
+        return [algorithm.train() for _ in range(rounds)]
+
+
+def summary(run):
+    return summarize(Run.existing(run).state)
+
+
+def digests(run):
+    return [own["digest"] for own in summary(run)["rounds"]]
+
+
+def rows(run, round=1):
+    store, paths = Run.existing(run).store, summary(run)["rounds"][round - 1]["samples"]
+    return SampleBatch.concatenate([from_parquet(store.read(path))[0] for path in paths])
+
+
+def entries(run, kind):
+    everything = (json.loads(path.read_text()) for path in sorted(Path(run, "log").glob("*.json")))
+    return [entry for entry in everything if entry["kind"] == kind]
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def tqcflow(*arguments, status=0, **options):
+    """Run the command, and check its exit status."""
+    command = [TQCFLOW, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def is_running(pid):
+    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return listed.stdout.strip()[:1] not in ("", "Z")

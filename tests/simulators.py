@@ -1,0 +1,211 @@
+"""Small simulators whose every answer is known beforehand. Workers import them by name."""
+
+import ctypes
+import os
+import random
+import subprocess
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gym.Env):
+    """Observes 0, 1, 2, … and pays the step's number. It reuses one array for all of them."""
+
+    def __init__(self, length=2, ending="terminated"):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (1,))
+        self.action_space = spaces.Box(-1, 1, (1,))
+        self.length, self.ending, self.obs = length, ending, np.zeros(1, np.float32)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = self.obs[0] = 0
+        return self.obs, {}
+
+    def step(self, action):
+        self.t += 1
+        self.obs[0] = self.t
+        end = self.t >= self.length
+        flags = (end and self.ending in (kind, "both") for kind in ("terminated", "truncated"))
+        return self.obs, float(self.t), *flags, {}
+
+
+class Target(gym.Env):
+    """Pays for acting as the observation says, in whatever units. The best return is 0."""
+
+    def __init__(self, scale=1.0, length=5, bonus=0.0, token=None):
+        self.observation_space = spaces.Box(-1, 1, (1,))
+        self.action_space = spaces.Box(-scale, scale, (1,), np.float64)
+        self.scale, self.length, self.bonus = scale, length, bonus
+
+    def observe(self):
+        self.goal = self.np_random.uniform(-0.8, 0.8, 1).astype(np.float32)
+        return self.goal
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        action /= self.scale  # in place, as careless simulators do
+        reward = self.bonus - abs(float(action[0] - self.goal[0]))
+        return self.observe(), reward, self.t >= self.length, False, {}
+
+
+class Faulty(Counter):
+    """Goes wrong at one step."""
+
+    def __init__(self, fault, at=7):
+        super().__init__(length=10)
+        self.fault, self.at = fault, at
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        match self.fault if self.t == self.at else None:
+            case "nan reward":
+                reward = float("nan")
+            case "huge reward":
+                reward = 1e39
+            case "inf obs":
+                obs = np.array([np.inf])
+            case "wrong shape":
+                obs = np.zeros(2)
+            case "old api":
+                return obs, reward, terminated, info
+            case "raise":
+                raise ZeroDivisionError("the valve is shut")
+            case "segfault":
+                ctypes.string_at(0)
+            case "exit":
+                os._exit(3)
+            case "hang":
+                ctypes.PyDLL(None).sleep(1000)  # holding the GIL
+            case "flood":
+                print("noise\n" * 100_000, end="")
+        return obs, reward, terminated, truncated, info
+
+
+class ShortThenLong(Counter):
+    """Pays 1 a step. The first two episodes of a list of seeds last 1 step, and others 10."""
+
+    def __init__(self, short_seeds):
+        super().__init__()
+        self.short_seeds = short_seeds
+
+    def reset(self, seed=None, options=None):
+        self.length = 1 if seed in self.short_seeds else 10
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, 1.0, *rest
+
+
+class Nested(gym.Env):
+    """Dict and Tuple observations, with their keys in the order asked for."""
+
+    def __init__(self, reverse=False):
+        self.order = reversed if reverse else list
+        parts = [
+            ("speed", spaces.Box(-9, 9, (2,))),
+            ("gear", spaces.Discrete(3, start=-1)),
+            ("arm", spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(0, 9, (), np.float64)])),
+        ]
+        self.observation_space = spaces.Dict(list(self.order(parts)))
+        self.action_space = spaces.Box(-1, 1, (2, 2))
+
+    def observe(self):
+        arm = (np.array([self.t % 2, 2]), np.float64(self.t))
+        parts = [("speed", np.array([self.t, -self.t], np.float32)), ("gear", self.t % 3 - 1)]
+        return dict(self.order([*parts, ("arm", arm)]))
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        return self.observe(), float(action[1, 1]), self.t == 4, False, {}
+
+
+class Odometer(Counter):
+    """Observes 1e8 and 1e8 + 1, which float32 cannot tell apart."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, np.inf, (1,), np.float64)
+
+    def reset(self, seed=None, options=None):
+        return super().reset(seed=seed)[0].astype(float) + 1e8, {}
+
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return obs.astype(float) + 1e8, *rest
+
+
+class WithSpaces(Counter):
+    """Any spaces, written as Python."""
+
+    def __init__(self, observation="Box(-1, 1, (1,))", action="Box(-1, 1, (1,))"):
+        super().__init__()
+        names = {**vars(spaces), "inf": np.inf, "np": np}
+        self.observation_space, self.action_space = eval(observation, names), eval(action, names)
+
+
+class Noisy(Counter):
+    """Pays a number from a generator that `reset` does not seed."""
+
+    def __init__(self, source):
+        super().__init__()
+        sources = {"numpy": np.random.random, "random": random.random, "clock": time.perf_counter}
+        self.draw = sources[source]
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.draw(), *rest
+
+
+class Process(Counter):
+    """Pays its process id."""
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, float(os.getpid()), *rest
+
+
+class Stuck(Counter):
+    """Starts a child, writes both process ids to a file, and never finishes its first step."""
+
+    def __init__(self, report):
+        super().__init__()
+        self.report = Path(report)
+
+    def step(self, action):
+        child = subprocess.Popen(["sleep", "300"])
+        self.report.write_text(f"{os.getpid()} {child.pid}")
+        ctypes.PyDLL(None).sleep(300)
+
+
+class Indiscreet(Counter):
+    def __init__(self, token, fail=False):
+        super().__init__()
+        print("connecting with", token)
+        if fail:
+            raise ConnectionError(f"{token} was refused")
+
+
+class ScaleReward(gym.RewardWrapper):
+    def __init__(self, env, factor=2.0):
+        super().__init__(env)
+        self.factor = factor
+
+    def reward(self, reward):
+        return reward * self.factor
+
+
+gym.register("Registered-v0", entry_point=Counter, kwargs={"length": 99}, max_episode_steps=3)

@@ -1,0 +1,72 @@
+import gymnasium
+import pytest
+from runs import contents, entries, summary, tiny, train
+
+from tqcflow.stages import load_policy
+from tqcflow.stages.seeds import evaluation_seed
+from tqcflow.stages.session import Session
+from tqcflow.stages.store.run import Run
+from tqcflow.stages.store.steps import Outcome, Step
+
+
+@pytest.mark.parametrize("shards", [1, 2, 5])
+def test_short_episodes_are_not_favoured(run, shards):
+    config = tiny("ShortThenLong", short_seeds=[evaluation_seed(0, n) for n in (0, 1)])
+    config.rollouts(num_envs=2).evaluation(episodes=4, shards=shards)
+    evaluation = train(config, run)[0]["evaluation"]
+    assert (evaluation["mean"], evaluation["lengths"]) == (5.5, [1, 1, 10, 10])
+    assert evaluation["policies"]["default"]["returns"] == [1, 1, 10, 10]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_scoring_a_checkpoint_twice_gives_the_same_returns(run, shards):
+    train(tiny().evaluation(shards=shards), run, 2)
+    before, checkpoints = summary(run), contents(run / "checkpoints")
+    with Session(Run.existing(run)) as session:
+        for round in 1, 2:
+            outcomes = [
+                session.execute(Step("evaluate", round, n, rerun=True)) for n in range(shards)
+            ]
+            assert outcomes[-1] is Outcome.REPRODUCED
+    assert contents(run / "checkpoints") == checkpoints
+    after = summary(run)
+    assert after["promoted_round"] == before["promoted_round"]
+    assert [r["evaluation"] for r in after["rounds"]] == [r["evaluation"] for r in before["rounds"]]
+
+
+def test_the_score_is_what_the_loaded_policy_earns_on_seeds_that_rollout_never_uses(run):
+    evaluation = train(tiny("Pendulum-v1"), run)[0]["evaluation"]
+    env, policy = gymnasium.make("Pendulum-v1"), load_policy(run)
+    obs, total = env.reset(seed=evaluation_seed(0, 1))[0], 0.0
+    for _ in range(200):
+        obs, reward, *_ = env.step(policy.act(obs))
+        total += reward
+    assert total == evaluation["returns"][1]
+    assert max(evaluation_seed(0, n) for n in range(1000)) < 2**30
+    assert entries(run, "rollout")[0]["episodes"][0]["seed"] >= 2**30
+
+
+def test_the_best_round_so_far_is_promoted(run):
+    results = train(tiny().training(actor_lr=0.1), run, 8)
+    means = [result["evaluation"]["mean"] for result in results]
+    promoted = [result["evaluation"]["promoted"] for result in results]
+    assert promoted == [mean >= max(means[: n + 1]) for n, mean in enumerate(means)]
+    assert False in promoted
+    assert means[load_policy(run).round - 1] == max(means)
+
+
+def test_the_promoted_round_plays_again_when_the_simulator_changes(run):
+    first = train(tiny(), run)[0]["evaluation"]
+    train(tiny(bonus=-100), run, 2)
+    _, second, third = entries(run, "evaluate")
+    assert second["rescored"]["round"] == 1
+    assert second["rescored"]["returns"] == pytest.approx([x - 500 for x in first["returns"]])
+    assert second["promoted"] == (
+        sum(second["scores"]["returns"]) >= sum(second["rescored"]["returns"])
+    )
+    assert third["rescored"] is None
+
+
+def test_only_every_nth_round_and_the_last_are_scored(run):
+    results = train(tiny().evaluation(every=2).general(rounds=3), run, 3)
+    assert [bool(result["evaluation"]) for result in results] == [False, True, True]

@@ -1,0 +1,183 @@
+"""The tuned update computes what the reference does."""
+
+import os
+import platform
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from tqcflow.stages import SampleBatch, do_minibatch_sgd
+from tqcflow.stages.policy.weights import initial_actor
+from tqcflow.stages.train.learner import Hyperparameters, initial_state
+from tqcflow.stages.train.reference import ReferenceLearner
+from tqcflow.stages.train.tuned.learner import TunedLearner
+
+
+@dataclass(frozen=True)
+class Case:
+    obs: int = 5
+    actions: int = 2
+    actor: tuple = (24, 17)
+    critic: tuple = (33, 20)
+    critics: int = 2
+    quantiles: int = 7
+    batch: int = 37
+    alpha: float = 0.7
+    settings: Hyperparameters = Hyperparameters(target_entropy=-2)  # noqa: RUF009
+    log_std_shift: float = 0.0
+
+    def state(self):
+        actor = initial_actor(1, "default", self.obs, self.actor, self.actions)
+        bias = actor[f"actor.{len(self.actor)}.bias"]
+        bias[self.actions :] += self.log_std_shift
+        rng = np.random.default_rng(2)
+        state = initial_state(actor, self.critic, self.critics, self.quantiles, self.alpha, rng)
+        for name in state:  # or mixing up targets and critics would go unnoticed
+            if name.startswith("targets"):
+                state[name] *= 1.5
+        return state
+
+    def rows(self, count):
+        rng = np.random.default_rng(3)
+        obs, new_obs = rng.standard_normal((2, count, self.obs), np.float32)
+        return SampleBatch(
+            obs=obs,
+            actions=rng.uniform(-1, 1, (count, self.actions)),
+            rewards=rng.normal(0, 1.5, count),  # errors on both sides of Huber's bend
+            discounts=rng.choice([0, 0.99, 0.97], count),
+            new_obs=new_obs,
+        )
+
+    def learner(self, kind, *where, state=None):
+        rng = np.random.default_rng(4)
+        return kind(state or self.state(), self.settings, lambda obs: obs, rng, *where)
+
+    def tuned_with(self, **settings):
+        return replace(self, settings=replace(self.settings, **settings))
+
+
+CASES = {
+    "odd": Case(),
+    "default": Case(17, 6, (256, 256), (256, 256), 2, 25, 256),
+    "ones": Case(1, 1, (1,), (1,), 1, 1, 1).tuned_with(drop_per_critic=0),
+    "whole tiles": Case(15, 16, (16, 32), (64, 48), 2, 16, 32),
+    "deep and many": Case(3, 1, (9, 40, 7), (18, 35, 50, 8), 5, 25, 19),
+    "wide inputs": Case(131, 21, (70,), (130,), 3, 33, 9),
+    "one atom each": Case().tuned_with(drop_per_critic=6),
+    "nothing dropped": Case().tuned_with(drop_per_critic=0),
+    "fixed temperature": Case().tuned_with(alpha_lr=0),
+    "other rates": Case().tuned_with(actor_lr=1e-3, critic_lr=2e-3, alpha_lr=5e-2, tau=0.3),
+    "hard targets": Case().tuned_with(tau=1, target_entropy=3),
+    "log std at its top": Case(log_std_shift=2),
+    "log std at its bottom": Case(log_std_shift=-20),
+}
+
+
+def assert_close(tuned, reference, tolerance):
+    assert tuned.keys() == reference.keys()
+    for name, expected in reference.items():
+        assert (tuned[name].shape, tuned[name].dtype) == (expected.shape, expected.dtype), name
+        error = np.abs(tuned[name] - expected).max()
+        assert error <= tolerance * np.abs(expected).max(), name
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_gradients_match(case):
+    tuned, reference = case.learner(TunedLearner, 2), case.learner(ReferenceLearner)
+    batch = case.rows(case.batch)
+    statistics = tuned.learn_on_batch(batch)
+    assert statistics == pytest.approx(reference.learn_on_batch(batch), rel=1e-5, abs=1e-6)
+
+    # After one step, Adam's first moment is a tenth of the gradient.
+    def gradients(learner):
+        return {name: x for name, x in learner.tensors().items() if name.startswith("adam.m.")}
+
+    assert np.any(gradients(reference)["adam.m.actor.1.bias"])
+    assert_close(gradients(tuned), gradients(reference), 2e-5)
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_first_steps_match(case):
+    rows = case.rows(4 * case.batch + (case.batch + 1) // 2)  # the last minibatch is short
+    learners = case.learner(TunedLearner, 2), case.learner(ReferenceLearner)
+    statistics = [
+        do_minibatch_sgd(rows, {"default": each}, 1, case.batch, rng=np.random.default_rng(5))
+        for each in learners
+    ]
+    assert statistics[0]["default"] == pytest.approx(statistics[1]["default"], rel=1e-4, abs=1e-5)
+    assert_close(learners[0].tensors(), learners[1].tensors(), 5e-4)
+    assert learners[0].tensors()["updates"] == 5
+
+
+def test_threads_and_chunks_do_not_change_a_bit():
+    case = Case(actor=(70, 90), critic=(130, 65))
+    rows = case.rows(300 * case.batch)
+    batches = [rows.take(range(i, i + case.batch)) for i in range(0, rows.count, case.batch)]
+    stepwise = case.learner(TunedLearner, 1)
+    expected = [stepwise.learn_on_batch(batch) for batch in batches]
+    for threads in 2, 5:
+        learner = case.learner(TunedLearner, threads)
+        assert learner.learn_on_epoch(batches) == expected
+        assert_close(learner.tensors(), stepwise.tensors(), 0)
+
+
+@pytest.mark.parametrize("kind", [TunedLearner, ReferenceLearner])
+def test_the_tensors_are_the_whole_state(kind):
+    case = Case()
+    batch, whole = case.rows(case.batch), case.learner(kind)
+    whole.learn_on_batch(batch)
+    resumed = case.learner(kind, state=whole.tensors())
+    for learner in whole, resumed:
+        learner.rng = np.random.default_rng(6)
+        learner.learn_on_batch(batch)
+    assert_close(resumed.tensors(), whole.tensors(), 0)
+
+
+@pytest.mark.parametrize("kind", [TunedLearner, ReferenceLearner])
+@pytest.mark.parametrize("column", ["obs", "new_obs", "rewards"])
+def test_a_nan_reaches_the_loss(kind, column):
+    case = Case()
+    batch = case.rows(case.batch)
+    batch[column][3] = np.nan
+    assert np.isnan(case.learner(kind).learn_on_batch(batch)["critic_loss"])
+
+
+def test_clipping_bounds_each_networks_gradient():
+    case = Case().tuned_with(grad_clip=1e-3)
+    learner = case.learner(ReferenceLearner)
+    learner.learn_on_batch(case.rows(case.batch))
+    for network in "actor", "critics":
+        moments = [x for n, x in learner.tensors().items() if n.startswith(f"adam.m.{network}")]
+        assert 10 * np.sqrt(sum((x**2).sum() for x in moments)) == pytest.approx(1e-3, rel=1e-3)
+
+
+def cpu_flags():
+    import llvmlite.binding
+
+    return {flag for flag, on in llvmlite.binding.get_host_cpu_features().items() if on}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 instruction sets")
+@pytest.mark.parametrize(
+    ("name", "features", "lanes"),
+    [
+        ("skylake-avx512", "avx512f avx2 avx fma", 16),
+        ("haswell", "avx2 avx fma", 8),
+        ("x86-64", "sse2", 4),
+    ],
+)
+def test_each_instruction_set(name, features, lanes):
+    if not cpu_flags() >= set(features.split()):
+        pytest.skip(f"this CPU cannot run {name} code")
+    flags = ",".join(f"+{feature}" for feature in features.split())
+    script = (
+        "import pytest, sys; from tqcflow.stages.train.tuned.vectors import LANES\n"
+        f"assert LANES == {lanes}; sys.exit(pytest.main(['-q', '-k', 'match', {__file__!r}]))"
+    )
+    environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": flags}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+    assert f"{2 * len(CASES)} passed".encode() in done.stdout
