@@ -13,7 +13,7 @@ from collections import defaultdict
 from machine import describe_machine
 from peers import HERE, peer_python
 
-from tqcflow.stages.cores import usable_cores
+from tqcflow.stages.machine import usable_cores
 
 # Updates in one call. SBX gets as many as we do, because it compiles them into one loop.
 UPDATES = {"tqcflow": 1000, "tqcflow reference": 200, "SBX": 1000, "sb3-contrib": 200}

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tqcflow.stages.config.model import Config, Section
+from tqcflow.stages.config.model import Config, RunOn, Section, TrainPlacement
 from tqcflow.stages.config.presets import KNOWN, PAPER
 from tqcflow.stages.config.resolve import FIXED_KEYS
 from tqcflow.stages.config.settings import section_of
@@ -26,7 +26,10 @@ def table(section: type[Section], prefix: str) -> list[str]:
     lines = [f"## {title}", "", " ".join(section.__doc__.split()), ""]
     lines += ["| key | default | range | meaning |", "| --- | --- | --- | --- |"]
     below, schemas = [], section.model_json_schema()["properties"]
-    for name, field in section.model_fields.items():
+    shown = section
+    if section is RunOn:  # its three parts have the same keys
+        shown, schemas = TrainPlacement, TrainPlacement.model_json_schema()["properties"]
+    for name, field in shown.model_fields.items():
         if inner := section_of(field):
             below += table(inner, f"{prefix}{name}.")
             continue

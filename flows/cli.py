@@ -7,13 +7,15 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 from ..stages.errors import TqcflowError
 from . import terminal
+from .runners import RunnerName
 
 app = App(
     name="tqcflow",
@@ -33,6 +35,7 @@ Assignments = Annotated[
         help="KEY=VALUE, such as train.gamma=0.98, over the config. May be repeated.",
     ),
 ]
+Runner = Annotated[RunnerName, Parameter(help="Where the stages run.")]
 
 
 @app.command
@@ -46,6 +49,7 @@ def train(
     more: int | None = None,
     max_time: str | None = None,
     assignments: Assignments = (),
+    runner: Runner = "local",
 ) -> None:
     """Train a policy, or continue a run.
 
@@ -63,22 +67,29 @@ def train(
     from .printing import policy_line
     from .request import Extent, prepare
 
-    Extent(rounds, steps, more, max_time)
+    extent = dataclasses.asdict(Extent(rounds, steps, more, max_time))
     overrides = parse_assignments(assignments)
-    with prefect_server() as wait_for_server, prepare(source, run, overrides) as prepared:
-        url, choice = prepared.session.run.url, choose(prepared.config.train)
-        logger.info("Training %s into %s, with the %s.", prepared.config.env.id, url, choice)
+    with (
+        prefect_server(embedded=runner != "pool") as wait_for_server,
+        prepare(source, run, overrides, runner) as prepared,
+    ):
+        opened, config = prepared.runner.run, prepared.config
+        url, choice = opened.url, choose(config.train) if runner == "local" else None
+        how = f"the {choice}" if choice else f"the {runner} runner"
+        logger.info("Training %s into %s, with %s.", config.env.id, url, how)
         try:
             with terminal.progress_bar():
-                learner_class(choice)  # it compiles or loads while the server starts
+                if choice:
+                    learner_class(choice)  # it compiles or loads while the server starts
                 from .training import training_flow
 
                 wait_for_server()
-                summary = training_flow(source, url, rounds, steps, more, max_time, overrides)
+                summary = training_flow(source, url, **extent, overrides=overrides, runner=runner)
         except KeyboardInterrupt:
-            if not prepared.session.run.state.current:
+            if not opened.state.current:
                 raise
-            totals = {"--rounds": rounds, "--steps": steps, "--more": more}
+            totals: dict[str, Any] = {"--rounds": rounds, "--steps": steps, "--more": more}
+            totals["--runner"] = None if runner == "local" else runner
             flags = "".join(f" {flag} {count}" for flag, count in totals.items() if count)
             again = f"tqcflow train --run {shlex.quote(url)}{flags}"
             raise TqcflowError(
@@ -113,6 +124,7 @@ def check(
     *,
     run: str | None = None,
     assignments: Assignments = (),
+    runner: Runner = "local",
     json: bool = False,
 ) -> None:
     """Try a config's simulator, learner and store, and estimate a round's time.
@@ -124,15 +136,115 @@ def check(
     """
     from ..stages import check as checks
     from ..stages.config.files import parse_assignments
+    from ..stages.session import open_run
     from .printing import print_check
+    from .runners import open_runner
 
-    report = checks.check(source, run, parse_assignments(assignments))
+    opened, config = open_run(source, run, parse_assignments(assignments))
+    with closing(open_runner(runner, opened, config)) as placed:
+        report = checks.check(placed, config)
     if json:
         _print_json(dataclasses.asdict(report))
     else:
-        print_check(report)
+        print_check(report, opened.url if run else os.path.dirname(opened.url))
     for warning in report.warnings:
         logger.warning("%s", warning)
+
+
+@app.command
+def rerun(
+    run: str,
+    stage: Literal["rollout", "train", "evaluate"],
+    /,
+    *,
+    round: int | None = None,
+    assignments: Assignments = (),
+    runner: Runner = "local",
+) -> None:
+    """Run a stage again, to restore its files or to try other settings.
+
+    Args:
+        run: The run's folder or URL.
+        stage: The stage to run.
+        round: Its round. By default, the newest.
+    """
+    from ..stages.config.files import parse_assignments
+    from ..stages.store.run import Run
+    from .embedded import prefect_server
+
+    opened, overrides = Run.existing(run), parse_assignments(assignments)
+    with prefect_server(embedded=runner != "pool") as wait_for_server:
+        from .stage import requested_steps, stage_flow
+
+        requested_steps(opened, stage, round, True, overrides)
+        wait_for_server()
+        stage_flow(opened.url, stage, round, overrides=overrides, runner=runner)
+
+
+@app.command
+def fork(run: str, /, *, round: int, to: str) -> None:
+    """Copy a run's first rounds to a new run.
+
+    Args:
+        run: The run's folder or URL.
+        round: The last round to copy.
+        to: The new run's folder or URL.
+    """
+    from ..stages import fork as forking
+    from ..stages.store.run import Run
+
+    url = forking.fork(Run.existing(run), round, to).url
+    logger.info("Copied rounds 1 to %d. Continue: tqcflow train --run %s", round, shlex.quote(url))
+
+
+@app.command
+def schedule(
+    source: str | None = None,
+    /,
+    *,
+    run: str,
+    cron: str,
+    more: int,
+    timezone: str = "UTC",
+    max_time: str | None = None,
+    work_pool: str | None = None,
+    notify: str | None = None,
+    assignments: Assignments = (),
+    runner: Runner = "local",
+) -> None:
+    """Add rounds to a run on a schedule.
+
+    Args:
+        source: An environment id or config file, stored in the run once.
+        run: The run's folder or URL.
+        cron: When to train, such as "0 2 * * *".
+        more: Rounds to add each time.
+        timezone: The time zone of --cron, such as Europe/Paris.
+        max_time: End within this time of the scheduled start, such as 6h.
+        work_pool: Deploy to this Prefect work pool. Without it, this command stays and serves.
+        notify: A Prefect notification block, as TYPE/NAME, to alert when something goes wrong.
+    """
+    from ..stages.config.files import parse_assignments
+    from . import scheduling
+    from .request import Extent
+
+    overrides, extent = parse_assignments(assignments), Extent(more=more, max_time=max_time)
+    scheduling.schedule(source, run, overrides, runner, extent, cron, timezone, work_pool, notify)
+
+
+@app.command
+def ui(*, port: int = 4200) -> None:
+    """Start a Prefect server and its UI. It also has the runs made on the embedded server.
+
+    Args:
+        port: Its port, on loopback.
+    """
+    address = f"http://127.0.0.1:{port}"
+    logger.info("The UI will be at %s. For commands to report to it:", address)
+    logger.info("  export PREFECT_API_URL=%s/api", address)
+    environment = os.environ | {"PREFECT_API_URL": f"{address}/api"}
+    command = ["-P", "-m", "prefect", "server", "start", "--host=127.0.0.1", f"--port={port}"]
+    os.execve(sys.executable, [sys.executable, *command], environment)
 
 
 def _print_json(value: Any) -> None:
@@ -144,6 +256,8 @@ def main() -> None:
     debug = "--debug" in sys.argv
     if not debug:  # Prefect would print every task's state, and each failure's traceback twice
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    for stream in sys.stdout, sys.stderr:
+        stream.reconfigure(errors="backslashreplace")  # pyright: ignore
     terminal.show_logs()
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)

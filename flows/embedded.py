@@ -18,12 +18,12 @@ from ..stages.errors import TqcflowError
 
 
 @contextmanager
-def prefect_server() -> Iterator[Callable[[], None]]:
+def prefect_server(embedded: bool = True) -> Iterator[Callable[[], None]]:
     """Have a Prefect API for the block. Call what it yields to wait until the API answers."""
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    if url := PREFECT_API_URL.value():
-        yield lambda: _require_api(url)
+    if (url := PREFECT_API_URL.value()) or not embedded:
+        yield lambda: require_api(url) if url else None
         return
 
     with tempfile.TemporaryFile() as output:
@@ -61,7 +61,7 @@ def prefect_server() -> Iterator[Callable[[], None]]:
                 server.wait()
 
 
-def _require_api(url: str) -> None:
+def require_api(url: str) -> None:
     from prefect import get_client
 
     with get_client(sync_client=True) as client:

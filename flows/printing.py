@@ -51,7 +51,7 @@ def policy_line(url: str, summary: dict[str, Any]) -> str:
     )
 
 
-def print_check(report: "Report") -> None:
+def print_check(report: "Report", store: str) -> None:
     asked, seconds = report.config["rollout"]["steps"], report.round_seconds
     length = report.episode_length
     episodes = f"episodes of {length:,.0f} steps" if length else "no episode ended"
@@ -64,7 +64,7 @@ def print_check(report: "Report") -> None:
         ),
         *(("policy", f"{name}: {spaces}") for name, spaces in report.spaces.items()),
         ("learner", report.learner),
-        ("store", f"{report.store} can hold a run"),
+        ("store", f"{store} can hold a run"),
         (
             "a round",
             f"about {report.round_steps:,} steps (an overshoot of "

@@ -1,32 +1,21 @@
 """What a training flow is asked to do, checked before Prefect is involved."""
 
-import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..stages.config.builder import Source
+from ..stages.config.durations import parse_duration
 from ..stages.config.model import Config
 from ..stages.errors import InputError
 from ..stages.planner import Goal, total_for_more
-from ..stages.session import Session, open_run
+from ..stages.session import Runner, open_run, preflight
 from ..stages.store.run import Run
-
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)\s*(d|h|m(?:in)?|s)\s*")
-
-
-def parse_duration(text: str) -> float:
-    """Seconds, from the likes of "6h", "90m" and "1h30m"."""
-    typed = text.strip().lower()
-    seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in _AMOUNT.findall(typed))
-    if not seconds or _AMOUNT.sub("", typed):
-        raise InputError(f"--max-time cannot be {text!r}: write a time such as 6h, 90m or 1h30m.")
-    return seconds
+from .runners import open_runner
 
 
 @dataclass(frozen=True)
@@ -46,8 +35,11 @@ class Extent:
         for flag, count in given.items():
             if count < 1:
                 raise InputError(f"{flag} cannot be {count}: it should be at least 1.")
-        if self.max_time is not None:
-            parse_duration(self.max_time)
+        try:
+            if self.max_time is not None:
+                parse_duration(self.max_time)
+        except ValueError as error:
+            raise InputError(f"--max-time cannot be {self.max_time!r}: {error}.") from None
 
     def goal(self, run: Run, token: str, began: float) -> Goal:
         """`token` names the flow run, and `began` is a `time.monotonic`."""
@@ -60,7 +52,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Prepared:
-    session: Session
+    runner: Runner
     config: Config
     began: float
 
@@ -70,21 +62,26 @@ _prepared: ContextVar[Prepared | None] = ContextVar("prepared", default=None)
 
 @contextmanager
 def prepare(
-    source: Source | None, address: str | Path | None, overrides: Mapping[str, Any] | None
+    source: Source | None,
+    address: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    runner_name: str,
 ) -> Iterator[Prepared]:
     """Open the run and try the simulator, writing nothing.
 
     The command line does this while Prefect starts, to refuse bad input at once. The flow that it
-    then calls inside the block gets the same warm session.
+    then calls inside the block gets the same warm runner.
     """
     if outer := _prepared.get():
         yield outer
         return
     began = time.monotonic()
     run, config = open_run(source, address, overrides)
-    with Session(run) as session:
-        session.preflight(config)
-        prepared = Prepared(session, config, began)
+    with closing(open_runner(runner_name, run, config)) as runner:
+        # Elsewhere a try costs two more jobs, so a config that the run already has is spared it.
+        if runner.warm or not run.state.current or run.config().digest() != config.digest():
+            preflight(runner, config)
+        prepared = Prepared(runner, config, began)
         token = _prepared.set(prepared)
         try:
             yield prepared

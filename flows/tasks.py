@@ -1,34 +1,75 @@
-"""A Prefect task for each step."""
+"""A Prefect task for each step, with its retries and its time limit."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.futures import as_completed
 
-from ..stages.session import Session
+from ..stages.config.model import RunOn
+from ..stages.errors import RunnerError
+from ..stages.session import Runner
 from ..stages.store.steps import Outcome, Step
-from .logs import logger
+from .ui.logs import logger
+from .ui.names import step_name
 
 
-def run_steps(session: Session, steps: Sequence[Step]) -> list[Outcome]:
+def retry_delay(failures: int) -> float:
+    """Seconds: 2, 10, 50, and then two minutes."""
+    return min(2 * 5 ** (failures - 1), 120)
+
+
+def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outcome]:
     """Run the steps of one stage at once."""
-    first = steps[0]
+    first, placement, giving_up = steps[0], run_on.of(steps[0].stage), False
 
-    # The store decides what is done, so Prefect must never answer from a cache.
-    @task(name=first.stage, cache_policy=NO_CACHE, persist_result=False)
+    def may_pass(task: Any, task_run: Any, state: Any) -> bool:
+        passing = not giving_up and getattr(state.data, "may_pass", True)
+        if passing and task_run.run_count <= placement.retries:
+            logger.warning("%s failed, and will be tried again: %s", task_run.name, state.data)
+        return passing
+
+    @task(
+        name=first.stage,
+        # The store decides what is done, so Prefect must never answer from a cache.
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=placement.retries,
+        retry_delay_seconds=[retry_delay(n) for n in (1, 2, 3, 4)],
+        retry_condition_fn=may_pass,
+        timeout_seconds=placement.timeout,
+    )
     def stage(round: int, shard: int) -> Outcome:
         step = next(step for step in steps if step.shard == shard)
-        outcome = session.execute(step)
-        if outcome is not Outcome.COMMITTED:
+        if giving_up:
+            raise RunnerError("another shard has failed, or the flow was stopped.")
+        outcome = runner.execute(step)
+        if outcome is not Outcome.COMMITTED or step.rerun:
             logger.info("%s %s.", str(step).capitalize(), outcome)
         return outcome
 
-    tasks = [(stage.with_options(task_run_name=str(step)), step) for step in steps]
-    if len(steps) == 1:
-        return [tasks[0][0](first.round, first.shard)]
-    futures = [named.submit(step.round, step.shard) for named, step in tasks]
+    named = [stage.with_options(task_run_name=step_name(runner.run.url, step)) for step in steps]
     try:
+        if len(steps) == 1:
+            return [named[0](first.round, first.shard)]
+        futures, running = [], []
+        for each, step in zip(named, steps, strict=True):
+            if len(running) == runner.at_once:
+                done = next(as_completed(running))
+                done.result()
+                running.remove(done)
+            futures.append(each.submit(step.round, step.shard))
+            running.append(futures[-1])
+        for done in as_completed(running):  # the first failure ends the wait
+            done.result()
         return [future.result() for future in futures]
-    except BaseException:
-        session.workers.close()  # or the flow would wait for the other shards
+    except BaseException as error:
+        giving_up = True
+        runner.interrupt()  # or the flow would wait for the other shards
+        if isinstance(error, TimeoutError):
+            raise RunnerError(
+                f"round {first.round} {first.stage} took longer than "
+                f"run_on.{first.stage}.timeout ({placement.timeout:g} s)."
+            ) from error
         raise

@@ -25,7 +25,7 @@ class _Handler(logging.Handler):
             stderr.print(Text.assemble(("warning: ", "yellow"), record.getMessage()))
         elif record.name == "tqcflow.simulator":
             stderr.print(f"simulator: {record.getMessage()}", style="dim")
-        else:
+        elif record.name != "tqcflow.stage":  # a stage's own figures are for the Prefect UI
             stderr.print(record.getMessage())
 
 

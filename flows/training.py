@@ -5,23 +5,17 @@ from typing import Any
 
 from prefect import flow
 from prefect.runtime import flow_run
-from prefect.task_runners import ThreadPoolTaskRunner
 
 from ..stages.config.builder import TQCConfig
-from ..stages.cores import shards_at_once
-from ..stages.planner import plan
 from ..stages.store.summary import summarize
-from .logs import logger
-from .progress import Meter
-from .request import Extent, prepare
-from .tasks import run_steps
+from .driver import FLOW_OPTIONS, Driver
+from .request import Extent, Prepared, prepare
+from .runners import RunnerName
+from .ui.logs import logger
+from .ui.names import name_flow_run, short_name
 
 
-@flow(
-    name="tqcflow-train",
-    task_runner=ThreadPoolTaskRunner(max_workers=shards_at_once()),  # pyright: ignore
-    persist_result=False,
-)
+@flow(name="tqcflow-train", **FLOW_OPTIONS)
 def training_flow(
     config: TQCConfig | str | Path | None = None,
     run: str | Path | None = None,
@@ -30,6 +24,7 @@ def training_flow(
     more: int | None = None,
     max_time: str | None = None,
     overrides: dict[str, Any] | None = None,
+    runner: RunnerName = "local",
 ) -> dict[str, Any]:
     """Train a run, continuing it if it exists. Returns what `show --json` prints, and "run".
 
@@ -41,23 +36,21 @@ def training_flow(
         more: Rounds to add.
         max_time: Begin no round that is expected to end later than this, such as "6h".
         overrides: Dotted keys and their values, as --set gives them.
+        runner: Where the stages run.
     """
     extent = Extent(rounds, steps, more, max_time)
-    with prepare(config, run, overrides) as prepared:
-        session, opened = prepared.session, prepared.session.run
-        opened.configure(prepared.config)
-        goal = extent.goal(opened, str(flow_run.id), prepared.began)
-        meter = Meter(opened.state, goal)
-
-        def report() -> None:
-            if progress := meter.advance(opened.state):
-                logger.info("%s", progress, extra={"progress": progress})
-
-        for stage in plan(opened, goal):
-            if stage[0].stage == "rollout":
-                report()
-            run_steps(session, stage)
-        report()
-        if not goal.reached(opened.state):
-            logger.info("Stopped early: another round would not end within %s.", max_time)
+    with prepare(config, run, overrides, runner) as prepared:
+        opened = prepared.runner.run
+        name_flow_run(f"{short_name(opened.url)}: train")
+        train(prepared, extent, prepared.began)
         return {"run": opened.url, **summarize(opened.state)}
+
+
+def train(prepared: Prepared, extent: Extent, began: float) -> None:
+    """Inside a flow. `extent.max_time` counts from `began`, a `time.monotonic`."""
+    run = prepared.runner.run
+    run.configure(prepared.config)
+    goal = extent.goal(run, str(flow_run.id), began)
+    Driver(prepared.runner, prepared.config.run_on).reach(goal)
+    if not goal.reached(run.state):
+        logger.info("Stopped early: another round would not end within %s.", extent.max_time)

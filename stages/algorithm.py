@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from .config.builder import TQCConfig
-from .cores import shards_at_once
-from .planner import Goal, plan
-from .session import Session, open_run
+from .planner import Goal, Planner
+from .session import Session, open_run, preflight
 from .store.steps import Step
 from .store.summary import summarize_round
 
@@ -21,7 +20,7 @@ class TQC:
         self.config = TQCConfig.model_validate(resolved.as_json())
         self._session = Session(opened)
         try:
-            self._session.preflight(resolved)
+            preflight(self._session, resolved)
             opened.configure(resolved)
         except BaseException:
             self.close()
@@ -35,7 +34,8 @@ class TQC:
         """Do one round, and return it as `tqcflow show --json` lists it."""
         run = self._session.run
         number = run.log.refresh().last_trained + 1
-        for steps in plan(run, Goal(rounds=number, evaluate_last=number == self.config.rounds)):
+        planner = Planner(run, Goal(rounds=number, evaluate_last=number == self.config.rounds))
+        while steps := planner.next_steps():
             self._execute(steps)
         return summarize_round(run.state, run.state.rounds[number - 1])
 
@@ -52,9 +52,9 @@ class TQC:
         if len(steps) == 1:
             self._session.execute(steps[0])
             return
-        with ThreadPoolExecutor(shards_at_once()) as pool:
+        with ThreadPoolExecutor(self._session.at_once) as pool:
             try:
                 list(pool.map(self._session.execute, steps))
             except BaseException:
-                self._session.workers.interrupt()
+                self._session.interrupt()
                 raise

@@ -2,33 +2,19 @@
 
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from .batches.sample_batch import SampleBatch
-from .config.builder import Source
 from .config.model import Config
-from .cores import usable_cores
-from .envs.play import MAX_STEPS
-from .envs.trial import Trial, try_simulator
-from .policy.policy_file import PolicyFile
-from .rollout.collect import slot_quota
-from .session import Session, open_run
-from .train.choice import choose, make_learner
-from .train.replay import row_types
-from .train.sgd import do_minibatch_sgd
-from .train.stage import first_state, updates_per_epoch
+from .envs.trial_result import Trial
+from .machine import usable_cores
+from .session import Runner, preflight
 
 
 @dataclass(frozen=True)
 class Report:
     config: dict[str, Any]
-    store: str
     spaces: dict[str, str]
     learner: str
     simulator_steps_per_second: float
@@ -41,55 +27,42 @@ class Report:
     warnings: list[str]
 
 
-def check(source: Source | None, run: str | Path | None, overrides: Mapping[str, Any]) -> Report:
+def check(runner: Runner, config: Config) -> Report:
     """Raises what training would raise. Leaves nothing in the store."""
-    opened, config = open_run(source, run, overrides)
-    with Session(opened) as session:
-        spaces = session.preflight(config)
-        policies = {name: PolicyFile.initial(config, name, own) for name, own in spaces.items()}
-        trial = session.workers.call(try_simulator, config, policies)
+    began = time.perf_counter()
+    simulator, learner = preflight(runner, config, timed=True)
+    starting = (time.perf_counter() - began - simulator.seconds - learner.seconds) / 2
+    trial = simulator.trial
+    assert trial
 
     length = fmean(trial.lengths) if trial.lengths else None
     at_least = length or config.env.max_episode_steps or trial.steps
     slots = config.rollout.shards * config.rollout.num_envs
-    steps = round(slots * math.ceil(slot_quota(config) / at_least) * at_least)
-    updates = updates_per_epoch(config.train, steps) * config.train.num_sgd_iter
+    steps = round(slots * math.ceil(config.rollout.slot_steps / at_least) * at_least)
+    updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
     step_seconds, evaluate = trial.seconds / trial.steps, config.evaluate
     scored_steps = evaluate.episodes * at_least / evaluate.every
+    seconds = {
+        "rollout": steps * step_seconds / min(config.rollout.shards, usable_cores()),
+        "train": updates * learner.update_seconds,
+        "evaluate": scored_steps * step_seconds / min(evaluate.shards, usable_cores()),
+    }
+    if not runner.warm:
+        seconds["starting stages"] = starting * (2 + 1 / evaluate.every)
     return Report(
         config=config.as_json(),
-        store=opened.url if run else str(Path(opened.url).parent),
-        spaces={name: str(own) for name, own in spaces.items()},
-        learner=str(choose(config.train)),
+        spaces={name: str(own) for name, own in simulator.spaces.items()},
+        learner=learner.learner,
         simulator_steps_per_second=1 / step_seconds,
         episode_length=length,
         round_steps=steps,
         round_updates=updates,
-        round_seconds={
-            "rollout": steps * step_seconds / min(config.rollout.shards, usable_cores()),
-            "train": updates * sum(_update_seconds(config, *item) for item in policies.items()),
-            "evaluate": scored_steps * step_seconds / min(evaluate.shards, usable_cores()),
-        },
-        warnings=_warnings(config, trial, steps),
+        round_seconds=seconds,
+        warnings=_warnings(config, trial, steps, seconds),
     )
 
 
-def _update_seconds(config: Config, policy_id: str, policy: PolicyFile) -> float:
-    rng, size = np.random.default_rng(0), config.train.minibatch_size
-    state = first_state(config, policy_id, policy)
-    learner = make_learner(choose(config.train), config.train, policy, state, rng)
-    row = SampleBatch({name: np.zeros(1, kind) for name, kind in row_types(policy.spaces).items()})
-    seconds = 0.0
-    for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
-        start = time.perf_counter()
-        do_minibatch_sgd(row.take(np.zeros(updates * size)), {"default": learner}, 1, size)
-        seconds = (time.perf_counter() - start) / updates
-        if updates > 1 and seconds > 0.05:
-            break
-    return seconds
-
-
-def _warnings(config: Config, trial: Trial, steps: int) -> list[str]:
+def _warnings(config: Config, trial: Trial, steps: int, seconds: dict[str, float]) -> list[str]:
     warnings = []
     if not trial.repeats:
         warnings.append(
@@ -99,11 +72,19 @@ def _warnings(config: Config, trial: Trial, steps: int) -> list[str]:
     if not trial.lengths and not trial.time_limited:
         warnings.append(
             f"no episode ended in {trial.steps:,} steps, and there is no time limit. Set "
-            f"env.max_episode_steps, or an episode that reaches {MAX_STEPS:,} steps stops the run."
+            f"env.max_episode_steps, or an episode that never ends stops the run."
         )
     if steps > 1.5 * config.rollout.steps:
         warnings.append(
             f"a round will collect about {steps:,} steps, not rollout.steps "
             f"({config.rollout.steps:,}), because every slot plays whole episodes."
+        )
+    starting = seconds.get("starting stages", 0)
+    work = sum(seconds.values()) - starting
+    if starting > work:
+        warnings.append(
+            f"rounds are too small for this runner: each spends about {starting:.1f} s starting "
+            f"stages, and {work:.2g} s working. Raise rollout.steps to "
+            f"{math.ceil(steps * 4 * starting / work / 1000) * 1000:,} or so, or run locally."
         )
     return warnings

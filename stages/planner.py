@@ -1,7 +1,7 @@
 """Which steps a run still needs. The flows and `TQC` both follow it."""
 
+import dataclasses
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .store.entries import Stage, Target
@@ -37,30 +37,44 @@ def total_for_more(run: Run, token: str, more: int) -> int:
     return run.state.targets[token]
 
 
-def plan(run: Run, goal: Goal) -> Iterator[list[Step]]:
-    """Lists of steps that may run at once. Each is chosen after the one before has run."""
-    began, longest = time.monotonic(), 0.0
-    while True:
-        state = run.log.refresh()
+class Planner:
+    def __init__(self, run: Run, goal: Goal) -> None:
+        self._run, self._goal = run, goal
+        self._round_began, self._longest_round = time.monotonic(), 0.0
+
+    def next_steps(self) -> list[Step]:
+        """Steps that may run at once, or none when the goal is reached or the time is up."""
+        run, goal, state = self._run, self._goal, self._run.log.refresh()
         last, now = state.last_trained, time.monotonic()
         between_rounds = last == len(state.rounds)
-        expected = max(longest, now - began)
+        expected = max(self._longest_round, now - self._round_began)
         late = goal.deadline is not None and between_rounds and now + expected > goal.deadline
         done = late or goal.reached(state)
 
         if last and not state.rounds[last - 1].evaluation:
             due = last % run.config(last).evaluate.every == 0
             if due or (done and goal.evaluate_last):
-                yield missing_steps(run, "evaluate", last)
-                continue
+                return _missing_shards(run, "evaluate", last)
         if done:
-            return
+            return []
         if between_rounds:
-            began, longest = now, expected
-        yield missing_steps(run, "rollout", last + 1) or [Step("train", last + 1)]
+            self._round_began, self._longest_round = now, expected
+        return _missing_shards(run, "rollout", last + 1) or [Step("train", last + 1)]
 
 
-def missing_steps(run: Run, stage: Stage, number: int) -> list[Step]:
+def whole_stage(run: Run, step: Step) -> list[Step]:
+    """The step for each of its stage's shards. Refuses one that cannot run."""
+    config = run.assign(step).config
+    shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
+    return [dataclasses.replace(step, shard=shard) for shard in range(shards)]
+
+
+def newest_round(run: Run, stage: Stage) -> int:
+    """The round that a rerun takes by default."""
+    return max(len(run.state.rounds) if stage == "rollout" else run.state.last_trained, 1)
+
+
+def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:
     """The shards of a rollout or an evaluation that are not committed."""
     own, config = run.state.round(number), run.config(number)
     if stage == "rollout":

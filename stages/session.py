@@ -1,4 +1,4 @@
-"""A run opened for work in this process, with the workers and replay that stay warm."""
+"""Opening a run for work, and doing that work in this process, with warm workers and replay."""
 
 import logging
 import re
@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from .config.builder import Source, given_settings
 from .config.model import Config
@@ -15,7 +15,8 @@ from .config.presets import preset_for
 from .config.resolve import refuse_unsafe_changes, resolve
 from .envs.workers import Workers
 from .errors import InputError
-from .spaces import Spaces
+from .machine import shards_at_once
+from .probes import Findings, Probe, run_probe
 from .store.run import Run
 from .store.steps import Outcome, Step
 
@@ -25,8 +26,44 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+class Runner(Protocol):
+    """A way to run a run's steps: here, in containers, or in work pools."""
+
+    run: Run
+    warm: bool
+    """Whether its processes outlive a step."""
+    at_once: int
+    """How many shards it should be given at a time."""
+
+    def execute(self, step: Step) -> Outcome:
+        """Run one step. The shards of a stage may do so at once, from threads."""
+        ...
+
+    def probe(self, probe: Probe) -> Findings:
+        """Try a config where the probe's stage would run."""
+        ...
+
+    def interrupt(self) -> None:
+        """Make the steps that are under way fail soon."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Findings, Findings]:
+    """Refuse a config that the simulator or the learner would fail on, writing nothing."""
+    simulator = runner.probe(Probe(stage="rollout", config=config, timed=timed))
+    runner.run.check_spaces(simulator.spaces)
+    learner = runner.probe(
+        Probe(stage="train", config=config, timed=timed, spaces=simulator.spaces)
+    )
+    return simulator, learner
+
+
 class Session:
-    """Each stage's modules are imported when it first runs: an image may hold only its own."""
+    """The local runner. A stage is imported when it first runs: an image may hold only its own."""
+
+    warm, at_once = True, shards_at_once()
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -35,7 +72,6 @@ class Session:
         weakref.finalize(self, self.workers.close)
 
     def execute(self, step: Step) -> Outcome:
-        """Run one step. The shards of a stage may do so at once, from threads."""
         work = self.run.assign(step)
         if not step.rerun and self.run.state.has(step.stage, step.round, step.shard):
             return Outcome.ALREADY_DONE
@@ -51,17 +87,11 @@ class Session:
 
         return evaluate(self.run, work, self.workers)
 
-    def preflight(self, config: Config) -> dict[str, Spaces]:
-        """Refuse a config that the stages would fail on here, before anything is written."""
-        from .envs.survey import policy_spaces
-        from .train.choice import choose
-        from .train.replay import check_replay_fits
+    def probe(self, probe: Probe) -> Findings:
+        return run_probe(probe, self.workers)
 
-        spaces = self.workers.call(policy_spaces, config)
-        self.run.check_spaces(spaces)
-        check_replay_fits(spaces, config.train)
-        choose(config.train)
-        return spaces
+    def interrupt(self) -> None:
+        self.workers.interrupt()
 
     def close(self) -> None:
         self.workers.close()

@@ -8,7 +8,7 @@ import pytest
 from servers import answers, free_port, program, running
 
 # Before Prefect or botocore is imported: no telemetry, and none of the developer's own servers.
-for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "DOCKER_"))]:
     del os.environ[name]
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
@@ -21,6 +21,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    CONTAINERS_CONF=str(Path(__file__).parent / "containers/containers.conf"),
     PYTHONPATH=str(Path(__file__).parent),
 )
 
@@ -76,6 +77,16 @@ def minio(tmp_path_factory):
         command, folder / "log", lambda: answers(f"{url}/minio/health/cluster"), env=environment
     ):
         yield url
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    """The address of Podman's Docker API."""
+    folder = tmp_path_factory.mktemp("podman")
+    socket = folder / "api.sock"
+    command = [program("podman"), "system", "service", "--time=0", f"unix://{socket}"]
+    with running(command, folder / "log", socket.exists):
+        yield f"unix://{socket}"
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
+from tqcflow.stages.config.builder import given_settings
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.summary import summarize
 
@@ -79,3 +80,24 @@ def wait_for(condition, seconds=60):
 def is_running(pid):
     listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return listed.stdout.strip()[:1] not in ("", "Z")
+
+
+def saved(config, name="config.json"):
+    """A config file with what the builder was given."""
+    Path(name).write_text(json.dumps({s.key: s.value for s in given_settings(config)}))
+    return name
+
+
+def flow_runs(prefect, **conditions):
+    """Newest first."""
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    found = prefect.read_flow_runs(flow_run_filter=FlowRunFilter(**conditions))
+    return sorted(found, key=lambda each: each.created, reverse=True)
+
+
+def logs(prefect, flow_run):
+    from prefect.client.schemas.filters import LogFilter
+
+    found = prefect.read_logs(LogFilter(flow_run_id={"any_": [flow_run.id]}))
+    return "\n".join(log.message for log in found)

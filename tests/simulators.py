@@ -199,6 +199,31 @@ class Indiscreet(Counter):
             raise ConnectionError(f"{token} was refused")
 
 
+class Flaky(Target):
+    """Fails for as long as a file exists. With `once`, failing removes the file."""
+
+    def __init__(self, flag, how="raise", once=True):
+        super().__init__()
+        self.flag, self.how, self.once = Path(flag), how, once
+
+    def step(self, action):
+        if self.flag.exists():
+            if self.once:
+                self.flag.unlink()
+            if self.how == "kill the flow":
+                os.kill(os.getppid(), 9)
+            if self.how != "raise":
+                time.sleep(300)
+            raise ConnectionError("the licence server is away")
+        return super().step(action)
+
+
+class Glutton(Counter):
+    def step(self, action):
+        self.hoard = [bytearray(b"x") * 10**8 for _ in range(20)]
+        return super().step(action)
+
+
 class ScaleReward(gym.RewardWrapper):
     def __init__(self, env, factor=2.0):
         super().__init__(env)

@@ -10,14 +10,15 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
     {"algorithm", "check"},
-    {"planner", "session"},
+    {"planner", "session", "fork"},
+    {"probes"},
     {"rollout", "train", "evaluate"},
     {"envs"},
     {"policy"},
     {"batches"},
     {"store"},
     {"spaces", "config"},
-    {"cores", "errors", "lazy", "seeds", "stopwatch"},
+    {"errors", "lazy", "machine", "seeds", "stopwatch"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -1,8 +1,11 @@
 """The fluent way to write a config."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import ValidationError
 
 from .files import read_file, read_source
 from .model import Config, Section
@@ -49,6 +52,10 @@ class TQCConfig(Config):
         """Set keys of `evaluate`."""
         return self.general(evaluate=settings)
 
+    def resources(self, stage: str, **settings: Any) -> Self:
+        """Set keys of `run_on.rollout`, `run_on.train` or `run_on.evaluate`."""
+        return self.general(run_on={stage: settings})
+
     def validate(self) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Raise a ValueError that names every wrong setting. The simulator may be named later."""
         resolve([*given_settings(self), Setting("env.id", self.env.id or "not named yet")])
@@ -72,6 +79,8 @@ class TQCConfig(Config):
                     holder = holder.setdefault(parent, {})
             if isinstance(holder, Section):
                 setattr(holder, name, setting.value)
+                with suppress(ValidationError):  # `validate` reports it, with all the others
+                    holder.__pydantic_validator__.validate_assignment(holder, name, setting.value)
             else:
                 holder[name] = setting.value
         return self

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from .durations import parse_duration
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -15,6 +18,10 @@ def _not_a_flag(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def _as_seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
 
 
 _NUMBER = BeforeValidator(_not_a_flag)
@@ -85,6 +92,11 @@ class RolloutConfig(Section):
     num_envs: Fleet = 1
     """Simulators that each shard steps side by side, with batched inference."""
 
+    @property
+    def slot_steps(self) -> int:
+        """Each slot plays whole episodes until it has this many steps."""
+        return math.ceil(self.steps / (self.shards * self.num_envs))
+
 
 class PolicyConfig(Section):
     """The actor."""
@@ -145,6 +157,10 @@ class TrainConfig(Section):
     keep_learners: Annotated[int, Field(ge=2), _NUMBER] | Literal["all"] = 20
     """Keep the learner files of this many newest rounds, and of the promoted one."""
 
+    def updates_per_epoch(self, env_steps: int) -> int:
+        updates = self.updates or max(round(self.updates_per_step * env_steps), 1)
+        return math.ceil(updates / self.num_sgd_iter)
+
     @model_validator(mode="after")
     def _some_atoms_remain(self) -> Self:
         if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
@@ -164,6 +180,54 @@ class EvaluateConfig(Section):
     """Score every nth round. The last round of a flow run is always scored."""
     shards: Fleet = 1
     """Parts that the episodes are played in, in parallel. The score does not depend on it."""
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] | None = None
+    """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
+    promoted score's size."""
+
+
+class Placement(Section):
+    """Where and how one stage runs. It cannot change a result."""
+
+    image: str | None = None
+    """The container image. Unset, `tqcflow-STAGE`, or in a work pool that pool's own."""
+    volumes: list[Annotated[str, Field(pattern=r"^[^:]+:/[^:]*(:[\w,]+)?$")]] = []
+    """Mounts for the container, each `SOURCE:TARGET` or `SOURCE:TARGET:ro`. A source that starts
+    with `/`, `.` or `~` is a path, and any other a named volume."""
+    env: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]] = []
+    """Names of environment variables to pass on to the container. Those that the config uses as
+    `${NAME}`, and the `AWS_*` ones of an S3 run, are passed anyway."""
+    network: str | None = None
+    """The container's network. Unset, the host's if the store is on loopback, else the default."""
+    cpus: Positive | None = None
+    """The container's CPU limit."""
+    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[kKmMgG]i?[bB]?$")] | None = None
+    """The container's memory limit, such as `512m` or `4g`."""
+    work_pool: str | None = None
+    """The Prefect work pool, for `--runner pool`."""
+    job_variables: dict[str, JsonValue] = {}
+    """Values for that pool's job template, such as a node selector. Prefect stores them."""
+    retries: Annotated[int, Field(ge=0, le=100), _NUMBER] = 2
+    """Further tries after a fault that may pass. Bad config is never retried."""
+    timeout: Annotated[Positive | None, BeforeValidator(_as_seconds)] = None
+    """How long one try may take: seconds, or a time such as `2h`."""
+
+
+class TrainPlacement(Placement):
+    gpus: Whole | Literal["auto", "all"] = "auto"
+    """GPUs to ask for. `auto` is all of them if the container engine has any, unless
+    `train.device` is `cpu`."""
+
+
+class RunOn(Section):
+    """`run_on.rollout`, `run_on.train` and `run_on.evaluate` each take these keys, and only
+    `run_on.train` takes `gpus`. They cannot change a result, and apply at once."""
+
+    rollout: Placement = Placement()
+    train: TrainPlacement = TrainPlacement()
+    evaluate: Placement = Placement()
+
+    def of(self, stage: str) -> Placement:
+        return getattr(self, stage)
 
 
 class Config(Section):
@@ -182,6 +246,7 @@ class Config(Section):
     policy: PolicyConfig = PolicyConfig()
     train: TrainConfig = TrainConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
+    run_on: RunOn = RunOn()
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())
@@ -189,7 +254,7 @@ class Config(Section):
     def digest(self) -> str:
         """A hash of the settings that can change a round's result."""
         settings = self.as_json()
-        del settings["rounds"]
+        del settings["rounds"], settings["run_on"]
         return fingerprint(settings)
 
 

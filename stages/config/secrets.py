@@ -1,6 +1,5 @@
 """`${NAME}` in a setting: stored as typed, filled in inside the stage, and kept out of messages."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -10,10 +9,11 @@ from ..errors import InputError
 from .model import Config
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_SHORTEST = 4  # masking a shorter value would garble other text, and so give it away
 
 
 def secret_names(config: Config) -> list[str]:
-    return sorted(set(_REFERENCE.findall(json.dumps(config.as_json()))))
+    return sorted(set(_REFERENCE.findall(config.model_dump_json(exclude={"run_on"}))))
 
 
 def expand(value: Any) -> Any:
@@ -30,7 +30,7 @@ def redact(text: str, names: Sequence[str]) -> str:
     forms = {
         form: f"${{{name}}}"
         for name in names
-        if (value := os.environ.get(name))
+        if len(value := os.environ.get(name, "")) >= _SHORTEST
         for form in (value, repr(value)[1:-1])
     }
     if not forms:

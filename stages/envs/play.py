@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SimulatorError
+from ..errors import SimulatorError, SimulatorOutputError
 from .episode import Episode
 from .heartbeat import Heartbeat
 from .players import Player, Turn
@@ -103,7 +103,7 @@ def _finish_step(game: _Game, heartbeat: Heartbeat) -> None:
     if episode.length >= MAX_STEPS and not (
         simulator.description.time_limited or episode.is_done()
     ):
-        raise SimulatorError(
+        raise SimulatorOutputError(
             f"{heartbeat.place()}: the episode has not ended. Set env.max_episode_steps."
         )
 
@@ -115,6 +115,6 @@ def _watched(
     try:
         feedback = call(*args)
     except SimulatorError as error:
-        raise SimulatorError(f"{heartbeat.place()}: {error}") from error
+        raise type(error)(f"{heartbeat.place()}: {error}") from error
     heartbeat.leave()
     return feedback

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..config.model import Config
-from ..errors import InputError, SimulatorError
+from ..errors import InputError, SimulatorError, SimulatorOutputError
 from ..policy.connectors import map_leaves
 from ..spaces import Space, Spaces
 from .gym_spaces import convert_spaces
@@ -95,7 +95,7 @@ def _call(method: Any, name: str, values: int, /, *args: Any, **kwargs: Any) -> 
         raise SimulatorError(f"{name} raised {describe(error)}") from error
     if not isinstance(result, tuple | list) or len(result) != values:
         expected = "(obs, info)" if values == 2 else "(obs, reward, terminated, truncated, info)"
-        raise SimulatorError(f"{name} must return {expected}, but returned {result!r:.100}.")
+        raise SimulatorOutputError(f"{name} must return {expected}, but returned {result!r:.100}.")
     return tuple(result)
 
 
@@ -103,10 +103,14 @@ def _row(space: Space, value: Any, column: str) -> np.ndarray:
     try:
         row = space.flatten(value)
     except ValueError as error:
-        raise SimulatorError(f"the observation (column {column}) is unusable: {error}.") from None
+        raise SimulatorOutputError(
+            f"the observation (column {column}) is unusable: {error}."
+        ) from None
     if not np.isfinite(row).all():
         index = int(np.isfinite(row).argmin())
-        raise SimulatorError(f"the observation (column {column}) is {row[index]} at index {index}.")
+        raise SimulatorOutputError(
+            f"the observation (column {column}) is {row[index]} at index {index}."
+        )
     return row
 
 
@@ -114,7 +118,9 @@ def _number(value: Any, column: str) -> float:
     try:
         number = float(value if isinstance(value, float | int) else np.asarray(value).item())
     except (TypeError, ValueError):
-        raise SimulatorError(f"column {column} must be one number, not {value!r:.60}.") from None
+        raise SimulatorOutputError(
+            f"column {column} must be one number, not {value!r:.60}."
+        ) from None
     if not math.isfinite(number):
-        raise SimulatorError(f"column {column} is {number}.")
+        raise SimulatorOutputError(f"column {column} is {number}.")
     return number

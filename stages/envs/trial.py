@@ -1,7 +1,6 @@
 """A brief try of the simulator, for `check`. This runs in a worker process."""
 
 import time
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -13,19 +12,9 @@ from .episode import Episode
 from .host import Host
 from .play import Booking, Slot, steps_of
 from .players import Player
+from .trial_result import Trial
 
 _SECONDS, _STEPS, _REPEATED_STEPS = 3.0, 3000, 50
-
-
-@dataclass(frozen=True)
-class Trial:
-    steps: int
-    seconds: float
-    lengths: list[int]
-    """Of the episodes that ended."""
-    time_limited: bool
-    repeats: bool
-    """Whether the same seed and actions gave the same observations and rewards again."""
 
 
 def try_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> Trial:

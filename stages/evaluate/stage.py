@@ -1,5 +1,6 @@
 """The evaluate stage: score a checkpoint, and record whether it is promoted."""
 
+import logging
 from collections.abc import Sequence
 
 from ..envs.survey import policy_spaces
@@ -10,8 +11,10 @@ from ..store.entries import Evaluation, EvaluationPart, Scores
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
-from .promotion import judge
+from .promotion import Verdict, judge
 from .scoring import basis, score
+
+logger = logging.getLogger("tqcflow.stage")
 
 
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
@@ -34,6 +37,7 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         seconds=watch.seconds(),
     )
 
+    logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in part.scores.returns[:100]))
     outcome = Outcome.COMMITTED
 
     def decide(state: State) -> EvaluationPart | Evaluation | None:
@@ -74,9 +78,9 @@ def _settle(
     scores = _joined([each.scores for each in parts])
     again = _joined([each.rescored for each in parts if each.rescored]) if outdated else None
     if part.round == state.last_trained:
-        promoted, reason = judge(scores, again or state.champion_before(part.round))
+        verdict = judge(scores, again or state.champion_before(part.round), work.config.evaluate)
     else:
-        promoted, reason = False, "it was scored after later rounds were trained"
+        verdict = Verdict(False, "it was scored after later rounds were trained")
     entry = Evaluation(
         round=part.round,
         config=part.config,
@@ -84,12 +88,11 @@ def _settle(
         seconds={"total": max(each.seconds["total"] for each in parts)},
         scores=scores,
         rescored=again,
-        promoted=promoted,
-        reason=reason,
+        **verdict._asdict(),
     )
     if old and old.scores == scores:
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
-        repeated = {"promoted": old.promoted, "reason": old.reason}
+        repeated = {name: getattr(old, name) for name in Verdict._fields}
         return Outcome.REPRODUCED, entry.model_copy(update=repeated) if own.parts else None
     return Outcome.SUPERSEDED if old else Outcome.COMMITTED, entry
 

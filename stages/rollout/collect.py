@@ -1,6 +1,5 @@
 """One shard's episodes. This runs in a worker process."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,11 +19,6 @@ from .postprocess import postprocess
 class Collected:
     batches: dict[str, SampleBatch]
     episodes: list[EpisodeResult]
-
-
-def slot_quota(config: Config) -> int:
-    """Each slot plays whole episodes until it has this many steps."""
-    return math.ceil(config.rollout.steps / (config.rollout.shards * config.rollout.num_envs))
 
 
 def collect(
@@ -58,7 +52,7 @@ def collect(
 
 
 def _book(config: Config, round: int, slot: int, episodes: int, steps: int) -> Booking | None:
-    if steps >= slot_quota(config):
+    if steps >= config.rollout.slot_steps:
         return None
     rng = generator(config.seed, "rollout", round, slot, episodes)
     return Booking(f"r{round}-s{slot}-e{episodes}", rollout_seed(rng), rng)

@@ -14,7 +14,7 @@ from ..store.state import State
 from ..store.steps import Outcome
 from .collect import collect
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("tqcflow.stage")
 
 
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
@@ -55,7 +55,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         episodes=collected.episodes,
         seconds=watch.seconds(),
     )
-    logger.debug("%s: %d episodes, %d steps", step, manifest.episode_count, manifest.env_steps)
+    mean = manifest.total_reward / manifest.episode_count
+    logger.info("Played %d steps, with a mean return of %.5g.", manifest.env_steps, mean)
     return run.publish(work, manifest, files)
 
 

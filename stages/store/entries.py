@@ -21,7 +21,7 @@ class Record(BaseModel):
 class File(Record):
     """An immutable data file. The pattern keeps a stranger's manifest inside its own run."""
 
-    path: str = Field(pattern=r"^(samples|checkpoints|media)/\w[\w.-]*$")
+    path: str = Field(pattern=r"^(samples|checkpoints|media)/\d+-[a-z]+-[\w.-]+$")
     size: int
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
@@ -29,6 +29,14 @@ class File(Record):
     def of(cls, data: bytes, stem: str, suffix: str) -> Self:
         sha256 = hashlib.sha256(data).hexdigest()
         return cls(path=f"{stem}-{sha256[:16]}{suffix}", size=len(data), sha256=sha256)
+
+    @property
+    def round(self) -> int:
+        return int(self.path.partition("/")[2].split("-")[0])
+
+    @property
+    def stage(self) -> str:
+        return self.path.split("-")[1]
 
     def matches(self, data: bytes) -> bool:
         return len(data) == self.size and hashlib.sha256(data).hexdigest() == self.sha256
@@ -54,6 +62,16 @@ class Target(_Entry):
     kind: Literal["target"] = "target"
     token: str
     rounds: int
+
+
+class Forked(_Entry):
+    """The entries before this one were copied from another run."""
+
+    kind: Literal["fork"] = "fork"
+    source: str
+    round: int
+    pruned: list[int]
+    """Rounds whose learner files the source no longer had."""
 
 
 @cache
@@ -155,8 +173,9 @@ class EvaluationPart(_Scored):
 class Evaluation(_Scored):
     kind: Literal["evaluate"] = "evaluate"
     promoted: bool
+    regressed: bool = False
     reason: str
 
 
-Entry = Configured | Target | Rollout | Train | EvaluationPart | Evaluation
+Entry = Configured | Target | Forked | Rollout | Train | EvaluationPart | Evaluation
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

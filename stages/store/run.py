@@ -1,5 +1,6 @@
 """A run as the stages see it: a config and inputs to load, and a way to publish results."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from ..config.resolve import refuse_unsafe_changes, resolve
 from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces import Spaces
+from .cache import SampleCache
 from .entries import Configured, File, Rollout, Train
 from .files import Store, open_store
 from .log import Log
@@ -18,9 +20,9 @@ from .steps import Outcome, Step
 _WRITES = (Outcome.COMMITTED, Outcome.SUPERSEDED)
 # The sections that a rerun of each stage may change.
 _READS = {
-    "rollout": ("imports", "env", "rollout", "policy", "train", "evaluate"),
-    "train": ("train", "evaluate"),
-    "evaluate": ("imports", "env", "evaluate"),
+    "rollout": ("run_on", "imports", "env", "rollout", "policy", "train", "evaluate"),
+    "train": ("run_on", "train", "evaluate"),
+    "evaluate": ("run_on", "imports", "env", "evaluate"),
 }
 
 
@@ -37,7 +39,7 @@ class Assignment:
 class Run:
     def __init__(self, store: Store) -> None:
         self.store, self.url = store, store.url
-        self.log = Log(store)
+        self.log, self.cache = Log(store), SampleCache(store)
 
     @classmethod
     def for_writing(cls, address: str | Path) -> "Run":
@@ -96,7 +98,7 @@ class Run:
                     raise InputError(f"--set {setting.key} cannot change a rerun of {step.stage}.")
             stored, config = config, resolve(settings, config.as_json())
             refuse_unsafe_changes(stored, config)
-            digest = digest if config == stored else config.digest()
+            digest = digest if config.digest() == stored.digest() else config.digest()
         shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
         if not 0 <= step.shard < shards:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
@@ -116,13 +118,16 @@ class Run:
                     )
 
     def load(self, file: File) -> bytes:
+        """A file's contents, checked against its hash."""
+        if cached := self.cache.get(file):
+            return cached
         data = self.store.read(file.path)
         if data is None or not file.matches(data):
-            number, stage = Path(file.path).name.split("-")[:2]
             raise DamagedRunError(
-                f"{self.url}/{file.path} is {'missing' if data is None else 'damaged'}. "
-                f"It was written by {stage} in round {number.lstrip('0')}."
+                f"{self.url}/{file.path} is {'missing' if data is None else 'damaged'}. Restore "
+                f"it: tqcflow rerun {shlex.quote(self.url)} {file.stage} --round {file.round}"
             )
+        self.cache.put(file, data)
         return data
 
     def remember_config(self, work: Assignment) -> None:

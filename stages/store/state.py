@@ -11,6 +11,7 @@ from .entries import (
     Entry,
     Evaluation,
     EvaluationPart,
+    Forked,
     Rollout,
     Scores,
     Stage,
@@ -113,6 +114,8 @@ class State(BaseModel):
                     self.current = entry
             case Target():
                 self.targets[entry.token] = entry.rounds
+            case Forked():
+                self.learners = [n for n in self.learners if n not in entry.pruned]
             case Rollout():
                 self._collect(entry)
             case Train():

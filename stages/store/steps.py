@@ -22,7 +22,7 @@ class Step:
 
 
 class Outcome(StrEnum):
-    COMMITTED = "committed"
+    COMMITTED = "is committed"
     ALREADY_DONE = "was already done, so that result stands"
     DISCARDED = "was discarded, because its inputs were superseded meanwhile"
     REPRODUCED = "reproduced the stored result"

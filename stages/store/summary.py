@@ -58,5 +58,6 @@ def _summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
         },
         "scenarios": {},
         "promoted": evaluation.promoted,
+        "regressed": evaluation.regressed,
         "reason": evaluation.reason,
     }

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from ..config.model import TrainConfig
-from ..cores import usable_cores
 from ..errors import InputError
+from ..machine import usable_cores
 from ..policy.policy_file import PolicyFile
 from ..policy.weights import Tensors
 from .learner import Hyperparameters, TQCLearner

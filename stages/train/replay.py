@@ -1,6 +1,5 @@
 """The replay buffer: one policy's newest rows, read from the run's Parquet files."""
 
-import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +9,7 @@ from ..batches.returns import add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import TrainConfig
 from ..errors import InputError
+from ..machine import usable_memory
 from ..spaces import Spaces
 from ..store.entries import File, Samples
 from ..store.run import Run
@@ -45,11 +45,11 @@ def row_types(spaces: Spaces) -> dict[str, np.dtype]:
 
 def check_replay_fits(spaces: Mapping[str, Spaces], train: TrainConfig) -> None:
     row = sum(kind.itemsize for own in spaces.values() for kind in row_types(own).values())
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = usable_memory()
     if row * train.replay_capacity > memory:
         raise InputError(
             f"train.replay_capacity is {train.replay_capacity:,} rows of {row:,} bytes, which "
-            f"needs {row * train.replay_capacity / 2**30:,.1f} GiB. This machine has "
+            f"needs {row * train.replay_capacity / 2**30:,.1f} GiB. The train stage has "
             f"{memory / 2**30:.1f} GiB, enough for at most {memory // row:,} rows."
         )
 
@@ -92,6 +92,8 @@ class Replay:
         self._round = 0  # until all is read, so that a failure leaves nothing half loaded
         for file in reversed(wanted):
             self._append(known.get(file) or read_transitions(run, file, self._train))
+        if rows >= self._capacity:
+            run.cache.forget_before(wanted[-1].round)
         self._round, self._newest = round, round_samples(run, round, self._policy_id)
 
     def sample(self, rows: int, rng: np.random.Generator) -> SampleBatch:

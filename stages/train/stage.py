@@ -1,7 +1,7 @@
 """The train stage: load the learner and the replay, run minibatch SGD, commit a checkpoint."""
 
 import dataclasses
-import math
+import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,6 +24,8 @@ from .learner import Statistics, initial_state
 from .replay import Replay, check_replay_fits, read_transitions, round_samples
 from .sgd import do_minibatch_sgd
 
+logger = logging.getLogger("tqcflow.stage")
+
 
 def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
     """`replays` is the caller's cache, by policy id."""
@@ -31,7 +33,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
     settings, choice = config.train, choose(config.train)
     check_replay_fits(run.state.spaces, settings)
     policies = policies_after(run, number - 1, config, run.state.spaces)
-    per_epoch = updates_per_epoch(settings, run.state.rounds[number - 1].env_steps)
+    per_epoch = settings.updates_per_epoch(run.state.rounds[number - 1].env_steps)
 
     batches: dict[str, SampleBatch] = {}
     learners = {}
@@ -59,6 +61,9 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
         rng=generator(config.seed, "minibatches", number),
     )
     watch.lap("update")
+    for name, statistics in metrics.items():
+        figures = ", ".join(f"{key} {value:.4g}" for key, value in statistics.items())
+        logger.info("Trained %s with the %s: %s.", name, choice, figures)
 
     contents, checkpoints, everything = {}, {}, {}
     for name, learner in learners.items():
@@ -91,11 +96,6 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
             for checkpoint in old.checkpoint.values():
                 run.store.delete(checkpoint.learner.path)
     return outcome
-
-
-def updates_per_epoch(settings: TrainConfig, env_steps: int) -> int:
-    updates = settings.updates or max(round(settings.updates_per_step * env_steps), 1)
-    return math.ceil(updates / settings.num_sgd_iter)
 
 
 def first_state(config: Config, policy_id: str, policy: PolicyFile) -> Tensors:

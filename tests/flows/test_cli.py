@@ -99,6 +99,7 @@ def test_a_failing_simulator_shows_only_its_own_frames(prefect, run):
         "simulators:Faulty",
         *TINY_FLAGS,
         "--set=env.kwargs.fault=raise",
+        "--set=run_on.rollout.retries=0",
         "--run",
         run,
     ]

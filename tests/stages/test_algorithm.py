@@ -7,7 +7,7 @@ from runs import contents, digests, entries, summary, tiny, train
 
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.errors import InputError
-from tqcflow.stages.planner import Goal, plan, total_for_more
+from tqcflow.stages.planner import Goal, Planner, total_for_more
 from tqcflow.stages.session import Session
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
@@ -50,7 +50,8 @@ def test_an_unsafe_change_is_refused(run, config, message):
 def follow(run, goal):
     done = []
     with Session(Run.existing(run)) as session:
-        for steps in plan(session.run, goal):
+        planner = Planner(session.run, goal)
+        while steps := planner.next_steps():
             done += map(str, steps)
             for step in steps:
                 session.execute(step)

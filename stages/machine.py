@@ -1,7 +1,9 @@
-"""How many cores this process may really use."""
+"""How many cores, and how much memory, this process may really use."""
 
+import contextlib
 import math
 import os
+import resource
 from pathlib import Path
 
 
@@ -19,3 +21,13 @@ def usable_cores() -> int:
 def shards_at_once() -> int:
     """More than the cores, because many simulators spend their time waiting."""
     return 4 * usable_cores()
+
+
+def usable_memory() -> int:
+    """In bytes: the machine's, within a container's or the process's limit."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)

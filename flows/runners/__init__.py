@@ -1,0 +1,31 @@
+"""Where a flow's steps run."""
+
+from typing import TYPE_CHECKING, Literal, get_args
+
+from ...stages.errors import InputError
+
+if TYPE_CHECKING:
+    from ...stages.config.model import Config
+    from ...stages.session import Runner
+    from ...stages.store.run import Run
+
+RunnerName = Literal["local", "container", "pool"]
+
+
+def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
+    """`config` says where each stage runs. The steps take their other settings from the run."""
+    if name == "local":
+        from ...stages.session import Session
+
+        return Session(run)
+    if name == "container":
+        from .container import ContainerRunner
+
+        return ContainerRunner(run, config)
+    if name == "pool":
+        from .pool import PoolRunner
+
+        return PoolRunner(run, config)
+    raise InputError(
+        f"--runner cannot be {name!r}: it is one of {', '.join(get_args(RunnerName))}."
+    )

@@ -1,0 +1,95 @@
+"""What a stage's container gets: its limits, mounts, variables, network and GPUs."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+from docker.types import DeviceRequest
+
+from ...stages.config.model import Config
+from ...stages.config.secrets import secret_names
+from ...stages.errors import InputError
+from ...stages.store.files import DiskStore, Store
+
+RUN_MOUNT = "/run-data"
+CACHE_VOLUME = "tqcflow-cache"
+# These choose the arithmetic's code, so a container needs them to give the local digests.
+_ARITHMETIC = ("OPENBLAS_", "NUMBA_CPU_", "NPY_DISABLE_CPU_FEATURES")
+_AWS = re.compile(r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|.*REGION|ENDPOINT_URL.*)")
+
+
+def passed_variables(config: Config, stage: str, store: Store | None) -> dict[str, str]:
+    for name in config.run_on.of(stage).env:
+        if name not in os.environ:
+            raise InputError(f"run_on.{stage}.env names {name}, but no such variable is set.")
+    named = {*config.run_on.of(stage).env, *(secret_names(config) if stage != "train" else ())}
+    s3 = store is not None and store.url.startswith("s3")
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in named or name.startswith(_ARITHMETIC) or (s3 and _AWS.fullmatch(name))
+    }
+
+
+def secret_variables(config: Config, stage: str) -> list[str]:
+    """Those whose values are masked in whatever the container says."""
+    keys = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
+    return [*keys, *secret_names(config), *config.run_on.of(stage).env]
+
+
+def container_options(
+    config: Config, stage: str, store: Store | None, engine: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Arguments for `containers.create`. `engine` is its `info`; a probe has no store."""
+    placement = config.run_on.of(stage)
+    options: dict[str, Any] = {
+        "image": placement.image or f"tqcflow-{stage}",
+        "environment": passed_variables(config, stage, store),
+        "volumes": [_mount(stage, volume) for volume in placement.volumes],
+        "network_mode": placement.network or ("host" if _on_loopback(store) else None),
+    }
+    if isinstance(store, DiskStore):
+        options["volumes"].append(f"{store.url}:{RUN_MOUNT}")
+        # The files should belong to whoever runs the flow, which a rootless engine calls root.
+        rootless = "rootless" in str(engine.get("SecurityOptions"))
+        options["user"] = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+    if placement.cpus:
+        options |= {"cpu_period": 100_000, "cpu_quota": round(placement.cpus * 100_000)}
+    if placement.memory:
+        limit = re.sub(r"[ ib]", "", placement.memory.lower())
+        options |= {"mem_limit": limit, "memswap_limit": limit}
+    if stage == "train":
+        if not any(volume.split(":")[1] == "/cache" for volume in options["volumes"]):
+            options["volumes"].append(f"{CACHE_VOLUME}:/cache")
+        if gpus := _gpus(config, engine):
+            options["device_requests"] = [DeviceRequest(count=gpus, capabilities=[["gpu"]])]
+    return options
+
+
+def _gpus(config: Config, engine: Mapping[str, Any]) -> int:
+    """−1 is all of them."""
+    gpus, device = config.run_on.train.gpus, config.train.device
+    if gpus == "auto":
+        offered = "nvidia" in f"{engine.get('Runtimes')} {engine.get('DiscoveredDevices')}"
+        return -1 if device.startswith("cuda") or (device == "auto" and offered) else 0
+    return -1 if gpus == "all" else gpus
+
+
+def _mount(stage: str, volume: str) -> str:
+    source, _, rest = volume.partition(":")
+    if not source.startswith(("/", ".", "~")):
+        return volume
+    path = Path(source).expanduser().resolve()
+    if not path.exists():  # the engine would make an empty folder there
+        raise InputError(f"run_on.{stage}.volumes names {path}, which does not exist.")
+    return f"{path}:{rest}"
+
+
+def _on_loopback(store: Store | None) -> bool:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL", "")
+    host = urlparse(endpoint).hostname or ""
+    local = host in ("localhost", "::1") or host.startswith("127.")
+    return local and store is not None and store.url.startswith("s3")

@@ -1,0 +1,53 @@
+"""The flow that a schedule runs: it adds rounds to a run that exists."""
+
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from prefect import flow
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled
+from pydantic import Field
+
+from .driver import FLOW_OPTIONS
+from .overlap import exclusive
+from .request import Extent, prepare
+from .runners import RunnerName
+from .training import train
+from .ui.logs import logger
+from .ui.names import name_flow_run, short_name
+
+
+# It takes no whole config: Prefect's form would fill in every default, over the stored values.
+@flow(name="tqcflow-continue", **FLOW_OPTIONS)
+def scheduled_flow(
+    run: str,
+    more: Annotated[int, Field(ge=1)],
+    max_time: str | None = None,
+    overrides: dict[str, Any] | None = None,
+    runner: RunnerName = "local",
+) -> Any:
+    """Add rounds to a run.
+
+    Args:
+        run: The run's folder or URL.
+        more: Rounds to add.
+        max_time: End within this time of the scheduled start, such as "6h".
+        overrides: Dotted keys and their values. They stay in the run's config.
+        runner: Where the stages run.
+    """
+    context: Any = FlowRunContext.get()
+    own, extent = context.flow_run, Extent(more=more, max_time=max_time)
+    now = datetime.now(UTC)
+    due = own.expected_start_time or now
+    name_flow_run(f"{short_name(run)}: {due:%Y-%m-%d %H:%M} UTC")
+    # A run that starts late still ends on time. A retry by hand starts its clock anew.
+    late = max((now - due).total_seconds(), 0) if own.auto_scheduled and own.run_count <= 1 else 0
+    began = time.monotonic() - late
+    with exclusive(own) as reason:
+        if reason:
+            logger.info("Skipped. %s", reason)
+            return Cancelled(name="Skipped", message=reason)
+        with prepare(None, run, overrides, runner) as prepared:
+            train(prepared, extent, began)
+    return None

@@ -1,0 +1,75 @@
+"""Line charts as SVG, with no plotting library to install or load."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+
+Points = Sequence[tuple[float, float]]
+
+WIDTH, HEIGHT = 640, 240
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 34, 38
+_COLOURS = ("#1f6feb", "#8b949e", "#d9730d", "#2da44e", "#a457d4", "#cf222e")
+_MAX_POINTS = 400
+
+
+def line_chart(title: str, series: Mapping[str, Points], star: Points = ()) -> str:
+    """Each series against environment steps, with a ring around the points in `star`."""
+    series = {name: _thinned(points) for name, points in series.items() if points}
+    everything = [*star, *(point for points in series.values() for point in points)] or [(0, 0)]
+    xs = ticks(0, max(x for x, _ in everything))
+    ys = ticks(min(y for _, y in everything), max(y for _, y in everything))
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        across = (x - xs[0]) / (xs[-1] - xs[0]) * (WIDTH - _LEFT - _RIGHT)
+        up = (y - ys[0]) / (ys[-1] - ys[0]) * (HEIGHT - _TOP - _BOTTOM)
+        return round(_LEFT + across, 1), round(HEIGHT - _BOTTOM - up, 1)
+
+    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" rx="6" fill="#fff"/>']
+    parts.append(_text(_LEFT, 20, title, 'font-weight="bold" font-size="13"'))
+    for y in ys:
+        height = place(0, y)[1]
+        parts.append(f'<path d="M{_LEFT} {height}H{WIDTH - _RIGHT}" stroke="#e1e4e8"/>')
+        parts.append(_text(_LEFT - 6, height + 4, _label(y), 'text-anchor="end"'))
+    middle = 'text-anchor="middle"'
+    parts += [_text(place(x, 0)[0], HEIGHT - _BOTTOM + 16, _label(x), middle) for x in xs]
+    parts.append(_text((WIDTH + _LEFT) / 2, HEIGHT - 6, "environment steps", middle))
+
+    legend = []
+    for number, (name, points) in enumerate(series.items()):
+        colour = _COLOURS[number % len(_COLOURS)]
+        path = " ".join("{},{}".format(*place(*point)) for point in [points[0], *points])
+        line = f'stroke="{colour}" stroke-width="2" stroke-linecap="round" stroke-linejoin="round"'
+        parts.append(f'<polyline points="{path}" fill="none" {line}/>')
+        legend.append(f'<tspan dx="12" fill="{colour}">━ {escape(name)}</tspan>')
+    for x, y in (place(*point) for point in star):
+        parts.append(
+            f'<circle cx="{x}" cy="{y}" r="5" fill="none" stroke="#000" stroke-width="2"/>'
+        )
+        legend.append('<tspan dx="12">◯ promoted</tspan>')
+    parts.append(f'<text x="{WIDTH - _RIGHT}" y="20" text-anchor="end">{"".join(legend)}</text>')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
+        f'font-family="sans-serif" font-size="11" fill="#24292f">{"".join(parts)}</svg>'
+    )
+
+
+def ticks(low: float, high: float) -> list[float]:
+    """About five round numbers, from at or below `low` to at or above `high`."""
+    span = high - low if high - low > 1e-9 * abs(high) else abs(high) or 1
+    power = 10 ** math.floor(math.log10(span / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= span / 5)
+    first = math.floor(low / step)
+    return [n * step for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _thinned(points: Points) -> Points:
+    """At most about _MAX_POINTS, always with the last."""
+    return points[:: -math.ceil(len(points) / _MAX_POINTS)][::-1]
+
+
+def _label(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e8 else f"{value:,.6g}"
+
+
+def _text(x: float, y: float, text: str, style: str) -> str:
+    return f'<text x="{x}" y="{y}" {style}>{escape(text)}</text>'

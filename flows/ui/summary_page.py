@@ -1,0 +1,59 @@
+"""A run's summary in Markdown: curves, rounds, the promoted policy and the config."""
+
+import base64
+import json
+import re
+from itertools import accumulate
+from typing import Any
+
+from ..printing import COLUMNS, round_rows
+from .charts import Points, line_chart
+
+_TABLE_ROWS = 50
+_METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
+
+
+def summary_page(url: str, summary: dict[str, Any]) -> str:
+    rounds, config, best = summary["rounds"], summary["config"], summary["promoted_round"]
+    steps = list(accumulate(own["env_steps"] or 0 for own in rounds))
+
+    def curve(*keys: str) -> Points:
+        values = rounds
+        for key in keys:
+            values = [value and value.get(key) for value in values]
+        return [(x, y) for x, y in zip(steps, values, strict=True) if isinstance(y, float)]
+
+    parts = [f"# {_literal(url)}"]
+    star = []
+    if best:
+        evaluation = rounds[best - 1]["evaluation"]
+        star = [(steps[best - 1], evaluation["mean"])]
+        parts.append(
+            f"{_literal(config['env']['id'])}: **round {best} is promoted**, with a mean return "
+            f"of {evaluation['mean']:.5g} over {len(evaluation['returns'])} episodes."
+        )
+    returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
+    parts.append(_picture("Return", returns, star))
+    policies = dict.fromkeys(name for own in rounds for name in own["metrics"] or ())
+    for key, title in _METRICS.items():
+        parts.append(_picture(title, {name: curve("metrics", name, key) for name in policies}))
+
+    rows = round_rows(summary)
+    newest = f"The newest {_TABLE_ROWS}" if len(rows) > _TABLE_ROWS else "Newest"
+    table = [COLUMNS, ["--:"] * len(COLUMNS), *reversed(rows[-_TABLE_ROWS:])]
+    parts += ["## Rounds", f"{newest} first. A star marks the promoted one."]
+    parts.append("\n".join(f"| {' | '.join(row)} |".replace("*", "★") for row in table))
+    # Indented, so that no text of the user's can end the block.
+    parts += ["## Config", re.sub(r"(?m)^", "    ", json.dumps(config, indent=2))]
+    return "\n\n".join(parts)
+
+
+def _picture(title: str, series: dict[str, Points], star: Points = ()) -> str:
+    data = base64.b64encode(line_chart(title, series, star).encode()).decode()
+    return f"![{title}](data:image/svg+xml;base64,{data})"
+
+
+def _literal(text: str) -> str:
+    """As inline code, where nothing is markup or a link."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(text.splitlines())} {fence}"

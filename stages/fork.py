@@ -1,0 +1,67 @@
+"""Copying a run's first rounds to a new run, which can then go another way."""
+
+from pathlib import Path
+
+from .errors import InputError
+from .store.entries import Configured, File, Forked, Rollout, Train
+from .store.files import open_store
+from .store.log import entry_path
+from .store.run import Run
+
+
+def fork(source: Run, round: int, address: str | Path) -> Run:
+    """The same call finishes a fork that was interrupted."""
+    state = source.state
+    if not state.trained(round):
+        raise InputError(f"{source.url} has no trained round {round}; it has {state.last_trained}.")
+    if round not in state.learners:
+        raise InputError(
+            f"the learner of round {round} was pruned, so nothing can continue from it. Rounds "
+            f"{', '.join(map(str, state.learners))} have theirs; see train.keep_learners."
+        )
+    store = open_store(address)
+    store.probe()
+    taken = InputError(f"{store.url} already holds a run. Fork to a new address.")
+    first = store.read(entry_path(1))
+    if first not in (None, source.store.read(entry_path(1))) or store.url == source.url:
+        raise taken
+
+    history = _history(source, round)
+    if store.read(entry_path(len(history) + 2)):
+        raise taken
+    for file in _files(source, round):
+        store.write(file.path, source.load(file))
+    for number, data in enumerate(history, 1):
+        if not store.create(entry_path(number), data):
+            raise taken
+
+    forked, config = Run(store), source.config(round)
+    config.run_on, config.rounds = source.config().run_on, source.config().rounds
+    pruned = [number for number in forked.state.learners if number not in state.learners]
+    mark = Forked(source=source.url, round=round, pruned=pruned)
+    forked.log.commit(lambda own: mark if own.entries == len(history) else None)
+    forked.log.commit(lambda _: Configured(digest=config.digest(), config=config.as_json()))
+    return forked
+
+
+def _history(source: Run, round: int) -> list[bytes]:
+    """The entries before the next round opened."""
+    history = []
+    for number in range(1, source.state.entries + 1):
+        entry = source.log.read(number)
+        if isinstance(entry, Rollout | Train) and entry.round > round:
+            break
+        history.append(source.store.read(entry_path(number)))
+    return history
+
+
+def _files(source: Run, round: int) -> list[File]:
+    files = []
+    for own in source.state.rounds[:round]:
+        assert own.train
+        files += [file for shard in own.shards for file in shard.files()]
+        for checkpoint in own.train.checkpoint.values():
+            files.append(checkpoint.policy)
+            if own.number in source.state.learners:
+                files.append(checkpoint.learner)
+    return files

@@ -1,0 +1,38 @@
+"""Copies of a remote run's sample files, for a train stage that starts cold in every round."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from ..config.model import fingerprint
+from ..errors import TqcflowError
+from .entries import File
+from .files import DiskStore, Store
+
+
+class SampleCache:
+    """Kept in the folder that TQCFLOW_CACHE names, if any. It can only ever save a download."""
+
+    def __init__(self, store: Store) -> None:
+        folder = os.environ.get("TQCFLOW_CACHE")
+        wanted = folder and not isinstance(store, DiskStore)
+        self._disk = DiskStore(f"{folder}/{fingerprint(store.url)}") if wanted else None
+
+    def get(self, file: File) -> bytes | None:
+        if self._disk and file.stage != "train":
+            with contextlib.suppress(TqcflowError):
+                data = self._disk.read(file.path)
+                return data if data and file.matches(data) else None
+        return None
+
+    def put(self, file: File, data: bytes) -> None:
+        if self._disk and file.stage != "train":
+            with contextlib.suppress(TqcflowError):
+                self._disk.write(file.path, data)
+
+    def forget_before(self, round: int) -> None:
+        """Drop the files that have left the replay."""
+        for path in Path(self._disk.url).glob("samples/[0-9]*") if self._disk else ():
+            if int(path.name.partition("-")[0]) < round:
+                with contextlib.suppress(OSError):
+                    path.unlink()

@@ -1,0 +1,96 @@
+"""The compose stack trains on a schedule, unattended."""
+
+import os
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+from prefect import get_client
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from runs import TINY_FLAGS, digests, flow_runs, summary, tiny, train, wait_for
+from servers import free_port, program
+from webhook import alerts
+
+pytestmark = pytest.mark.services
+HERE = Path(__file__).parent
+
+
+def check_health(project):
+    """Without systemd, Podman runs a health check only when it is asked to."""
+    listing = ["podman", "ps", "--quiet", "--filter", f"label=com.docker.compose.project={project}"]
+    for container in subprocess.check_output(listing, text=True).split():
+        subprocess.run(["podman", "healthcheck", "run", container], capture_output=True)
+    time.sleep(1)
+
+
+@pytest.fixture
+def worker(engine, images, build, monkeypatch):
+    """Brings the stack up, and yields a function that runs a command in its worker."""
+    project = f"tqcflow-test-{uuid.uuid4().hex[:6]}"
+    settings = {
+        f"{name}_PORT": free_port() for name in ("POSTGRES", "MINIO", "CONSOLE", "SERVER", "WORKER")
+    }
+    for name in "postgres", "minio":
+        flags = ["--pull=never", "--build-context=programs=.services/conda", f"--target={name}"]
+        build(
+            "podman",
+            "build",
+            *flags,
+            f"--tag=tqcflow-test-{name}",
+            "-f",
+            HERE / "standins.Containerfile",
+            HERE,
+        )
+        settings |= {
+            f"{name.upper()}_IMAGE": f"tqcflow-test-{name}",
+            f"{name.upper()}_PASSWORD": "dummy-password",
+        }
+    for name, value in (settings | {"DOCKER_HOST": engine, "AWS_ACCESS_KEY_ID": "tqcflow"}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{settings['MINIO_PORT']}")
+
+    files = ["-f", HERE.parents[1] / "containers/compose.yaml", "-f", HERE / "host-network.yaml"]
+    compose = [program("docker-compose"), "--project-name", project, *files]
+    up = subprocess.Popen([*compose, "up", "--detach", "--wait", "--pull=never"])
+    try:
+        wait_for(lambda: check_health(project) or up.poll() is not None, 300)
+        assert up.returncode == 0
+        with temporary_settings(
+            {PREFECT_API_URL: f"http://127.0.0.1:{os.environ['SERVER_PORT']}/api"}
+        ):
+            yield lambda *command: build(*compose, "exec", "-T", "worker", *command)
+    finally:
+        up.kill()
+        subprocess.run([*compose, "logs", "--tail=40"])
+        subprocess.run([*compose, "down", "--volumes", "--timeout=5"])
+
+
+def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
+    address = "s3://runs/nightly"
+    with alerts() as (block, received), get_client(sync_client=True) as prefect:
+        flags = ["--run", address, "--more=2", "--cron=* * * * * */30", "--work-pool=tqcflow"]
+        slow = "--set=train.updates=50000"  # so that there is time to kill it in mid-round
+        worker("tqcflow", "schedule", "Pendulum-v1", *TINY_FLAGS, slow, *flags, "--notify", block)
+
+        def ended(*states):
+            return flow_runs(prefect, state={"name": {"any_": states}})
+
+        wait_for(lambda: len(ended("Completed")) >= 2, 300)
+        assert all(digests(address)[:4])
+        assert not received
+
+        wait_for(lambda: digests(address)[-1] is None, 120)
+        worker("pkill", "-KILL", "-f", "prefect.(flow_)?engine|prefect.*flow-run.execute")
+        killed_in = len(digests(address))
+        assert digests(address)[-1] is None
+        wait_for(lambda: received, 120)
+        assert received[0].splitlines()[1].startswith("Crashed: ")
+        assert address in received[0]
+
+        done = len(ended("Completed"))
+        wait_for(lambda: len(ended("Completed")) > done, 300)
+        rounds = summary(address)["rounds"][: killed_in + 1]
+    calm = train(tiny("Pendulum-v1").training(updates=50000), run, killed_in + 1)
+    assert [own["digest"] for own in rounds] == [own["digest"] for own in calm]

@@ -1,0 +1,231 @@
+"""Stages in containers and in work pools, on Podman."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+from prefect.blocks.system import Secret
+from runs import (
+    TQCFLOW,
+    contents,
+    digests,
+    flow_runs,
+    logs,
+    saved,
+    summary,
+    tiny,
+    tqcflow,
+    train,
+    wait_for,
+)
+from servers import running
+
+from tqcflow.flows import stage_flow, training_flow
+from tqcflow.stages.errors import InputError, RunnerError, SimulatorOutputError
+from tqcflow.stages.store.run import Run
+
+pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
+TESTS = Path(__file__).parents[1]
+
+
+def mounted(config, **settings):
+    """Our test simulators reach the containers as a mount."""
+    for stage in "rollout", "evaluate":
+        config.resources(stage, volumes=[f"{TESTS}:/app:ro"], **{"retries": 0, **settings})
+    return config
+
+
+def pendulum():
+    config = tiny("Pendulum-v1").rollouts(shards=2, steps=400).evaluation(shards=2)
+    return config.policies(hidden=[256, 256]).training(threads=None)
+
+
+def results(run):
+    return [(own["digest"], own["evaluation"]["returns"]) for own in summary(run)["rounds"]]
+
+
+def test_containers_give_the_local_digests_on_s3(containers, bucket, run):
+    config = pendulum().resources("train", cpus=1, memory="1g")
+    tqcflow(
+        "train", saved(config), "--run", f"{bucket}/run", "--rounds", 2, "--runner", "container"
+    )
+    train(config, run, 2)
+    assert results(f"{bucket}/run") == results(run)
+
+    # Round 3 can only succeed if round 1's samples are in the train container's cache.
+    Run.existing(f"{bucket}/run").store.delete(summary(run)["rounds"][0]["samples"][0])
+    training_flow(run=f"{bucket}/run", more=1, runner="container")
+    train(config, run)
+    assert results(f"{bucket}/run") == results(run)
+    assert stage_flow(f"{bucket}/run", "rollout", 1, runner="container") == [
+        "restored",
+        "reproduced",
+    ]
+
+
+def test_the_images_are_not_root_and_hold_only_what_their_stage_needs(images):
+    script = (
+        "import importlib.util as u, os\n"
+        "print(os.getuid(), *[m for m in ('gymnasium', 'torch', 'prefect') if u.find_spec(m)])"
+    )
+    expected = {"rollout": "gymnasium", "evaluate": "gymnasium", "train": "torch"}
+    for target, modules in (expected | {"worker": "gymnasium torch prefect"}).items():
+        command = [
+            "podman",
+            "run",
+            "--rm",
+            "--entrypoint=python",
+            f"tqcflow-{target}",
+            "-c",
+            script,
+        ]
+        assert subprocess.check_output(command, text=True) == f"1000 {modules}\n"
+
+
+def test_a_users_own_image_trains_a_run_on_disk(containers, build, run):
+    flags = ["--pull=never", "--build-arg=BASE=tqcflow-rollout", "--tag=tqcflow-test-tank"]
+    build("podman", "build", *flags, "examples")
+    library = "import ctypes; ctypes.CDLL('libgfortran.so.5')"
+    build("podman", "run", "--rm", "--entrypoint=python", "tqcflow-test-tank", "-c", library)
+
+    images = [f"--set=run_on.{stage}.image=tqcflow-test-tank" for stage in ("rollout", "evaluate")]
+    arguments = [TESTS.parent / "examples/tank.yaml", "--run", run, "--runner", "container"]
+    assert "cannot import tank" in tqcflow("train", *arguments, status=2).stderr
+    assert not run.exists()
+    assert "rounds are too small for this runner" in tqcflow("check", *arguments, *images).stderr
+    tqcflow("train", *arguments, *images, "--rounds", 1)
+    assert summary(run)["promoted_round"] == 1
+
+
+def test_logs_stream_and_secrets_stay_out_of_them(containers, prefect, run, monkeypatch):
+    monkeypatch.setenv("PLANT_TOKEN", "hunter2")
+    training_flow(mounted(tiny("Indiscreet", token="${PLANT_TOKEN}")), run, 1, runner="container")
+    flow_run = flow_runs(prefect)[0]
+    wait_for(lambda: "Round 1: 20 steps" in logs(prefect, flow_run))
+    assert "connecting with ${PLANT_TOKEN}" in logs(prefect, flow_run)
+    assert "Trained default with the tuned update" in logs(prefect, flow_run)
+    assert "hunter2" not in f"{logs(prefect, flow_run)} {flow_run.parameters} {contents(run)}"
+
+
+@pytest.mark.parametrize(
+    ("config", "kind", "message"),
+    [
+        (mounted(tiny("Glutton"), memory="400m"), RunnerError, r"more memory than run_on.rollout.memory \(400m\)"),
+        (mounted(tiny("Faulty", fault="nan reward")), SimulatorOutputError, "step 7: column rewards is nan"),
+        (mounted(tiny("Stuck", report="/tmp/x"), timeout=5), RunnerError, "run_on.rollout.timeout"),
+        (mounted(tiny(), image="nothing"), InputError, "the image nothing of run_on.rollout.image is not here"),
+        (mounted(tiny(), image="localhost/tqcflow-test-base"), RunnerError, "tqcflow-test-base|python"),
+        (mounted(tiny(), env=["UNSET"]), InputError, "run_on.rollout.env names UNSET"),
+    ],
+)  # fmt: skip
+def test_failures_are_clear(containers, run, config, kind, message):
+    with pytest.raises(kind, match=message):
+        training_flow(config, run, runner="container")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_flow_leaves_no_container(containers, run, tmp_path, how, monkeypatch):
+    monkeypatch.setenv("PLANT_TOKEN", "hunter2")
+    config = mounted(tiny("Flaky", flag="/app", how="${PLANT_TOKEN}", once=False))  # it hangs
+    command = [
+        TQCFLOW,
+        "train",
+        saved(config.rollouts(shards=2)),
+        "--run",
+        run,
+        "--runner=container",
+    ]
+    with running(command, tmp_path / "log") as flow:
+        wait_for(lambda: [c.status for c in containers()] == ["running"] * 2)
+        assert "hunter2" not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
+        flow.send_signal(how)
+        flow.wait(20)
+    if how == signal.SIGKILL:  # they stop by themselves, and the next flow removes them
+        wait_for(lambda: all(c.status == "exited" for c in containers()), 30)
+        time.sleep(11)
+        training_flow(run=run, max_time="0.001s", runner="container")
+    assert not containers()
+
+
+@pytest.fixture
+def pools(prefect, containers, bucket, tmp_path):
+    """Places the simulator's stages in a process pool, and train in a Docker pool."""
+    names = {kind: f"{kind}-{uuid.uuid4().hex[:6]}" for kind in ("process", "docker")}
+    environment = os.environ | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
+
+    def worker(kind):
+        command = [
+            sys.executable,
+            "-m",
+            "prefect",
+            "worker",
+            "start",
+            "-p",
+            names[kind],
+            "-t",
+            kind,
+        ]
+        log = tmp_path / f"{kind}.log"
+        return running(command, log, lambda: "started!" in log.read_text(), env=environment)
+
+    Secret(value=os.environ["AWS_SECRET_ACCESS_KEY"]).save("s3-key", overwrite=True)
+    variables = {
+        name: value for name, value in os.environ.items() if name.startswith(("AWS_", "DO_NOT"))
+    }
+    variables["AWS_SECRET_ACCESS_KEY"] = "{{ prefect.blocks.secret.s3-key }}"
+    job = {
+        "env": variables,
+        "network_mode": "host",
+        "image_pull_policy": "Never",
+        "auto_remove": True,
+    }
+
+    def place(config):
+        for stage in "rollout", "evaluate":
+            config.resources(stage, work_pool=names["process"])
+        return config.resources(
+            "train", work_pool=names["docker"], image="tqcflow-worker", job_variables=job
+        )
+
+    with worker("process"), worker("docker"):
+        yield place
+
+
+def children(prefect, name):
+    return [each for each in flow_runs(prefect) if each.name.startswith(f"{name}: round")]
+
+
+def test_work_pools_give_the_local_digests(pools, prefect, bucket, run):
+    config = pools(pendulum())
+    tqcflow("train", saved(config), "--run", f"{bucket}/pooled", "--rounds", 2, "--runner", "pool")
+    train(config, run, 2)
+    assert results(f"{bucket}/pooled") == results(run)
+    found = children(prefect, "pooled")
+    placed = sorted((each.parameters["stage"], each.work_pool_name.split("-")[0]) for each in found)
+    assert (
+        placed
+        == [("evaluate", "process")] * 4 + [("rollout", "process")] * 4 + [("train", "docker")] * 2
+    )
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(
+        [f.model_dump(mode="json") for f in found]
+    )
+
+
+def test_a_crashed_child_is_retried_and_one_with_bad_config_is_not(
+    pools, prefect, bucket, tmp_path
+):
+    address, flag = f"{bucket}/retried", tmp_path / "outage"
+    pools(tiny("Flaky", flag=str(flag), how="kill the flow")).build(address).close()
+    flag.touch()
+    assert stage_flow(address, "rollout", 1, rerun=False, runner="pool") == ["committed"]
+    with pytest.raises(InputError, match="cannot import nowhere"):
+        stage_flow(address, "rollout", overrides={"env.id": "nowhere:Plant"}, runner="pool")
+    states = [each.state.name for each in children(prefect, "retried") if each.work_pool_name]
+    assert states == ["Failed", "Completed", "Crashed"]
+    assert digests(address) == [None]

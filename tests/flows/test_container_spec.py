@@ -1,0 +1,54 @@
+import pytest
+from runs import tiny
+
+from tqcflow.flows.runners.container_spec import container_options
+from tqcflow.stages.errors import InputError
+from tqcflow.stages.store.files import open_store
+
+GPU_HOST = {"Runtimes": {"runc": {}, "nvidia": {}}}
+
+
+@pytest.mark.parametrize(
+    ("stage", "device", "gpus", "engine", "asked"),
+    [
+        ("train", "auto", "auto", GPU_HOST, [-1]),
+        ("train", "auto", "auto", {}, []),
+        ("train", "cpu", "auto", GPU_HOST, []),
+        ("train", "cuda", "auto", {}, [-1]),
+        ("train", "auto", 2, {}, [2]),
+        ("rollout", "cuda", "all", GPU_HOST, []),
+        ("evaluate", "cuda", "all", GPU_HOST, []),
+    ],
+)
+def test_only_train_asks_for_a_gpu(stage, device, gpus, engine, asked):
+    config = tiny().training(device=device).resources("train", gpus=gpus)
+    requests = container_options(config, stage, None, engine).get("device_requests", [])
+    assert [request["Count"] for request in requests] == asked
+
+
+def test_a_container_gets_only_the_variables_that_it_needs(monkeypatch, run):
+    for name in "PLANT_TOKEN", "LICENCE", "UNRELATED":
+        monkeypatch.setenv(name, "value")
+    config = tiny(token="${PLANT_TOKEN}").resources("rollout", env=["LICENCE"])
+    watched = {"PLANT_TOKEN", "LICENCE", "UNRELATED", "AWS_SECRET_ACCESS_KEY"}
+
+    def passed(stage, address):
+        return watched & set(
+            container_options(config, stage, open_store(address), {})["environment"]
+        )
+
+    assert passed("rollout", run) == {"PLANT_TOKEN", "LICENCE"}
+    assert passed("train", "s3://bucket/run") == {"AWS_SECRET_ACCESS_KEY"}
+
+
+def test_limits_and_mounts(tmp_path, run):
+    config = tiny().resources(
+        "rollout", cpus=1.5, memory="2 GiB", volumes=[".:/app:ro", "data:/data"]
+    )
+    options = container_options(
+        config, "rollout", open_store(run), {"SecurityOptions": ["name=rootless"]}
+    )
+    assert (options["cpu_quota"], options["mem_limit"], options["user"]) == (150_000, "2g", "0:0")
+    assert options["volumes"] == [f"{tmp_path}:/app:ro", "data:/data", f"{run}:/run-data"]
+    with pytest.raises(InputError, match="gone, which does not exist"):
+        container_options(config.resources("rollout", volumes=["./gone:/app"]), "rollout", None, {})

@@ -1,0 +1,79 @@
+"""The Prefect UI, in a real browser."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from runs import TQCFLOW, tqcflow
+from servers import answers, free_port, program, running
+
+from tqcflow.flows.ui.names import run_key
+
+pytestmark = pytest.mark.services
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1100})
+        page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+        expect.set_options(timeout=60_000)
+        yield page
+        browser.close()
+
+
+def test_a_run_is_watched_and_rerun_from_the_browser(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    run, port = tmp_path / "pendulum", free_port()
+    pictures = Path(os.environ.get("SCREENSHOTS", tmp_path))
+    tqcflow("train", "Pendulum-v1", "--run", run, "--rounds", 6)  # on the embedded server
+
+    site = f"http://127.0.0.1:{port}"
+    monkeypatch.setenv("PREFECT_API_URL", f"{site}/api")
+    serve = [TQCFLOW, "schedule", "--run", run, "--more", 1, "--cron", "0 0 29 2 *"]
+    with (
+        running(
+            [TQCFLOW, "ui", "--port", port], tmp_path / "ui", lambda: answers(f"{site}/api/health")
+        ),
+        running(serve, tmp_path / "serve", lambda: "Serving" in (tmp_path / "serve").read_text()),
+    ):
+        page.goto(f"{site}/runs")
+        page.get_by_role("button", name="Skip").click()
+        page.get_by_role("button", name="Dismiss").click()
+        page.get_by_role("link", name="pendulum: train").click()
+        page.get_by_role("tablist").get_by_text("Task Runs").click()
+        for step in "rollout, shard 0", "train", "evaluate, shard 0":
+            expect(page.get_by_role("link", name=f"pendulum: round 6 {step}")).to_be_visible()
+        page.screenshot(path=pictures / "tasks.png")
+
+        page.get_by_role("tablist").get_by_text("Artifacts").click()
+        page.get_by_text(re.compile("^tqcflow-pendulum-")).first.click()
+        curve = page.get_by_role("img", name="Return")
+        expect(curve).to_be_visible()
+        assert curve.evaluate("picture => picture.naturalWidth") == 640
+        expect(
+            page.get_by_text(f"round {summary(run)['promoted_round']} is promoted")
+        ).to_be_visible()
+        page.screenshot(path=pictures / "summary.png")
+
+        with (
+            temporary_settings({PREFECT_API_URL: f"{site}/api"}),
+            get_client(sync_client=True) as api,
+        ):
+            reruns = api.read_deployment_by_name(f"tqcflow-stage/{run_key(str(run))}")
+            page.goto(f"{site}/deployments/deployment/{reruns.id}/run")
+            page.get_by_role("button", name="int", exact=True).first.click()
+            page.get_by_role("spinbutton").fill("2")
+            page.screenshot(path=pictures / "form.png")
+            page.get_by_role("button", name="Submit").click()
+            (rerun,) = wait_for(lambda: flow_runs(api, deployment_id={"any_": [reruns.id]}))
+        page.goto(f"{site}/runs/flow-run/{rerun.id}")
+        expect(page.get_by_role("banner").get_by_text("Completed")).to_be_visible()
+        page.reload()
+        expect(
+            page.get_by_text("Round 2 evaluate, shard 0 reproduced the stored result.")
+        ).to_be_visible()
+        page.screenshot(path=pictures / "rerun.png")
