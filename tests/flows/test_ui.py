@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from runs import TQCFLOW, tqcflow
+from prefect import get_client
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from runs import TQCFLOW, flow_runs, summary, tqcflow, wait_for
 from servers import answers, free_port, program, running
 
 from tqcflow.flows.ui.names import run_key
