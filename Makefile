@@ -56,5 +56,5 @@ $(BIN)/python:
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing tqcflow and its extras into .venv"
-	$(PIP) --editable ".[mujoco,dev]"
+	$(PIP) --editable ".[multiagent,mujoco,dev]"
 	@touch .venv/core $@

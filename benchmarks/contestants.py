@@ -26,16 +26,16 @@ def ours(name: str, size: str, threads: int) -> Train:
     from tqcflow.stages import SampleBatch, TQCConfig, do_minibatch_sgd
     from tqcflow.stages.policy.policy_file import PolicyFile
     from tqcflow.stages.spaces import Box, Spaces
-    from tqcflow.stages.train.choice import Choice, make_learner
-    from tqcflow.stages.train.stage import first_state
+    from tqcflow.stages.train.choice import Choice, Learners
+    from tqcflow.stages.train.trainee import first_state
 
     critics, hidden = SIZES[size]
     config = TQCConfig().training(n_critics=critics, critic_hidden=hidden)
     obs, action = (Box.between(-np.ones(n), np.ones(n), np.float32) for n in (OBS, ACTIONS))
     policy = PolicyFile.initial(config, "default", Spaces(observation=obs, action=action))
-    choice = Choice("cpu", threads, None if name == "tqcflow" else "asked for")
+    choice = Choice(("cpu",), threads, tuned=name == "tqcflow")
     state = first_state(config, "default", policy)
-    learner = make_learner(choice, config.train, policy, state, rng)
+    learner = Learners().make(choice, config.train, policy, state, rng)
     replay = SampleBatch(
         obs=normal(ROWS, OBS),
         actions=np.tanh(normal(ROWS, ACTIONS)),

@@ -10,8 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import gymnasium
 from machine import describe_machine
-from scoring import fresh_returns
+from scoring import fresh_scores
 
 from tqcflow.stages import load_policy
 
@@ -30,7 +31,7 @@ def main() -> None:
             command += ["--run", run, "--set", f"seed={seed}"]
             subprocess.run(command, env=environment, check=True, capture_output=True)
             seconds = time.perf_counter() - start
-            means.append(fresh_returns(load_policy(run), "Pendulum-v1").mean())
+            means.append(fresh_scores(load_policy(run), gymnasium.make("Pendulum-v1")).mean())
             print(f"| {seed} | {seconds:.1f} | {means[-1]:.1f} |", flush=True)
     if min(means) < GOAL:
         sys.exit(f"a seed scored below {GOAL}")

@@ -74,7 +74,7 @@ def train(
         prepare(source, run, overrides, runner) as prepared,
     ):
         opened, config = prepared.runner.run, prepared.config
-        url, choice = opened.url, choose(config.train) if runner == "local" else None
+        url, choice = opened.url, choose(config) if runner == "local" else None
         how = f"the {choice}" if choice else f"the {runner} runner"
         logger.info("Training %s into %s, with %s.", config.env.id, url, how)
         try:
@@ -84,7 +84,9 @@ def train(
                 from .training import training_flow
 
                 wait_for_server()
-                summary = training_flow(source, url, **extent, overrides=overrides, runner=runner)
+                summary: Any = training_flow(
+                    source, url, **extent, overrides=overrides, runner=runner
+                )
         except KeyboardInterrupt:
             if not opened.state.current:
                 raise

@@ -11,17 +11,29 @@ if TYPE_CHECKING:
     from .batches.sample_batch import SampleBatch as SampleBatch
     from .config.builder import TQCConfig as TQCConfig
     from .envs.episode import Episode as Episode
+    from .envs.hooks import Callbacks as Callbacks
+    from .envs.hooks import PostProcessor as PostProcessor
+    from .policy.connectors import ActionConnector as ActionConnector
+    from .policy.connectors import (
+        register_lambda_action_connector as register_lambda_action_connector,
+    )
     from .policy.loading import load_policy as load_policy
+    from .policy.serving import CategoricalPolicy as CategoricalPolicy
     from .train.sgd import do_minibatch_sgd as do_minibatch_sgd
 
 _MODULES = {
+    "ActionConnector": ".policy.connectors",
+    "Callbacks": ".envs.hooks",
+    "CategoricalPolicy": ".policy.serving",
     "Episode": ".envs.episode",
+    "PostProcessor": ".envs.hooks",
     "SampleBatch": ".batches.sample_batch",
     "TQC": ".algorithm",
     "TQCConfig": ".config.builder",
     "do_minibatch_sgd": ".train.sgd",
     "load_policy": ".policy.loading",
     "minibatches": ".batches.minibatches",
+    "register_lambda_action_connector": ".policy.connectors",
     "standardized": ".batches.minibatches",
 }
 __all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]

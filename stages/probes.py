@@ -1,11 +1,8 @@
 """Trying a config on the simulator or on the learner, wherever that one is installed."""
 
 import time
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from .batches.sample_batch import SampleBatch
 from .config.model import Config
 from .envs.trial_result import Trial
 from .envs.workers import Workers
@@ -38,7 +35,7 @@ def run_probe(probe: Probe, workers: Workers) -> Findings:
 
 def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
     from .envs.survey import policy_spaces
-    from .envs.trial import try_simulator
+    from .rollout.trial import try_simulator
 
     config = probe.config
     spaces, began, trial = workers.call(policy_spaces, config), time.perf_counter(), None
@@ -49,34 +46,15 @@ def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
 
 
 def _probe_learner(probe: Probe) -> Findings:
-    from .train.choice import choose, learner_class, make_learner
-    from .train.replay import check_replay_fits, row_types
-    from .train.stage import first_state
+    from .train.choice import choose, learner_class
+    from .train.replay import check_replay_fits
+    from .train.timing import update_seconds
 
-    config, settings = probe.config, probe.config.train
-    check_replay_fits(probe.spaces, settings)
-    choice = choose(settings)
+    check_replay_fits(probe.spaces, probe.config.train)
+    choice = choose(probe.config)
     if not probe.timed:
         return Findings(seconds=0, learner=str(choice))
     learner_class(choice)
-    began, total = time.perf_counter(), 0.0
-    for name, spaces in probe.spaces.items():
-        policy = PolicyFile.initial(config, name, spaces)
-        state = first_state(config, name, policy)
-        learner = make_learner(choice, settings, policy, state, np.random.default_rng(0))
-        row = SampleBatch({column: np.zeros(1, kind) for column, kind in row_types(spaces).items()})
-        total += _update_seconds(learner, row, settings.minibatch_size)
-    return Findings(seconds=time.perf_counter() - began, learner=str(choice), update_seconds=total)
-
-
-def _update_seconds(learner: Any, row: SampleBatch, size: int) -> float:
-    from .train.sgd import do_minibatch_sgd
-
-    seconds = 0.0
-    for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
-        start = time.perf_counter()
-        do_minibatch_sgd(row.take(np.zeros(updates * size)), {"default": learner}, 1, size)
-        seconds = (time.perf_counter() - start) / updates
-        if updates > 1 and seconds > 0.05:
-            break
-    return seconds
+    began, names = time.perf_counter(), probe.config.train.policies or probe.spaces
+    each = sum(update_seconds(probe.config, choice, probe.spaces[name]) for name in names)
+    return Findings(seconds=time.perf_counter() - began, learner=str(choice), update_seconds=each)

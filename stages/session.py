@@ -19,6 +19,7 @@ from .machine import shards_at_once
 from .probes import Findings, Probe, run_probe
 from .store.run import Run
 from .store.steps import Outcome, Step
+from .train.choice import Learners
 
 if TYPE_CHECKING:
     from .train.replay import Replay
@@ -69,6 +70,7 @@ class Session:
         self.run = run
         self.workers = Workers()
         self._replays: dict[str, Replay] = {}
+        self._learners = Learners()
         weakref.finalize(self, self.workers.close)
 
     def execute(self, step: Step) -> Outcome:
@@ -82,7 +84,7 @@ class Session:
         if step.stage == "train":
             from .train.stage import train
 
-            return train(self.run, work, self._replays)
+            return train(self.run, work, self._replays, self._learners)
         from .evaluate.stage import evaluate
 
         return evaluate(self.run, work, self.workers)
@@ -95,6 +97,7 @@ class Session:
 
     def close(self) -> None:
         self.workers.close()
+        self._learners.close()
         self._replays.clear()
 
     def __enter__(self) -> Self:

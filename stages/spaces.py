@@ -22,6 +22,10 @@ class _Space(BaseModel):
     def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
         raise NotImplementedError
 
+    def unflatten(self, row: np.ndarray) -> Any:
+        """The value that a flat row stands for, in each part's shape and dtype."""
+        raise NotImplementedError
+
     @cached_property
     def size(self) -> int:
         """The length of a flat row."""
@@ -77,6 +81,9 @@ class Box(_Space):
     def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
         yield _leaf_values(value, self.shape, dtype, where)
 
+    def unflatten(self, row: np.ndarray) -> np.ndarray:
+        return row.astype(self.dtype).reshape(self.shape)
+
     def __str__(self) -> str:
         low, high = (np.array2string(b[:1] if len(set(b)) == 1 else b, precision=4, threshold=8,
                      separator=", ") for b in self.bounds())  # fmt: skip
@@ -95,8 +102,16 @@ class Discrete(_Space):
     def dtype(self) -> str:
         return "int16" if max(map(abs, self.start)) + max(self.n) < 2**15 else "int64"
 
+    @property
+    def choices(self) -> int:
+        """Of all its parts together."""
+        return math.prod(self.n)
+
     def leaves(self) -> Iterator["Discrete"]:
         yield self
+
+    def unflatten(self, row: np.ndarray) -> np.ndarray | int:
+        return row.astype(np.int64).reshape(self.shape) if self.shape else int(row[0])
 
     def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
         values = _leaf_values(value, self.shape, dtype, where)
@@ -127,6 +142,14 @@ class Dict(_Space):
                 raise ValueError(f"{where} has no key {key!r}")
             yield from self.spaces[key]._parts(value[key], dtype, f"its part {key!r}")
 
+    def columns(self, key: str) -> slice:
+        """Where one part lies in a flat row."""
+        start = sum(space.size for other, space in self.spaces.items() if other < key)
+        return slice(start, start + self.spaces[key].size)
+
+    def unflatten(self, row: np.ndarray) -> dict[str, Any]:
+        return {key: space.unflatten(row[self.columns(key)]) for key, space in self.spaces.items()}
+
     def __str__(self) -> str:
         return f"Dict({', '.join(f'{k}: {space}' for k, space in sorted(self.spaces.items()))})"
 
@@ -145,6 +168,10 @@ class Tuple(_Space):
         for i, space in enumerate(self.spaces):
             yield from space._parts(value[i], dtype, f"its part {i}")
 
+    def unflatten(self, row: np.ndarray) -> tuple[Any, ...]:
+        parts = np.split(row, np.cumsum([space.size for space in self.spaces])[:-1])
+        return tuple(space.unflatten(part) for space, part in zip(self.spaces, parts, strict=True))
+
     def __str__(self) -> str:
         return f"Tuple({', '.join(map(str, self.spaces))})"
 
@@ -159,6 +186,11 @@ class Spaces(BaseModel):
 
     observation: Space
     action: Space
+
+    @property
+    def choices(self) -> int:
+        """The number of joint actions, or 0 if actions are continuous."""
+        return self.action.choices if isinstance(self.action, Discrete) else 0
 
     def __str__(self) -> str:
         return f"observations {self.observation}, actions {self.action}"

@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 import uuid
@@ -10,6 +11,8 @@ from servers import answers, free_port, program, running
 # Before Prefect or botocore is imported: no telemetry, and none of the developer's own servers.
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "DOCKER_"))]:
     del os.environ[name]
+# A shell's background job ignores Ctrl-C, and so would every process that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
     PREFECT_HOME=_home.name,

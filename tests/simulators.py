@@ -224,6 +224,52 @@ class Glutton(Counter):
         return super().step(action)
 
 
+class Chooser(Counter):
+    """Pays for the sum of a MultiDiscrete's parts. Its info forbids the highest of each."""
+
+    def __init__(self, mask=((1, 0), (1, 1, 0))):
+        super().__init__(length=4)
+        self.action_space, self.info = (
+            spaces.MultiDiscrete([2, 3], start=[0, 25]),
+            {"action_mask": mask},
+        )
+
+    def reset(self, seed=None, options=None):
+        return super().reset(seed=seed)[0], self.info
+
+    def step(self, action):
+        obs, _, *flags, _ = super().step(action)
+        return obs, float(sum(action) - 25), *flags, self.info | {"gear": "low", "heat": self.obs}
+
+
+class Goals(gym.Env):
+    """Walks 0, 1, 2, … towards a goal that is out of reach."""
+
+    def __init__(self, ends_at_goal=False):
+        place = spaces.Box(0, 99, (1,))
+        self.observation_space = spaces.Dict(
+            observation=place, achieved_goal=place, desired_goal=place
+        )
+        self.action_space = spaces.Box(-1, 1, (1,))
+        if ends_at_goal:
+            self.compute_terminated = lambda achieved, desired, info: achieved[0] >= desired[0] - 1
+
+    def observe(self):
+        return {"observation": [self.t], "achieved_goal": [self.t], "desired_goal": [99]}
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        return self.observe(), -1.0, False, self.t == 5, {"t": self.t, "is_success": False}
+
+    def compute_reward(self, achieved, desired, info):
+        assert info["t"] == achieved[0]
+        return -float(achieved[0] != desired[0])
+
+
 class ScaleReward(gym.RewardWrapper):
     def __init__(self, env, factor=2.0):
         super().__init__(env)

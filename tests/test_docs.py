@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from runs import summary, tqcflow
+from runs import digests, summary, tqcflow
+
+from tqcflow.stages.config.conflicts import CONFLICTS
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,5 +37,34 @@ def test_the_tank_is_learnt(prefect, run):
     shutil.copytree(ROOT / "examples", "examples")
     assert "warning" not in tqcflow("check", "tank.yaml", cwd="examples").stderr
     tqcflow("train", "tank.yaml", "--run", run, cwd="examples")
-    # A mean error of 0.3 m. The best constant inflow is off by about 1.5 m.
-    assert summary(run)["rounds"][-1]["evaluation"]["mean"] > -15
+    assert summary(run)["rounds"][-1]["evaluation"]["mean"] > -15  # a mean error of 0.3 m
+
+
+def test_the_table_of_options_is_true():
+    lines = [
+        line
+        for line in (ROOT / "docs/tasks.md").read_text().splitlines()
+        if re.search("tuned \\||[✓✗]", line)
+    ]
+    (_, _, *columns), *rows = (
+        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines
+    )
+    refused = {
+        frozenset((row, c))
+        for row, _, *cells in rows
+        for c, cell in zip(columns, cells, strict=True)
+        if cell == "✗"
+    }
+    assert refused == {frozenset(key.partition(".")[2] for key in keys) for keys in CONFLICTS}
+
+
+@pytest.mark.services
+def test_the_commands_to_rerun_and_fork(prefect):
+    tqcflow(
+        "train", "Pendulum-v1", "--run", "runs/nightly", "--rounds", 3, "--set", "train.updates=5"
+    )
+    section = (ROOT / "docs/operating.md").read_text().partition("## Rerun and fork")[2]
+    for line in re.search(r"```sh\n(.*?)```", section, re.S)[1].splitlines():
+        tqcflow(*line.split()[1:])
+    old, new = digests("runs/nightly"), digests("runs/branch")
+    assert [a == b for a, b in zip(old, new, strict=True)] == [True, False, False]

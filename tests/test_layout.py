@@ -17,6 +17,7 @@ LAYERS = [
     {"policy"},
     {"batches"},
     {"store"},
+    {"gym_spaces"},
     {"spaces", "config"},
     {"errors", "lazy", "machine", "seeds", "stopwatch"},
 ]

@@ -12,11 +12,13 @@ _COLOURS = ("#1f6feb", "#8b949e", "#d9730d", "#2da44e", "#a457d4", "#cf222e")
 _MAX_POINTS = 400
 
 
-def line_chart(title: str, series: Mapping[str, Points], star: Points = ()) -> str:
-    """Each series against environment steps, with a ring around the points in `star`."""
+def line_chart(
+    title: str, series: Mapping[str, Points], star: Points = (), x_title: str = "environment steps"
+) -> str:
+    """Each series, with a ring around the points in `star`."""
     series = {name: _thinned(points) for name, points in series.items() if points}
     everything = [*star, *(point for points in series.values() for point in points)] or [(0, 0)]
-    xs = ticks(0, max(x for x, _ in everything))
+    xs = ticks(min(x for x, _ in everything), max(x for x, _ in everything))
     ys = ticks(min(y for _, y in everything), max(y for _, y in everything))
 
     def place(x: float, y: float) -> tuple[float, float]:
@@ -27,12 +29,12 @@ def line_chart(title: str, series: Mapping[str, Points], star: Points = ()) -> s
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" rx="6" fill="#fff"/>']
     parts.append(_text(_LEFT, 20, title, 'font-weight="bold" font-size="13"'))
     for y in ys:
-        height = place(0, y)[1]
+        height = place(xs[0], y)[1]
         parts.append(f'<path d="M{_LEFT} {height}H{WIDTH - _RIGHT}" stroke="#e1e4e8"/>')
         parts.append(_text(_LEFT - 6, height + 4, _label(y), 'text-anchor="end"'))
     middle = 'text-anchor="middle"'
-    parts += [_text(place(x, 0)[0], HEIGHT - _BOTTOM + 16, _label(x), middle) for x in xs]
-    parts.append(_text((WIDTH + _LEFT) / 2, HEIGHT - 6, "environment steps", middle))
+    parts += [_text(place(x, ys[0])[0], HEIGHT - _BOTTOM + 16, _label(x), middle) for x in xs]
+    parts.append(_text((WIDTH + _LEFT) / 2, HEIGHT - 6, x_title, middle))
 
     legend = []
     for number, (name, points) in enumerate(series.items()):

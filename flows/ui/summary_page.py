@@ -9,7 +9,7 @@ from typing import Any
 from ..printing import COLUMNS, round_rows
 from .charts import Points, line_chart
 
-_TABLE_ROWS = 50
+_TABLE_ROWS, _MAX_CUSTOM = 50, 12
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
 
 
@@ -38,6 +38,19 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     for key, title in _METRICS.items():
         parts.append(_picture(title, {name: curve("metrics", name, key) for name in policies}))
 
+    if curve("evaluation", "success_rate"):
+        parts.append(_picture("Success rate", {"evaluation": curve("evaluation", "success_rate")}))
+    if len(policies) > 1:
+        each = {name: curve("evaluation", "policies", name, "mean") for name in policies}
+        parts.append(_picture("Return of each policy", each))
+    for name in [*rounds[-1]["custom_metrics"]][:_MAX_CUSTOM]:
+        figures = {kind: curve("custom_metrics", name, kind) for kind in ("mean", "min", "max")}
+        parts.append(_picture(name, figures))
+    for name, histogram in [*rounds[-1]["histograms"].items()][:_MAX_CUSTOM]:
+        edges, heights = histogram["edges"], [0, *histogram["counts"], 0]
+        outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
+        parts.append(_picture(name, {f"round {len(rounds)}": outline}, x_title="value"))
+
     rows = round_rows(summary)
     newest = f"The newest {_TABLE_ROWS}" if len(rows) > _TABLE_ROWS else "Newest"
     table = [COLUMNS, ["--:"] * len(COLUMNS), *reversed(rows[-_TABLE_ROWS:])]
@@ -48,9 +61,10 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def _picture(title: str, series: dict[str, Points], star: Points = ()) -> str:
-    data = base64.b64encode(line_chart(title, series, star).encode()).decode()
-    return f"![{title}](data:image/svg+xml;base64,{data})"
+def _picture(title: str, series: dict[str, Points], star: Points = (), **options: str) -> str:
+    data = base64.b64encode(line_chart(title, series, star, **options).encode()).decode()
+    alternative = re.sub(r"[\W_]+", " ", title)
+    return f"![{alternative}](data:image/svg+xml;base64,{data})"
 
 
 def _literal(text: str) -> str:

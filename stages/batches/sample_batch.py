@@ -6,41 +6,49 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+# An array, and which of its rows are ours if they have been selected but not yet copied.
+_Column = tuple[np.ndarray, np.ndarray | None]
+
+
+def _per_sequence(name: str) -> bool:
+    return name == "seq_lens" or name.startswith("state_in")
+
 
 class SampleBatch(Mapping[str, np.ndarray]):
-    """Named arrays that share their first axis. `count` is the number of rows."""
+    """Named arrays that share their first axis. `count` is the number of rows.
 
-    def __init__(self, columns: Mapping[str, ArrayLike] | None = None, /, **more: Any) -> None:
-        self._arrays: dict[str, np.ndarray] = {}
-        # For columns that `take` has selected from but not copied: which of their rows are ours.
-        self._rows = np.empty(0, np.int64)
-        self._deferred: set[str] = set()
-        self.count = 0
+    In a recurrent batch the rows are sequences, one after another. `seq_lens` has their lengths,
+    and it and the columns named `state_in…` have one entry for each sequence.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, ArrayLike] | None = None,
+        /,
+        *,
+        max_seq_len: int | None = None,
+        **more: Any,
+    ) -> None:
+        self._columns: dict[str, _Column] = {}
+        self.count, self.max_seq_len = 0, max_seq_len
         for name, values in {**(columns or {}), **more}.items():
             self[name] = values
 
     def __getitem__(self, name: str) -> np.ndarray:
-        array = self._arrays[name]
-        return array.take(self._rows, axis=0) if name in self._deferred else array
+        array, rows = self._columns[name]
+        return array if rows is None else array.take(rows, axis=0)
 
     def __setitem__(self, name: str, values: ArrayLike) -> None:
-        array = np.asarray(values)
-        if array.ndim == 0:
-            raise ValueError(f"column {name!r} is a single value; it needs one for each row")
-        if self._arrays and len(array) != self.count:
-            raise ValueError(f"column {name!r} has {len(array)} rows; the batch has {self.count}")
-        self._arrays[name] = array
-        self._deferred.discard(name)
-        self.count = len(array)
+        self._put(name, np.asarray(values), None)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._arrays
+        return name in self._columns
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
+        return iter(self._columns)
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self._columns)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -52,27 +60,34 @@ class SampleBatch(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         return f"SampleBatch({self.count} rows: {', '.join(self)})"
 
-    def take(self, rows: ArrayLike) -> Self:
-        """The rows with these indices. A column is gathered only when it is read.
+    def gather(self, name: str, array: np.ndarray, rows: np.ndarray) -> None:
+        """Set a column to `array[rows]`, which is copied only when it is read."""
+        self._put(name, array, rows)
 
-        So a train batch far larger than its replay costs only its indices.
+    def take(self, rows: ArrayLike, sequences: ArrayLike | None = None) -> Self:
+        """The rows, and in a recurrent batch the sequences, with these indices.
+
+        Nothing is copied until it is read, so a train batch costs only its indices.
         """
-        indices = np.asarray(rows, np.int64)
-        taken = type(self)()
-        taken._rows = self._rows[indices] if self._deferred else indices
-        taken._deferred = set(self._deferred or self._arrays)
-        taken._arrays = {
-            name: array if name in taken._deferred else array[indices]
-            for name, array in self._arrays.items()
-        }
-        taken.count = len(indices)
+        if sequences is None and "seq_lens" in self:
+            raise ValueError("a recurrent batch is cut by whole sequences")
+        wanted = {False: np.asarray(rows, np.int64)}
+        wanted[True] = np.asarray(() if sequences is None else sequences, np.int64)
+        taken, composed = type(self)(max_seq_len=self.max_seq_len), {}
+        for name, (array, earlier) in self._columns.items():
+            indices = wanted[_per_sequence(name)]
+            if earlier is not None:
+                if id(earlier) not in composed:
+                    composed[id(earlier)] = earlier[indices]
+                indices = composed[id(earlier)]
+            taken._columns[name] = (array, indices)
+        taken.count = len(wanted[False])
         return taken
 
     def copy(self) -> Self:
         """A batch whose columns can be replaced without touching this one. Arrays are shared."""
-        twin = type(self)()
-        twin._arrays, twin._deferred = dict(self._arrays), set(self._deferred)
-        twin._rows, twin.count = self._rows, self.count
+        twin = type(self)(max_seq_len=self.max_seq_len)
+        twin._columns, twin.count = dict(self._columns), self.count
         return twin
 
     @classmethod
@@ -83,3 +98,17 @@ class SampleBatch(Mapping[str, np.ndarray]):
             if odd := set(batch) ^ set(names):
                 raise ValueError(f"only some of the batches have {', '.join(sorted(odd))}")
         return cls({name: np.concatenate([batch[name] for batch in batches]) for name in names})
+
+    def _put(self, name: str, array: np.ndarray, rows: np.ndarray | None) -> None:
+        if array.ndim == 0:
+            raise ValueError(f"column {name!r} is a single value; it needs one for each row")
+        length = len(array if rows is None else rows)
+        for other, (values, selected) in self._columns.items():
+            if _per_sequence(other) == _per_sequence(name):
+                expected = len(values if selected is None else selected)
+                if length != expected:
+                    raise ValueError(f"column {name!r} has {length} rows; the batch has {expected}")
+                break
+        self._columns[name] = (array, rows)
+        if not _per_sequence(name):
+            self.count = length

@@ -73,7 +73,8 @@ class TQCConfig(Config):
             holder: Any = self
             for parent in parents:
                 if isinstance(holder, Section):
-                    holder.model_fields_set.add(parent)
+                    inner = getattr(holder, parent)
+                    setattr(holder, parent, {} if inner is None else inner)
                     holder = getattr(holder, parent)
                 else:
                     holder = holder.setdefault(parent, {})

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
+from .conflicts import refuse_conflicts
 from .durations import parse_duration
 
 
@@ -24,7 +25,14 @@ def _as_seconds(value: Any) -> Any:
     return parse_duration(value) if isinstance(value, str) else value
 
 
+def _copies(value: Any) -> Any:
+    return 4 * value if isinstance(value, bool) else value
+
+
+POLICY_ID = r"[A-Za-z0-9_-]{1,64}"
+_REFERENCE = r"^[\w.]+:[\w.]+$"
 _NUMBER = BeforeValidator(_not_a_flag)
+Text = Annotated[str, BeforeValidator(_as_text)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
 Count = Annotated[int, Field(ge=1, lt=2**63), _NUMBER]
 Fleet = Annotated[int, Field(ge=1, le=10_000), _NUMBER]
@@ -46,7 +54,7 @@ class Section(BaseModel):
 class Plugin(Section):
     """A class or function of the user's, and the keyword arguments to call it with."""
 
-    id: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+    id: Annotated[str, Field(pattern=_REFERENCE)]
     kwargs: dict[str, JsonValue] = {}
 
     @model_validator(mode="before")
@@ -55,12 +63,24 @@ class Plugin(Section):
         return {"id": value} if isinstance(value, str) else value
 
 
+class Connector(Section):
+    """A registered action connector's name, and its constructor's arguments."""
+
+    name: str
+    parameters: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
 class EnvConfig(Section):
     """The simulator."""
 
     id: str = ""
-    """A registered Gymnasium id, or `module:name`, where name is a class or function of that
-    module, or else an id that it registers."""
+    """A registered Gymnasium id, or `module:name`, where name is a class or function that makes a
+    Gymnasium or PettingZoo environment, or else an id that the module registers."""
     kwargs: dict[str, JsonValue] = {}
     """Arguments for the simulator. `${NAME}` in a text is read from the environment inside the
     stage, and is never stored."""
@@ -71,12 +91,19 @@ class EnvConfig(Section):
     action_bounds: tuple[Real | list[Real], Real | list[Real]] | None = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
     unbounded space needs it."""
+    policy_mapping: dict[Text, Text] | Annotated[str, Field(pattern=_REFERENCE)] | None = None
+    """Which policy plays each agent: a table from agent ids or patterns such as `red_*` to policy
+    ids, in which `{agent}` stands for the agent's id, or `module:function` of (agent, episode).
+    Unset, all share the policy `default`."""
+    policies: dict[Annotated[str, Field(pattern=f"^{POLICY_ID}$")], Text] = {}
+    """Policies that a mapping function picks only sometimes, each with an agent whose spaces it
+    has."""
     isolate: bool = False
     """Give each simulator instance a process of its own. They then also step in parallel."""
     step_timeout: Positive | None = 600.0
     """Seconds that making, resetting or stepping the simulator may take before it counts as hung.
     `null` waits for ever."""
-    version: Annotated[str | None, BeforeValidator(_as_text)] = None
+    version: Text | None = None
     """Your label for the simulator's version. It is stored with the samples."""
 
 
@@ -91,6 +118,17 @@ class RolloutConfig(Section):
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1
     """Simulators that each shard steps side by side, with batched inference."""
+    noise_repeat: Count = 1
+    """Hold the policy's noise, and a random action, for this many steps."""
+    hindsight: Annotated[int, Field(ge=0, le=64), BeforeValidator(_copies)] = 0
+    """Relabelled copies of each step of a goal environment. `true` is 4."""
+    postprocessors: list[Plugin] = []
+    """Functions or classes that shape each trajectory's `train_rewards`, or add columns. They are
+    written like `env.wrappers`."""
+    callbacks: list[Plugin] = []
+    """Classes whose methods are called as episodes are played, written like `env.wrappers`."""
+    info_columns: list[str] = []
+    """Keys of each step's info to store, as the columns `info_KEY`."""
 
     @property
     def slot_steps(self) -> int:
@@ -105,6 +143,20 @@ class PolicyConfig(Section):
     """Widths of the hidden layers."""
     normalize_obs: bool = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
+    recurrent: Literal["gru", "lstm"] | None = None
+    """Give the actor and the critics a memory."""
+    memory_size: Annotated[int, Field(ge=1, le=4096), _NUMBER] = 64
+    """The width of that memory."""
+    max_seq_len: Count = 16
+    """The rows in one training sequence of a recurrent policy."""
+    burn_in: Annotated[int, Field(ge=0, le=10_000), _NUMBER] = 16
+    """How many of its episode's preceding rows a sequence's initial state is computed from."""
+    connectors: list[Connector] = []
+    """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
+    action in the environment's units, before it is clipped."""
+
+    def saved_connectors(self) -> list[dict[str, Any]]:
+        return [connector.model_dump() for connector in self.connectors]
 
 
 class TrainConfig(Section):
@@ -133,7 +185,10 @@ class TrainConfig(Section):
     initial_alpha: Positive = 1.0
     """The temperature at the start of the run."""
     target_entropy: Real | Literal["auto"] = "auto"
-    """The entropy that the temperature steers to. `auto` is minus the action dimensions."""
+    """The entropy that the temperature steers to. `auto` is minus the action dimensions, or for
+    discrete actions `entropy_fraction` of the most that there can be."""
+    entropy_fraction: Annotated[float, Field(ge=0, lt=1), _NUMBER] = 0.4
+    """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
     """The largest gradient norm, for the actor and for the critics."""
     minibatch_size: Annotated[int, Field(ge=1, le=2**20), _NUMBER] = 256
@@ -150,10 +205,17 @@ class TrainConfig(Section):
     """A fixed number of updates in a round, instead."""
     replay_capacity: Count = 1_000_000
     """Train on this many of the newest rows."""
+    prioritized: bool = False
+    """Draw rows in proportion to their last loss to the power 0.6, with importance weights to the
+    power 0.4."""
+    policies: Annotated[list[Text], Field(min_length=1)] | None = None
+    """The policies that learn, and whose rewards make the score. Unset, all. Others are frozen."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     """`auto` (a GPU where there is one), `cpu`, `cuda` or `cuda:N`."""
     threads: Annotated[int, Field(ge=1, le=256), _NUMBER] | None = None
     """CPU threads for the update. Unset, the usable cores, up to 8."""
+    data_parallel: Annotated[int, Field(ge=1, le=64), _NUMBER] = 1
+    """Processes that share each minibatch through torch.distributed, with one GPU each if any."""
     keep_learners: Annotated[int, Field(ge=2), _NUMBER] | Literal["all"] = 20
     """Keep the learner files of this many newest rounds, and of the promoted one."""
 
@@ -180,6 +242,8 @@ class EvaluateConfig(Section):
     """Score every nth round. The last round of a flow run is always scored."""
     shards: Fleet = 1
     """Parts that the episodes are played in, in parallel. The score does not depend on it."""
+    metric: Literal["mean", "success_rate"] = "mean"
+    """What promotion compares. Success is `is_success` or `success` in an episode's last info."""
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] | None = None
     """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
     promoted score's size."""
@@ -247,6 +311,11 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
     run_on: RunOn = RunOn()
+
+    @model_validator(mode="after")
+    def _options_combine(self) -> Self:
+        refuse_conflicts(self)
+        return self
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

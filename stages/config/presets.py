@@ -4,6 +4,14 @@ import re
 from typing import Any
 
 _MUJOCO = {"rounds": 1000, "rollout.random_steps": 5000, "evaluate.every": 10}
+_SMALL = {
+    "policy.hidden": [64, 64],
+    "train.critic_hidden": [64, 64],
+    "train.actor_lr": 1e-3,
+    "train.critic_lr": 1e-3,
+    "train.alpha_lr": 1e-3,
+    "train.tau": 0.02,
+}
 
 KNOWN: dict[str, dict[str, Any]] = {
     "Pendulum-v1": {
@@ -11,6 +19,37 @@ KNOWN: dict[str, dict[str, Any]] = {
         "train.actor_lr": 1e-3,
         "train.critic_lr": 1e-3,
         "train.alpha_lr": 1e-3,
+        "evaluate.episodes": 20,
+    },
+    "CartPole-v1": _SMALL | {"rounds": 20, "train.n_step": 3},
+    "Acrobot-v1": _SMALL
+    | {
+        "rounds": 35,
+        "rollout.random_steps": 8000,
+        "rollout.noise_repeat": 6,
+        "train.n_step": 3,
+        "train.initial_alpha": 0.1,
+        "train.entropy_fraction": 0.15,
+        # Early successes are rare, so they lie in the top quantiles.
+        "train.top_quantiles_to_drop_per_net": 0,
+        "evaluate.episodes": 20,
+        "evaluate.every": 2,
+    },
+    "MountainCarContinuous-v0": _SMALL
+    | {
+        "rounds": 20,
+        "rollout.random_steps": 10_000,
+        "rollout.noise_repeat": 25,
+        "train.n_step": 5,
+        "train.initial_alpha": 0.1,
+    },
+    "FetchReach-v4": _SMALL
+    | {
+        "rounds": 10,
+        "rollout.hindsight": 4,
+        "train.gamma": 0.95,
+        "train.initial_alpha": 0.1,
+        "evaluate.metric": "success_rate",
         "evaluate.episodes": 20,
     },
     "HalfCheetah-v5": _MUJOCO,

@@ -19,6 +19,9 @@ FIXED_KEYS = (
     "env.action_bounds",
     "policy.hidden",
     "policy.normalize_obs",
+    "policy.recurrent",
+    "policy.memory_size",
+    "policy.connectors",
     "train.n_quantiles",
     "train.n_critics",
     "train.critic_hidden",
@@ -58,7 +61,9 @@ def refuse_unsafe_changes(old: Config, new: Config) -> None:
 def _assign(tree: dict[str, Any], setting: Setting) -> None:
     *parents, name = setting.key.split(".")
     for parent in parents:
-        tree = tree.setdefault(parent, {})
+        if tree.get(parent) is None:
+            tree[parent] = {}
+        tree = tree[parent]
         if not isinstance(tree, dict):
             message = f"{setting.key} cannot be set, because {parent} is {tree!r}."
             raise InputError(located(setting.origin, message))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -61,7 +61,8 @@ def flatten(
 def _inside_table(key: str) -> bool:
     """Whether the key leads into a setting whose own keys are the user's, like env.kwargs."""
     return any(
-        key.startswith(f"{name}.") and get_origin(field.annotation) is dict
+        key.startswith(f"{name}.")
+        and dict in map(get_origin, (field.annotation, *get_args(field.annotation)))
         for name, field in fields().items()
     )
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..errors import InputError
+from ..errors import InputError, SimulatorOutputError
+from ..policy.builtin_connectors import writable
 
 DEFAULT_POLICY = "default"
 PolicyMapping = Callable[[str, "Episode"], str]
@@ -16,12 +17,14 @@ PolicyMapping = Callable[[str, "Episode"], str]
 
 @dataclass
 class _Agent:
-    """Row i is (obs[i], decisions[i], rewards[i], obs[i + 1])."""
+    """Row i is (obs[i], decisions[i], rewards[i], obs[i + 1]). Masks and infos go with obs."""
 
     index: int
     obs: list[Any] = field(default_factory=list)
     decisions: list[Mapping[str, Any]] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
+    masks: list[np.ndarray] = field(default_factory=list)
+    infos: list[Mapping[str, Any]] = field(default_factory=list)
     info: Mapping[str, Any] | None = None
     terminated: bool = False
     truncated: bool = False
@@ -38,12 +41,19 @@ class Episode:
         *,
         env_id: int = 0,
         seed: int = 0,
+        keep_infos: bool = False,
     ) -> None:
         self.id, self.env_id, self.seed = id, env_id, seed
         self.env_steps = self.agent_steps = 0
         self.total_reward = 0.0
         self.agent_rewards: dict[tuple[str, str], float] = defaultdict(float)
         self.reward_history: dict[str, list[float]] = defaultdict(list)
+        # For callbacks. The first two reach the manifest: a number, and a list, by name.
+        self.custom_metrics: dict[str, float] = {}
+        self.hist_data: dict[str, list[float]] = defaultdict(list)
+        self.user_data: dict[str, Any] = {}
+        self.media: dict[str, Any] = {}
+        self._keep_infos, self._over = keep_infos, False
         self._mapping, self._policies = policy_mapping, policies
         self._mapped: dict[str, str] = {}
         self._agents: dict[str, _Agent] = {}
@@ -52,6 +62,10 @@ class Episode:
     def length(self) -> int:
         """The environment's steps."""
         return self.env_steps
+
+    def place(self) -> str:
+        """Where it stands, for messages."""
+        return f"episode {self.id}, seed {self.seed}, step {self.env_steps}"
 
     def policy_for(self, agent: str, refresh: bool = False) -> str:
         """The mapping is asked once, and its answer kept for the episode."""
@@ -83,30 +97,55 @@ class Episode:
         return agent in self._agents and self._agents[agent].truncated
 
     def is_done(self, agent: str | None = None) -> bool:
-        """Whether this agent has finished, or all that have appeared."""
+        """Whether this agent has finished, or the whole episode."""
         if agent is None:
-            return bool(self._agents) and all(map(self.is_done, self._agents))
+            return self._over
         return self.is_terminated(agent) or self.is_truncated(agent)
 
     def last_info_for(self, agent: str) -> Mapping[str, Any] | None:
         return self._agents[agent].info if agent in self._agents else None
 
-    def record_reset(
-        self, obs: Mapping[str, Any], infos: Mapping[str, Mapping[str, Any]] | None = None
+    def last_observation_for(self, agent: str) -> np.ndarray | None:
+        """As a flat row."""
+        return self._agents[agent].obs[-1] if self.has_init_obs(agent) else None
+
+    def last_action_for(self, agent: str) -> Any:
+        """As the column `actions` has it."""
+        decisions = self._agents[agent].decisions if agent in self._agents else []
+        return decisions[-1].get("actions") if decisions else None
+
+    def infos_for(self, agent: str) -> list[Mapping[str, Any]]:
+        """The info that came with each row's `new_obs`, if infos are kept."""
+        own = self._agent(agent)
+        return [*own.infos[1:], {}][: len(own.decisions)] if self._keep_infos else []
+
+    def record_observations(
+        self,
+        obs: Mapping[str, Any],
+        infos: Mapping[str, Mapping[str, Any]] | None = None,
+        masks: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """Take in the first observations. They are copied, because simulators reuse arrays."""
+        """Take in what a reset gave. It is copied, because simulators reuse arrays."""
+        infos, masks = infos or {}, masks or {}
         for name, value in obs.items():
-            self._agent(name).obs.append(np.array(value))
-        for name, info in (infos or {}).items():
+            own = self._agent(name)
+            own.obs.append(np.array(value))
+            if name in masks:
+                # A last observation often allows nothing, but its value still needs an action.
+                own.masks.append(masks[name] | ~masks[name].any())
+            if self._keep_infos:
+                info = infos.get(name, {}).items()
+                own.infos.append({key: writable(item) for key, item in info})
+        for name, info in infos.items():
             self._agent(name).info = info
 
     def record_action(self, agent: str, **columns: Any) -> None:
         """Start a row from the agent's newest observation, with `actions` and other columns."""
         own = self._agent(agent)
         if self.is_done(agent) or len(own.obs) != len(own.decisions) + 1:
-            raise ValueError(
-                f"episode {self.id}: agent {agent!r} of policy {self.policy_for(agent)!r} acts "
-                "after its end, or without a new observation, so it has no single trajectory"
+            raise SimulatorOutputError(
+                f"{self.place()}: agent {agent!r} of policy {self.policy_for(agent)!r} acts "
+                "after its end, or without a new observation, so it has no single trajectory."
             )
         own.decisions.append(columns)
         own.rewards.append(0.0)
@@ -119,10 +158,16 @@ class Episode:
         terminateds: Mapping[str, bool],
         truncateds: Mapping[str, bool],
         infos: Mapping[str, Mapping[str, Any]] | None = None,
+        masks: Mapping[str, np.ndarray] | None = None,
+        over: bool | None = None,
     ) -> None:
-        """Take in one step of the environment. Rewards gather on an agent's newest row."""
+        """Take in one step of the environment. Rewards gather on an agent's newest row.
+
+        Unless `over` says otherwise, the episode is over when all its agents are done.
+        """
         self.env_steps += 1
-        self.record_reset({name: x for name, x in obs.items() if not self.is_done(name)}, infos)
+        going = {name: value for name, value in obs.items() if not self.is_done(name)}
+        self.record_observations(going, infos, masks)
         for name, reward in rewards.items():
             own = self._agent(name)
             self.total_reward += reward
@@ -134,26 +179,37 @@ class Episode:
             self._agent(name).terminated |= bool(flag)
         for name, flag in truncateds.items():
             self._agent(name).truncated |= bool(flag)
+        self._over = all(map(self.is_done, self._agents)) if over is None else over
 
     def trajectory(self, agent: str) -> SampleBatch:
         """The agent's finished rows."""
         own = self._agent(agent)
-        # An agent may end without a last observation, and then its one before stands in.
-        obs = [*own.obs, *own.obs[-1:]] if self.is_done(agent) else own.obs
-        rows = min(len(own.decisions), len(obs) - 1)
+        if self._over and own.decisions and not self.is_done(agent):
+            raise SimulatorOutputError(
+                f"{self.place()}: the episode is over, but agent {agent!r} of policy "
+                f"{self.policy_for(agent)!r} was neither terminated nor truncated."
+            )
+        rows = min(len(own.decisions), len(own.obs) - (not self.is_done(agent)))
         if rows < 1:
             return SampleBatch()
-        stacked, last = np.stack(obs[: rows + 1]), np.arange(rows) == rows - 1
+        before_and_after = {}
+        for name, values in ("obs", own.obs), ("action_mask", own.masks):
+            if values:
+                # An agent may end without a last observation, and then its one before stands in.
+                stacked = np.stack([*values, values[-1]][: rows + 1])
+                before_and_after |= {name: stacked[:-1], f"new_{name}": stacked[1:].copy()}
+        last = np.arange(rows) == rows - 1
         labels = {"eps_id": self.id, "agent_id": agent, "policy_id": self.policy_for(agent)}
         return SampleBatch(
-            obs=stacked[:-1],
-            new_obs=stacked[1:].copy(),
-            **{name: [row[name] for row in own.decisions[:rows]] for name in own.decisions[0]},
-            rewards=np.array(own.rewards[:rows], np.float64),
-            terminateds=last & own.terminated,
-            truncateds=last & own.truncated,
-            t=np.arange(rows, dtype=np.int32),
-            **{name: np.full(rows, label, object) for name, label in labels.items()},
+            {
+                **before_and_after,
+                **{name: [row[name] for row in own.decisions[:rows]] for name in own.decisions[0]},
+                "rewards": np.array(own.rewards[:rows], np.float64),
+                "terminateds": last & own.terminated,
+                "truncateds": last & own.truncated,
+                "t": np.arange(rows, dtype=np.int32),
+                **{name: np.full(rows, label, object) for name, label in labels.items()},
+            }
         )
 
     def _agent(self, name: str) -> _Agent:

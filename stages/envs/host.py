@@ -1,14 +1,14 @@
-"""What a worker process keeps between calls: its simulators."""
+"""What a worker process keeps between calls."""
 
 import contextlib
 import pickle
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from ..config.model import Config
+from .feedback import Description, Feedback, GoalSimulator, Simulator
 from .heartbeat import Heartbeat
-from .simulator import Description, Feedback, GymSimulator, Simulator
 from .workers import Worker
 
 
@@ -17,6 +17,8 @@ class Host:
         self.heartbeat = heartbeat
         self.instances: list[Simulator] = []
         self._made_from: object = None
+        self.learner: Any = None
+        """In a rank of a data-parallel learner, its own."""
 
     def simulators(self, config: Config, count: int) -> list[Simulator]:
         """The same instances as last time, unless their settings have changed."""
@@ -25,7 +27,7 @@ class Host:
             self._made_from = (config.env, config.imports, config.seed)
         while len(self.instances) < count:
             self.heartbeat.enter()
-            self.instances.append(Isolated(config) if config.env.isolate else GymSimulator(config))
+            self.instances.append(Isolated(config) if config.env.isolate else _make_here(config))
             self.heartbeat.leave()
         return self.instances[:count]
 
@@ -54,12 +56,22 @@ class Isolated:
     def finish_step(self) -> Feedback:
         return self._worker.receive()
 
+    def judge_goals(self, cases: Sequence[Any]) -> Any:
+        self._worker.send(_judge_goals, cases)
+        return self._worker.receive()
+
     def close(self) -> None:
         self._worker.close(time.monotonic() + 1)
 
 
+def _make_here(config: Config) -> Simulator:
+    from .make import make_simulator  # a learner's helper is a worker too, and has no Gymnasium
+
+    return make_simulator(config)
+
+
 def _make(host: Host, config: Config) -> Description:
-    host.instances.append(GymSimulator(config))
+    host.instances.append(_make_here(config))
     return host.instances[0].description
 
 
@@ -72,13 +84,17 @@ def _step(host: Host, actions: Mapping[str, Any]) -> Feedback:
     return _sendable(host.instances[0].finish_step())
 
 
+def _judge_goals(host: Host, cases: Sequence[Any]) -> Any:
+    return cast(GoalSimulator, host.instances[0]).judge_goals(cases)
+
+
 def _sendable(feedback: Feedback) -> Feedback:
     """Without the handles and the like that a simulator may put in its info."""
-    infos = {
-        agent: {key: value for key, value in (info or {}).items() if _picklable(value)}
+    feedback.infos = {
+        agent: {key: value for key, value in info.items() if _picklable(value)}
         for agent, info in feedback.infos.items()
     }
-    return feedback._replace(infos=infos)
+    return feedback
 
 
 def _picklable(value: Any) -> bool:

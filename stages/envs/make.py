@@ -1,15 +1,18 @@
 """Making the environment that a config names."""
 
 import functools
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import TimeLimit
 
-from ..config.model import EnvConfig
+from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
 from ..errors import InputError, SimulatorError, TqcflowError
+from .feedback import Simulator, seed_globals
+from .multi_agent import ParallelSimulator, TurnSimulator
+from .single_agent import GymSimulator
 from .user_code import describe, find, import_module
 
 # What a constructor raises when the config is at fault, rather than a licence server or a disk.
@@ -24,21 +27,24 @@ _WRONG_ARGUMENTS = (
 )
 
 
-def make_env(env: EnvConfig, imports: Sequence[str]) -> gymnasium.Env[Any, Any]:
-    for module in imports:
+def make_simulator(config: Config) -> Simulator:
+    env = config.env
+    seed_globals(config.seed % 2**32)
+    for module in config.imports:
         import_module(module, "imports")
     made = _construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs))
     for wrapper in env.wrappers:
         wrap = find(wrapper.id, "env.wrappers")
         made = _construct(f"env.wrappers {wrapper.id}", wrap, made, **expand(wrapper.kwargs))
-    if not isinstance(made, gymnasium.Env):
-        raise InputError(f"env.id {env.id} gave a {type(made).__name__}, not a gymnasium.Env.")
-    return TimeLimit(made, env.max_episode_steps) if env.max_episode_steps else made
-
-
-def has_time_limit(env: Any) -> bool:
-    return isinstance(env, TimeLimit) or (
-        isinstance(env, gymnasium.Wrapper) and has_time_limit(env.env)
+    if isinstance(made, gymnasium.Env):
+        return GymSimulator(made, env)
+    zoo = sys.modules.get("pettingzoo")  # whoever made one of its environments has imported it
+    if zoo and isinstance(made, zoo.ParallelEnv):
+        return ParallelSimulator(made, env)
+    if zoo and isinstance(made, zoo.AECEnv):
+        return TurnSimulator(made, env)
+    raise InputError(
+        f"env.id {env.id} gave a {type(made).__name__}, not a gymnasium.Env or a PettingZoo one."
     )
 
 

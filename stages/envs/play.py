@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..config.model import Config, RolloutConfig
 from ..errors import SimulatorError, SimulatorOutputError
+from ..policy.acting import Mode
+from ..policy.policy_file import PolicyFile
+from .casting import cast
 from .episode import Episode
+from .feedback import Feedback, Simulator
 from .heartbeat import Heartbeat
+from .hooks import Hooks
 from .players import Player, Turn
-from .simulator import Feedback, Simulator
 
 MAX_STEPS = 100_000  # of an episode that has no time limit
 
@@ -34,7 +39,7 @@ class Slot:
 
 @dataclass
 class _Game:
-    seat: int
+    first_seat: int
     slot: Slot
     episode: Episode
     rng: np.random.Generator
@@ -43,78 +48,115 @@ class _Game:
     steps_before: int
 
 
-def play(
-    slots: Sequence[Slot], players: Mapping[str, Player], heartbeat: Heartbeat
-) -> Iterator[Episode]:
-    """Each episode as it ends, until no slot books another."""
-    return (episode for episode in steps_of(slots, players, heartbeat) if episode.is_done())
+class Arena:
+    """Slots, and the policies that play in them. Only a rollout has callbacks and held noise."""
 
+    def __init__(
+        self,
+        config: Config,
+        slots: Sequence[Slot],
+        policies: Mapping[str, PolicyFile],
+        mode: Mode,
+        heartbeat: Heartbeat,
+    ) -> None:
+        settings = RolloutConfig() if mode == "best" else config.rollout
+        self._slots, self._heartbeat, self.hooks = slots, heartbeat, Hooks(settings)
+        self._keep_infos = bool(settings.info_columns or settings.hindsight)
+        self._casting = cast(config, slots[0].simulator.description.spaces)
+        self._places = {agent: place for place, agent in enumerate(self._casting.agents)}
+        seats = len(slots) * len(self._places)
+        self._players = {
+            name: Player(policy, mode, seats, settings.noise_repeat)
+            for name, policy in policies.items()
+        }
 
-def steps_of(
-    slots: Sequence[Slot], players: Mapping[str, Player], heartbeat: Heartbeat
-) -> Iterator[Episode]:
-    """An episode after each of its steps."""
-    begun = (_begin(seat, slot, 0, 0, heartbeat) for seat, slot in enumerate(slots))
-    games = [game for game in begun if game]
-    while games:
-        for game, actions in zip(games, _choose(games, players), strict=True):
-            game.slot.simulator.start_step(actions)
-        going = []
-        for game in games:
-            _finish_step(game, heartbeat)
-            yield game.episode
-            if not game.episode.is_done():
-                going.append(game)
-                continue
-            played = game.episodes_before + 1, game.steps_before + game.episode.length
-            if following := _begin(game.seat, game.slot, *played, heartbeat):
-                going.append(following)
-        games = going
+    def episodes(self) -> Iterator[Episode]:
+        """Each episode as it ends, until no slot books another."""
+        return (episode for episode in self.steps() if episode.is_done())
 
+    def steps(self) -> Iterator[Episode]:
+        """An episode after each of its steps."""
+        seats = len(self._places)
+        begun = (self._begin(i * seats, slot, 0, 0) for i, slot in enumerate(self._slots))
+        games = [game for game in begun if game]
+        while games:
+            for game, actions in zip(games, self._choose(games), strict=True):
+                game.slot.simulator.start_step(actions)
+            going = []
+            for game in games:
+                self._finish_step(game)
+                yield game.episode
+                if game.feedback.acting:
+                    going.append(game)
+                    continue
+                played = game.episodes_before + 1, game.steps_before + game.episode.length
+                if following := self._begin(game.first_seat, game.slot, *played):
+                    going.append(following)
+            games = going
 
-def _begin(seat: int, slot: Slot, episodes: int, steps: int, heartbeat: Heartbeat) -> _Game | None:
-    booking = slot.book(episodes, steps)
-    if booking is None:
-        return None
-    episode = Episode(booking.id, env_id=slot.number, seed=booking.seed)
-    feedback = _watched(heartbeat, episode, 0, slot.simulator.reset, booking.seed)
-    episode.record_reset(feedback.obs, feedback.infos)
-    return _Game(seat, slot, episode, booking.rng, feedback, episodes, steps)
-
-
-def _choose(games: Sequence[_Game], players: Mapping[str, Player]) -> list[dict[str, Any]]:
-    """For each game, its agents' actions."""
-    turns: dict[str, list[Turn]] = {}
-    for game in games:
-        for agent, obs in game.feedback.obs.items():
-            turn = Turn(game.seat, game.episode, agent, obs, game.rng)
-            turns.setdefault(game.episode.policy_for(agent), []).append(turn)
-    actions: dict[str, dict[str, Any]] = {game.episode.id: {} for game in games}
-    for policy_id, own in turns.items():
-        for turn, action in zip(own, players[policy_id].act(own), strict=True):
-            actions[turn.episode.id][turn.agent] = action
-    return list(actions.values())
-
-
-def _finish_step(game: _Game, heartbeat: Heartbeat) -> None:
-    episode, simulator = game.episode, game.slot.simulator
-    game.feedback = _watched(heartbeat, episode, episode.length + 1, simulator.finish_step)
-    episode.record_step(*game.feedback)
-    if episode.length >= MAX_STEPS and not (
-        simulator.description.time_limited or episode.is_done()
-    ):
-        raise SimulatorOutputError(
-            f"{heartbeat.place()}: the episode has not ended. Set env.max_episode_steps."
+    def _begin(self, first_seat: int, slot: Slot, episodes: int, steps: int) -> _Game | None:
+        booking = slot.book(episodes, steps)
+        if booking is None:
+            return None
+        episode = Episode(
+            booking.id,
+            self._casting.policy_for,
+            self._players,
+            env_id=slot.number,
+            seed=booking.seed,
+            keep_infos=self._keep_infos,
         )
+        feedback = self._watched(episode, 0, slot.simulator.reset, booking.seed)
+        episode.record_observations(feedback.obs, feedback.infos, feedback.masks)
+        self.hooks.notify("on_episode_start", episode)
+        return _Game(first_seat, slot, episode, booking.rng, feedback, episodes, steps)
 
+    def _choose(self, games: Sequence[_Game]) -> list[dict[str, Any]]:
+        """For each game, its agents' actions."""
+        turns: dict[str, list[Turn]] = {}
+        for game in games:
+            episode, feedback = game.episode, game.feedback
+            for agent in feedback.acting:
+                if agent not in feedback.obs:
+                    message = (
+                        f"{episode.place()}: agent {agent!r} must act, but has no observation."
+                    )
+                    raise SimulatorOutputError(message)
+                seat, mask = game.first_seat + self._places[agent], feedback.masks.get(agent)
+                turn = Turn(seat, episode, agent, feedback.obs[agent], mask, game.rng)
+                turns.setdefault(episode.policy_for(agent), []).append(turn)
+        actions: dict[str, dict[str, Any]] = {game.episode.id: {} for game in games}
+        for policy_id, own in turns.items():
+            for turn, action in zip(own, self._players[policy_id].act(own), strict=True):
+                actions[turn.episode.id][turn.agent] = action
+        return list(actions.values())
 
-def _watched(
-    heartbeat: Heartbeat, episode: Episode, step: int, call: Callable[..., Feedback], *args: Any
-) -> Feedback:
-    heartbeat.enter(episode.id, episode.seed, step)
-    try:
-        feedback = call(*args)
-    except SimulatorError as error:
-        raise type(error)(f"{heartbeat.place()}: {error}") from error
-    heartbeat.leave()
-    return feedback
+    def _finish_step(self, game: _Game) -> None:
+        episode, simulator = game.episode, game.slot.simulator
+        game.feedback = new = self._watched(episode, episode.length + 1, simulator.finish_step)
+        episode.record_step(
+            new.obs,
+            new.rewards,
+            new.terminateds,
+            new.truncateds,
+            new.infos,
+            new.masks,
+            not new.acting,
+        )
+        self.hooks.notify("on_episode_step", episode)
+        if not new.acting:
+            self.hooks.notify("on_episode_end", episode)
+        elif episode.length >= MAX_STEPS and not simulator.description.time_limited:
+            message = f"{episode.place()}: the episode has not ended. Set env.max_episode_steps."
+            raise SimulatorOutputError(message)
+
+    def _watched(
+        self, episode: Episode, step: int, call: Callable[..., Feedback], *args: Any
+    ) -> Feedback:
+        self._heartbeat.enter(episode.id, episode.seed, step)
+        try:
+            feedback = call(*args)
+        except SimulatorError as error:
+            raise type(error)(f"{self._heartbeat.place()}: {error}") from error
+        self._heartbeat.leave()
+        return feedback

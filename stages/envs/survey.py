@@ -1,12 +1,23 @@
-"""Asking the simulator which policies it needs, and with which spaces."""
+"""Asking the simulator which policies it needs. This runs in a worker process."""
 
 from ..config.model import Config
+from ..errors import InputError
+from ..policy.connectors import ActionPipeline
 from ..spaces import Spaces
-from .episode import DEFAULT_POLICY
+from .casting import cast
+from .hooks import Hooks
 from .host import Host
 
 
 def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
-    """This runs in a worker process."""
-    (spaces,) = host.simulators(config, 1)[0].description.spaces.values()
-    return {DEFAULT_POLICY: spaces}
+    """Also refuses whatever of the config would fail beside this simulator."""
+    description = host.simulators(config, 1)[0].description
+    policies = cast(config, description.spaces).policies
+    if config.rollout.hindsight and not description.has_goals:
+        raise InputError(
+            f"rollout.hindsight needs a goal environment, which {config.env.id} is not: one agent, "
+            "Dict observations with achieved_goal and desired_goal, and a compute_reward method."
+        )
+    ActionPipeline.restore(config.policy.saved_connectors())
+    Hooks(config.rollout)
+    return policies

@@ -2,12 +2,14 @@
 
 import importlib
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, SimulatorError, TqcflowError
 
 _OURS = str(Path(__file__).parent.parent)
 
@@ -33,6 +35,17 @@ def find(reference: str, key: str) -> Any:
     return found
 
 
+@contextmanager
+def users_fault(what: str) -> Iterator[None]:
+    """Report an exception of the user's own code as theirs."""
+    try:
+        yield
+    except TqcflowError:
+        raise
+    except Exception as error:
+        raise SimulatorError(f"{what} raised {describe(error)}") from error
+
+
 def describe(error: BaseException) -> str:
     """The exception, and below it the frames that are neither ours nor Gymnasium's plumbing."""
     # gymnasium.make raises a simulator's TypeError anew, from its own frame.
@@ -49,6 +62,7 @@ def describe(error: BaseException) -> str:
 
 
 _PLUMBING = (
+    "contextlib.py",
     "importlib/__init__.py",
     "gymnasium/core.py",
     "gymnasium/envs/registration.py",

@@ -13,13 +13,16 @@ class Verdict(NamedTuple):
 
 
 def judge(candidate: Scores, champion: Scores | None, settings: EvaluateConfig) -> Verdict:
-    """Both have played the same seeds. A tie goes to the newer, which has trained for longer."""
+    """Both have played the same seeds. A tie goes to the higher mean, and then to the newer."""
     if champion is None:
         return Verdict(True, "it is the first to be scored")
-    shortfall = champion.mean - candidate.mean
-    tolerance = abs(champion.mean) / 10 if settings.tolerance is None else settings.tolerance
+    for metric in settings.metric, "mean":
+        new, old = (getattr(scores, metric) or 0.0 for scores in (candidate, champion))
+        if new != old:
+            break
+    tolerance = abs(old) / 10 if settings.tolerance is None else settings.tolerance
     reason = (
-        f"its mean of {candidate.mean:.6g} is {'' if shortfall > 0 else 'not '}below "
-        f"round {champion.round}'s {champion.mean:.6g}"
+        f"its {metric.replace('_', ' ')} of {new:.6g} is {'' if new < old else 'not '}below "
+        f"round {champion.round}'s {old:.6g}"
     )
-    return Verdict(shortfall <= 0, reason, shortfall > tolerance)
+    return Verdict(new >= old, reason, metric == settings.metric and old - new > tolerance)

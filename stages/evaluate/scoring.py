@@ -1,9 +1,10 @@
 """Playing a checkpoint's evaluation episodes. This runs in a worker process."""
 
 from ..config.model import Config, fingerprint
+from ..envs.episode import Episode
 from ..envs.host import Host
-from ..envs.play import Booking, Slot, play
-from ..envs.players import Player
+from ..envs.play import Arena, Booking, Slot
+from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import evaluation_seed, generator
 from ..store.entries import Scores
@@ -12,7 +13,8 @@ from ..store.entries import Scores
 def basis(config: Config) -> str:
     """A hash of all that a score depends on, apart from the policy."""
     env = config.env.model_dump(mode="json", exclude={"isolate", "step_timeout"})
-    return fingerprint([env, config.imports, config.seed, config.evaluate.episodes])
+    scored = config.train.policies and sorted(config.train.policies)
+    return fingerprint([env, config.imports, config.seed, config.evaluate.episodes, scored])
 
 
 def score(
@@ -29,15 +31,33 @@ def score(
         rng = generator(config.seed, "evaluate", number, "actions")
         return Booking(f"evaluation-{number}", evaluation_seed(config.seed, number), rng)
 
-    # One at a time, so that actions equal `load_policy`'s to the last bit, however it is sharded.
+    # One at a time, so that the result is the same to the last bit however it is sharded.
     slot = Slot(0, host.simulators(config, 1)[0], book)
-    players = {policy_id: Player(policy, "best", 1) for policy_id, policy in policies.items()}
-    returns, lengths, by_policy = [], [], {policy_id: [] for policy_id in policies}
-    for episode in play([slot], players, host.heartbeat):
-        returns.append(episode.total_reward)
+    returns, lengths, successes, by_policy = [], [], [], {name: [] for name in policies}
+    for episode in Arena(config, [slot], policies, "best", host.heartbeat).episodes():
+        for name, own in by_policy.items():
+            own.append(sum(r for (_, p), r in episode.agent_rewards.items() if p == name))
+        # A frozen opponent's gain is not ours.
+        returns.append(sum(by_policy[name][-1] for name in config.train.policies or policies))
         lengths.append(episode.length)
-        for policy_id, own in by_policy.items():
-            own.append(sum(r for (_, p), r in episode.agent_rewards.items() if p == policy_id))
+        successes.append(_success(episode, config))
     return Scores(
-        round=round, basis=basis(config), returns=returns, lengths=lengths, policies=by_policy
+        round=round,
+        basis=basis(config),
+        returns=returns,
+        lengths=lengths,
+        successes=successes,
+        policies=by_policy,
     )
+
+
+def _success(episode: Episode, config: Config) -> bool | None:
+    """Whether every agent that reports on it succeeded in the end."""
+    infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
+    flags = [bool(info[key]) for info in infos for key in ("is_success", "success") if key in info]
+    if not flags and config.evaluate.metric == "success_rate":
+        raise InputError(
+            f"evaluate.metric is success_rate, but the last info of {config.env.id} has neither "
+            "is_success nor success."
+        )
+    return all(flags) if flags else None

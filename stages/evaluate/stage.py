@@ -101,6 +101,7 @@ def _joined(parts: Sequence[Scores]) -> Scores:
     return parts[0].model_copy(
         update={
             "returns": [x for part in parts for x in part.returns],
+            "successes": [x for part in parts for x in part.successes],
             "lengths": [x for part in parts for x in part.lengths],
             "policies": {
                 policy_id: [x for part in parts for x in part.policies[policy_id]]

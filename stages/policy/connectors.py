@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import entry_points
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from ..errors import InputError
-from ..spaces import Box, Space
+
+ENTRY_POINTS = "tqcflow.connectors"
+Output = tuple[Any, Any, Any]
 
 
 class ActionRecord(NamedTuple):
@@ -15,7 +16,7 @@ class ActionRecord(NamedTuple):
 
     env_id: int
     agent_id: str
-    output: tuple[Any, Any, Any]
+    output: Output
 
 
 _REGISTRY: dict[str, type["ActionConnector"]] = {}
@@ -33,84 +34,31 @@ class ActionConnector(ABC):
         _REGISTRY[cls.name] = cls
 
     def __call__(self, record: ActionRecord) -> ActionRecord:
-        return ActionRecord(record.env_id, record.agent_id, self.transform(*record.output))
+        output = self.transform(*record.output)
+        if not isinstance(output, tuple) or len(output) != 3:
+            raise InputError(
+                f"the connector {self.name} must return (actions, states, fetches), "
+                f"not {output!r:.60}."
+            )
+        return ActionRecord(record.env_id, record.agent_id, output)
 
     @abstractmethod
-    def transform(self, actions: Any, states: Any, fetches: Any) -> tuple[Any, Any, Any]: ...
+    def transform(self, actions: Any, states: Any, fetches: Any) -> Output: ...
 
     def parameters(self) -> dict[str, Any]:
         """The constructor's keyword arguments, as JSON."""
         return {}
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """`function` applied inside nested dicts, lists and tuples. None stays None."""
-    if isinstance(value, np.ndarray):
-        return function(value)
-    if isinstance(value, Mapping):
-        return {key: map_leaves(function, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [map_leaves(function, item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return None if value is None else function(value)
-
-
-class ConvertToNumpyConnector(ActionConnector):
-    """Turns the tensors in actions and states into numpy arrays."""
-
-    def transform(self, actions: Any, states: Any, fetches: Any) -> tuple[Any, Any, Any]:
-        return map_leaves(_to_numpy, actions), map_leaves(_to_numpy, states), fetches
-
-
-def _to_numpy(value: Any) -> Any:
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
-
-
-class _Bounded:
-    def __init__(self, space: Box | Mapping[str, Any]) -> None:
-        self.space = Box.model_validate(space)
-        self.low, self.high = (bound.reshape(self.space.shape) for bound in self.space.bounds())
-
-    def parameters(self) -> dict[str, Any]:
-        return {"space": self.space.model_dump(mode="json")}
-
-
-class UnsquashActionsConnector(_Bounded, ActionConnector):
-    """Maps [−1, 1] onto a Box's bounds, in its shape and dtype."""
-
-    def __init__(self, space: Box | Mapping[str, Any]) -> None:
-        super().__init__(space)
-        self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
-
-    def transform(self, actions: Any, states: Any, fetches: Any) -> tuple[Any, Any, Any]:
-        scaled = self.middle + self.reach * np.asarray(actions).reshape(self.space.shape)
-        return np.asarray(scaled, self.space.dtype), states, fetches
-
-
-class ClipActionsConnector(_Bounded, ActionConnector):
-    """Holds actions inside a Box, in its dtype."""
-
-    def transform(self, actions: Any, states: Any, fetches: Any) -> tuple[Any, Any, Any]:
-        clipped = np.minimum(np.maximum(actions, self.low), self.high)
-        return np.asarray(clipped, self.space.dtype), states, fetches
-
-
-class ImmutableActionsConnector(ActionConnector):
-    """Makes actions read-only, so that nothing changes one after it is recorded."""
-
-    def transform(self, actions: Any, states: Any, fetches: Any) -> tuple[Any, Any, Any]:
-        return map_leaves(_read_only, actions), states, fetches
-
-
-def _read_only(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.setflags(write=False)
-    return value
+def register_lambda_action_connector(
+    name: str, fn: Callable[[Any, Any, Any], Output]
+) -> type[ActionConnector]:
+    """Make, register and return a connector class from `fn(actions, states, fetches)`."""
+    return type(name, (ActionConnector,), {"transform": staticmethod(fn), "__doc__": fn.__doc__})
 
 
 class ActionPipeline:
-    """Connectors, applied in order."""
+    """Connectors, applied in order. Its methods find a connector by its name."""
 
     def __init__(self, connectors: Iterable[ActionConnector] = ()) -> None:
         self.connectors = list(connectors)
@@ -120,21 +68,46 @@ class ActionPipeline:
             record = connector(record)
         return record
 
+    def append(self, connector: ActionConnector) -> None:
+        self.connectors.append(connector)
+
+    def prepend(self, connector: ActionConnector) -> None:
+        self.connectors.insert(0, connector)
+
+    def insert_before(self, name: str, connector: ActionConnector) -> None:
+        self.connectors.insert(self._index(name), connector)
+
+    def insert_after(self, name: str, connector: ActionConnector) -> None:
+        self.connectors.insert(self._index(name) + 1, connector)
+
+    def remove(self, name: str) -> None:
+        del self.connectors[self._index(name)]
+
     def saved(self) -> list[dict[str, Any]]:
         return [{"name": c.name, "parameters": c.parameters()} for c in self.connectors]
 
     @classmethod
-    def restore(cls, saved: Iterable[Mapping[str, Any]]) -> "ActionPipeline":
-        return cls(_find(item["name"])(**item["parameters"]) for item in saved)
+    def restore(
+        cls, saved: Iterable[Mapping[str, Any]], modules: Iterable[str] = ()
+    ) -> "ActionPipeline":
+        """`modules` are those that may register a missing one. They are named, never imported."""
+        return cls(_make(item["name"], item["parameters"], list(modules)) for item in saved)
 
-    @classmethod
-    def standard(cls, space: Space) -> "ActionPipeline":
-        assert isinstance(space, Box)
-        bounded = [UnsquashActionsConnector(space), ClipActionsConnector(space)]
-        return cls([ConvertToNumpyConnector(), *bounded, ImmutableActionsConnector()])
+    def _index(self, name: str) -> int:
+        names = [connector.name for connector in self.connectors]
+        if name not in names:
+            raise InputError(f"the pipeline has no {name}. It has {', '.join(names)}.")
+        return names.index(name)
 
 
-def _find(name: str) -> type[ActionConnector]:
+def _make(name: str, parameters: Mapping[str, Any], modules: list[str]) -> ActionConnector:
     if name not in _REGISTRY:
-        raise InputError(f"there is no action connector named {name}.")
-    return _REGISTRY[name]
+        for entry in entry_points(group=ENTRY_POINTS, name=name):
+            entry.load()  # defining the class registers it
+    if name not in _REGISTRY:
+        where = " or ".join(modules) or "the module that registers it, and list that in `imports`"
+        raise InputError(f"no action connector named {name} is registered. Import {where}.")
+    try:
+        return _REGISTRY[name](**parameters)
+    except TypeError as error:
+        raise InputError(f"policy.connectors: {name} cannot be made: {error}.") from error

@@ -1,40 +1,14 @@
-"""Loading a trained policy to use it."""
+"""Loading a run's policies."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ..config.model import Config
 from ..errors import InputError
 from ..spaces import Spaces
 from ..store.run import Run
-from .acting import Actor
-from .connectors import map_leaves
 from .policy_file import PolicyFile
-
-
-class Policy:
-    """One round's policy. `digest` is that round's, as `show` prints it."""
-
-    def __init__(self, file: PolicyFile, round: int, digest: str) -> None:
-        self.round, self.digest = round, digest
-        self._actor = Actor(file)
-
-    def act(self, obs: Any) -> Any:
-        """The deterministic action for one observation, in the environment's units."""
-        try:
-            row = self._actor.spaces.observation.flatten(obs)
-            if not np.isfinite(row).all():
-                raise ValueError("it is not finite")
-        except ValueError as error:
-            raise InputError(f"cannot act on this observation: {error}.") from None
-        action = self._actor.connect(self._actor.best(row[None])[0], 0, "agent")
-        return map_leaves(np.copy, action)
-
-    def reset(self) -> None:
-        """Call this between episodes. Only a policy with memory has anything to forget."""
+from .serving import CategoricalPolicy, Policy
 
 
 def policies_after(
@@ -47,8 +21,11 @@ def policies_after(
     return {name: PolicyFile.from_bytes(run.load(c.policy)) for name, c in train.checkpoint.items()}
 
 
-def load_policy(run: str | Path, round: int | None = None) -> Policy:
-    """The promoted policy of a run, or that of a given round. It only reads the run."""
+def load_policy(run: str | Path, round: int | None = None, policy: str | None = None) -> Policy:
+    """The promoted policy of a run, or that of a given round. It only reads the run.
+
+    `policy` is its id, which a run with several policies needs.
+    """
     opened = Run.existing(run)
     state = opened.state
     number = state.promoted_round if round is None else round
@@ -57,5 +34,10 @@ def load_policy(run: str | Path, round: int | None = None) -> Policy:
         wanted = "promoted round" if number is None else f"trained round {number}"
         hint = f"Pass a round from 1 to {state.last_trained}." if state.last_trained else ""
         raise InputError(f"{opened.url} has no {wanted}. {hint}".strip())
-    file = PolicyFile.from_bytes(opened.load(train.checkpoint["default"].policy))
-    return Policy(file, number, train.digest)
+    names = list(train.checkpoint)
+    name = names[0] if policy is None and len(names) == 1 else policy
+    if name is None or name not in names:
+        raise InputError(f"{opened.url} has the policies {', '.join(names)}. Pass one as policy=.")
+    file = PolicyFile.from_bytes(opened.load(train.checkpoint[name].policy))
+    kind = CategoricalPolicy if file.spaces.choices else Policy
+    return kind._trained(file, number, train.digest)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..config.model import Config
+from ..seeds import generator
 from ..spaces import Spaces
 from ..store.checkpoints import pack, unpack
-from .connectors import ActionPipeline
+from .builtin_connectors import standard_pipeline
 from .encoder import Encoder, Moments
 from .weights import Tensors, initial_actor
 
@@ -17,17 +18,26 @@ class PolicyFile:
     weights: Tensors
     moments: Moments | None
     connectors: list[dict[str, Any]]
+    modules: list[str]
+    """Where the user's connectors may be registered, for a message if one is missing."""
 
     @classmethod
     def initial(cls, config: Config, policy_id: str, spaces: Spaces) -> "PolicyFile":
         """The policy before round 1. Rollout and train each derive it from the seed."""
         features = Encoder(spaces.observation, None).features
-        hidden, actions = config.policy.hidden, spaces.action.size
+        # A logit for each choice, or else each action's mean and then each one's log σ.
+        settings, outputs = config.policy, spaces.choices or 2 * spaces.action.size
+        rng, widths = (
+            generator(config.seed, "actor", policy_id),
+            [features, *settings.hidden, outputs],
+        )
+        modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
         return cls(
             spaces,
-            initial_actor(config.seed, policy_id, features, hidden, actions),
-            Moments.empty(spaces.observation.size) if config.policy.normalize_obs else None,
-            ActionPipeline.standard(spaces.action).saved(),
+            initial_actor(rng, widths, settings.recurrent, settings.memory_size),
+            Moments.empty(spaces.observation.size) if settings.normalize_obs else None,
+            standard_pipeline(spaces.action, settings.saved_connectors()),
+            [module for module in modules if module],
         )
 
     @classmethod
@@ -38,11 +48,15 @@ class PolicyFile:
             {name: tensor for name, tensor in tensors.items() if name.startswith("actor.")},
             Moments.from_tensors(tensors),
             description["connectors"],
+            description["modules"],
         )
 
     def to_bytes(self) -> bytes:
         spaces = self.spaces.model_dump(mode="json")
-        return pack(self.tensors(), {"spaces": spaces, "connectors": self.connectors})
+        return pack(
+            self.tensors(),
+            {"spaces": spaces, "connectors": self.connectors, "modules": self.modules},
+        )
 
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})

@@ -39,7 +39,9 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         data = to_parquet(batch, metadata)
         stem = f"samples/{step.round:06d}-rollout-{step.shard:04d}-{policy_id}"
         file = File.of(data, stem, ".parquet")
-        files[file], samples[policy_id] = data, Samples(file=file, rows=batch.count)
+        relabelled = int((batch["source"] == "hindsight").sum())
+        files[file] = data
+        samples[policy_id] = Samples(file=file, rows=batch.count, relabelled=relabelled)
     manifest = Rollout(
         round=step.round,
         config=work.digest,
@@ -53,6 +55,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         episode_count=len(collected.episodes),
         total_reward=sum(episode.reward for episode in collected.episodes),
         episodes=collected.episodes,
+        custom_metrics=collected.custom_metrics,
+        histograms=collected.histograms,
         seconds=watch.seconds(),
     )
     mean = manifest.total_reward / manifest.episode_count
@@ -63,5 +67,5 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
 def _too_few_rows(state: State, round: int, needed: int) -> bool:
     """Whether fewer than `needed` rows precede the round."""
     earlier = (shard for own in state.rounds[: round - 1] for shard in own.shards)
-    rows = (samples.rows for shard in earlier for samples in shard.samples.values())
+    rows = (own.rows - own.relabelled for shard in earlier for own in shard.samples.values())
     return not any(total >= needed for total in accumulate(rows, initial=0))

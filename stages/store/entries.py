@@ -97,6 +97,16 @@ class _Manifest(_Entry):
 class Samples(Record):
     file: File
     rows: int
+    relabelled: int = 0
+    """How many of the rows hindsight made."""
+
+
+class Distribution(Record):
+    count: int
+    mean: float
+    min: float
+    max: float
+    quantiles: list[float] = []
 
 
 class EpisodeResult(Record):
@@ -117,6 +127,8 @@ class Rollout(_Manifest):
     episode_count: int
     total_reward: float
     episodes: list[EpisodeResult]
+    custom_metrics: dict[str, Distribution] = {}
+    histograms: dict[str, Distribution] = {}
 
     def files(self) -> list[File]:
         return [samples.file for _, samples in sorted(self.samples.items())]
@@ -150,7 +162,15 @@ class Scores(Record):
     """A hash of the simulator's and the evaluation's settings. Only equal ones compare."""
     returns: list[float]
     lengths: list[int]
+    successes: list[bool | None]
     policies: dict[str, list[float]]
+
+    @property
+    def success_rate(self) -> float | None:
+        """None if the simulator never reports on success."""
+        if all(flag is None for flag in self.successes):
+            return None
+        return sum(map(bool, self.successes)) / len(self.successes)
 
     @property
     def mean(self) -> float:

@@ -105,6 +105,11 @@ class Run:
         return Assignment(step, config, digest, inputs)
 
     def check_spaces(self, spaces: Mapping[str, Spaces]) -> None:
+        if self.state.spaces and self.state.spaces.keys() != spaces.keys():
+            raise InputError(
+                f"the policies of env.policy_mapping cannot change in a run that has started: "
+                f"they are {', '.join(self.state.spaces)}, not {', '.join(spaces)}."
+            )
         for policy_id, found in spaces.items():
             stored = self.state.spaces.get(policy_id, found)
             for name, old, new in (

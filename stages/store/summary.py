@@ -3,7 +3,9 @@
 from statistics import fmean, pstdev
 from typing import Any
 
-from .entries import FORMAT, Evaluation
+import numpy as np
+
+from .entries import FORMAT, Distribution, Evaluation
 from .state import Round, State
 
 
@@ -30,6 +32,8 @@ def summarize_round(state: State, own: Round) -> dict[str, Any]:
         "env_steps": own.env_steps if own.collected else None,
         "episodes": episodes,
         "rollout_return": sum(s.total_reward for s in shards) / episodes if episodes else None,
+        "custom_metrics": _pooled([shard.custom_metrics for shard in shards]),
+        "histograms": _pooled([shard.histograms for shard in shards]),
         "samples": [file.path for shard in shards for file in shard.files()],
         "updates": train and train.updates,
         "learner": train and train.learner,
@@ -50,6 +54,7 @@ def _summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
     return {
         "mean": scores.mean,
         "std": pstdev(scores.returns),
+        "success_rate": scores.success_rate,
         "returns": list(scores.returns),
         "lengths": list(scores.lengths),
         "policies": {
@@ -61,3 +66,20 @@ def _summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
         "regressed": evaluation.regressed,
         "reason": evaluation.reason,
     }
+
+
+def _pooled(shards: list[dict[str, Distribution]]) -> dict[str, dict[str, Any]]:
+    """Each name's figures over all shards, and for a histogram its `edges` and `counts`."""
+    result = {}
+    for name in sorted({name for shard in shards for name in shard}):
+        parts = [shard[name] for shard in shards if name in shard]
+        count = sum(part.count for part in parts)
+        low, high = min(part.min for part in parts), max(part.max for part in parts)
+        mean = sum(part.mean * part.count for part in parts) / count
+        result[name] = {"count": count, "mean": mean, "min": low, "max": high}
+        if values := [x for part in parts for x in part.quantiles]:
+            weights = [part.count / len(part.quantiles) for part in parts for _ in part.quantiles]
+            margin = 0 if high - low > 1e-9 * abs(high) else abs(high) / 2 or 0.5
+            counts, edges = np.histogram(values, 20, (low - margin, high + margin), weights=weights)
+            result[name] |= {"edges": edges.tolist(), "counts": counts.tolist()}
+    return result

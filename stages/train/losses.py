@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import huber_loss
 
 
 def truncate(atoms: Tensor, drop_per_critic: int) -> Tensor:
@@ -20,20 +21,21 @@ def target_atoms(
     return rewards[:, None] + discounts[:, None] * (kept - alpha * log_prob[:, None])
 
 
-def critic_loss(atoms: Tensor, targets: Tensor) -> Tensor:
-    """The quantile Huber loss of atoms [N, batch, M] against targets [batch, kept]."""
+def quantile_huber(atoms: Tensor, targets: Tensor) -> Tensor:
+    """The critics' loss on each row: atoms [N, batch, M], targets [batch, kept] -> [batch]."""
     m = atoms.shape[-1]
     fractions = (torch.arange(m, device=atoms.device) + 0.5) / m
-    error = targets[None, :, None, :] - atoms[..., None]
-    huber = torch.where(error.abs() <= 1, 0.5 * error.square(), error.abs() - 0.5)
-    return ((fractions[:, None] - (error < 0).float()).abs() * huber).mean()
+    predicted, wanted = torch.broadcast_tensors(atoms[..., None], targets[None, :, None, :])
+    with torch.no_grad():  # |τ − 1[u < 0]|, where u = wanted − predicted
+        weights = (wanted < predicted).float().sub_(fractions[:, None]).abs_()
+    return (weights * huber_loss(predicted, wanted, reduction="none")).mean((0, 2, 3))
 
 
-def actor_loss(atoms: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
-    """α·log π minus the mean of every atom: the actor sees the critics untruncated."""
-    return (alpha * log_prob).mean() - atoms.mean()
+def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
+    """α·log π minus the critics' value of the actor's own actions."""
+    return (alpha * log_prob - value).mean()
 
 
-def temperature_loss(log_alpha: Tensor, log_prob: Tensor, target_entropy: float) -> Tensor:
+def temperature_loss(log_alpha: Tensor, log_prob: Tensor, target_entropy: Tensor | float) -> Tensor:
     """Raises α while the policy's entropy is below the target, and lowers it above."""
     return -(log_alpha * (log_prob.detach() + target_entropy)).mean()

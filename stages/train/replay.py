@@ -10,7 +10,7 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import TrainConfig
 from ..errors import InputError
 from ..machine import usable_memory
-from ..spaces import Spaces
+from ..spaces import Discrete, Spaces
 from ..store.entries import File, Samples
 from ..store.run import Run
 
@@ -18,18 +18,27 @@ _RETURNS = ["n_step_return", "n_step_discount", "n_step_offset"]
 _COLUMNS = ["obs", "new_obs", "policy_actions", "train_rewards", "terminateds", "truncateds"]
 
 
-def read_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
+def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
     """A file's rows, as the columns that the losses read."""
-    batch, metadata = from_parquet(run.load(file), _COLUMNS + _RETURNS)
+    batch, metadata = from_parquet(
+        run.load(file), [*_COLUMNS, *_RETURNS, "t", "action_mask", "new_action_mask"]
+    )
     if (metadata.gamma, metadata.n_step) != (train.gamma, train.n_step):
         add_n_step_returns(batch, train.gamma, train.n_step)
-    return SampleBatch(
+    later, space = np.arange(batch.count) + batch["n_step_offset"], metadata.spaces.action
+    rows = SampleBatch(
         obs=batch["obs"],
         actions=batch["policy_actions"],
         rewards=batch["n_step_return"],
         discounts=batch["n_step_discount"],
-        new_obs=batch["new_obs"][np.arange(batch.count) + batch["n_step_offset"]],
+        new_obs=batch["new_obs"][later],
+        t=batch["t"],
     )
+    if isinstance(space, Discrete):
+        indices = rows["actions"].reshape(batch.count, -1).T
+        rows["actions"] = np.ravel_multi_index(tuple(indices), space.n)[:, None]
+        rows["masks"], rows["new_masks"] = batch["action_mask"], batch["new_action_mask"][later]
+    return rows
 
 
 def round_samples(run: Run, round: int, policy_id: str) -> list[Samples]:
@@ -37,14 +46,17 @@ def round_samples(run: Run, round: int, policy_id: str) -> list[Samples]:
     return [shard.samples[policy_id] for shard in shards if policy_id in shard.samples]
 
 
-def row_types(spaces: Spaces) -> dict[str, np.dtype]:
+def _row_types(spaces: Spaces) -> dict[str, np.dtype]:
     obs = np.dtype((spaces.observation.flat_dtype, (spaces.observation.size,)))
-    actions, number = np.dtype((np.float32, (spaces.action.size,))), np.dtype(np.float32)
-    return {"obs": obs, "actions": actions, "rewards": number, "discounts": number, "new_obs": obs}
+    number, masks = np.dtype(np.float32), np.dtype((bool, (spaces.choices,)))
+    actions = np.dtype((np.float32, (1 if spaces.choices else spaces.action.size,)))
+    types = {"obs": obs, "actions": actions, "rewards": number, "discounts": number, "new_obs": obs}
+    types["t"] = np.dtype(np.int32)
+    return types | ({"masks": masks, "new_masks": masks} if spaces.choices else {})
 
 
 def check_replay_fits(spaces: Mapping[str, Spaces], train: TrainConfig) -> None:
-    row = sum(kind.itemsize for own in spaces.values() for kind in row_types(own).values())
+    row = sum(kind.itemsize for own in spaces.values() for kind in _row_types(own).values())
     memory = usable_memory()
     if row * train.replay_capacity > memory:
         raise InputError(
@@ -61,7 +73,7 @@ class Replay:
         self._policy_id, self._train = policy_id, train
         self._capacity = capacity = train.replay_capacity
         # Memory is only taken as rows arrive.
-        self._columns = {name: np.empty(capacity, kind) for name, kind in row_types(spaces).items()}
+        self.columns = {name: np.empty(capacity, kind) for name, kind in _row_types(spaces).items()}
         self._written = 0
         self._round = 0
         self._newest: list[Samples] = []
@@ -91,21 +103,25 @@ class Replay:
 
         self._round = 0  # until all is read, so that a failure leaves nothing half loaded
         for file in reversed(wanted):
-            self._append(known.get(file) or read_transitions(run, file, self._train))
+            self.append(known.get(file) or load_transitions(run, file, self._train))
         if rows >= self._capacity:
             run.cache.forget_before(wanted[-1].round)
         self._round, self._newest = round, round_samples(run, round, self._policy_id)
 
-    def sample(self, rows: int, rng: np.random.Generator) -> SampleBatch:
-        """Rows drawn uniformly, with replacement."""
-        oldest = self._written - self.size
-        indices = (oldest + rng.integers(self.size, size=rows)) % self._capacity
-        return SampleBatch(self._columns).take(indices)
+    def rows(self, indices: np.ndarray | None = None) -> SampleBatch:
+        """All the rows or some, counting from the oldest."""
+        return SampleBatch(self.columns).take(
+            self.places(np.arange(self.size) if indices is None else indices)
+        )
 
-    def _append(self, batch: SampleBatch) -> None:
+    def places(self, indices: np.ndarray) -> np.ndarray:
+        """Where rows lie in `columns`."""
+        return (self._written - self.size + indices) % self._capacity
+
+    def append(self, batch: SampleBatch) -> None:
         rows = min(batch.count, self._capacity)
         places = (self._written + np.arange(rows)) % self._capacity
         with np.errstate(over="ignore"):  # the stage reports what is no longer finite
-            for name, column in self._columns.items():
+            for name, column in self.columns.items():
                 column[places] = batch[name][-rows:]
         self._written += rows

@@ -1,93 +1,54 @@
-"""The train stage: load the learner and the replay, run minibatch SGD, commit a checkpoint."""
+"""The train stage: load the learners and the replays, run minibatch SGD, commit a checkpoint."""
 
-import dataclasses
 import logging
 from collections.abc import Mapping
 
-import numpy as np
-
-from ..batches.sample_batch import SampleBatch
-from ..config.model import Config, TrainConfig
-from ..errors import DivergedError, InputError
+from ..config.model import TrainConfig
 from ..policy.loading import policies_after
-from ..policy.policy_file import PolicyFile
-from ..policy.weights import Tensors
-from ..seeds import generator
 from ..stopwatch import Stopwatch
-from ..store.checkpoints import pack, tensor_digest, unpack
+from ..store.checkpoints import pack, tensor_digest
 from ..store.entries import Checkpoint, File, Train
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
-from .choice import choose, make_learner
-from .learner import Statistics, initial_state
-from .replay import Replay, check_replay_fits, read_transitions, round_samples
-from .sgd import do_minibatch_sgd
+from .choice import Learners, choose
+from .replay import Replay, check_replay_fits
+from .trainee import Trainee
 
 logger = logging.getLogger("tqcflow.stage")
 
 
-def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
-    """`replays` is the caller's cache, by policy id."""
+def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Learners) -> Outcome:
+    """`replays`, by policy id, and `learners` are what the caller keeps warm."""
     number, config, watch = work.step.round, work.config, Stopwatch()
-    settings, choice = config.train, choose(config.train)
-    check_replay_fits(run.state.spaces, settings)
+    choice = choose(config)
+    check_replay_fits(run.state.spaces, config.train)
     policies = policies_after(run, number - 1, config, run.state.spaces)
-    per_epoch = settings.updates_per_epoch(run.state.rounds[number - 1].env_steps)
+    trainees = {name: Trainee(run, number, config, name, own) for name, own in policies.items()}
 
-    batches: dict[str, SampleBatch] = {}
-    learners = {}
-    for name, policy in policies.items():
-        files = [samples.file for samples in round_samples(run, number, name)]
-        fresh = {file: read_transitions(run, file, settings) for file in files}
-        policies[name] = policy = _observe(policy, fresh)
-        if name not in replays or not replays[name].suits(settings):
-            replays[name] = Replay(name, policy.spaces, settings)
-        replays[name].update(run, number, fresh)
+    metrics = {}
+    for name in sorted(set(config.train.policies or trainees) & set(trainees)):
+        if name not in replays or not replays[name].suits(config.train):
+            replays[name] = Replay(name, policies[name].spaces, config.train)
+        trainees[name].take_in(replays[name])
+        watch.lap("load")
+        if replays[name].size:
+            metrics[name] = trainees[name].learn(replays[name], learners, choice)
+            figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
+            logger.info("Trained %s with the %s: %s.", name, choice, figures)
+        watch.lap("update")
 
-        rng = generator(config.seed, "replay", number, name)
-        batches[name] = replays[name].sample(per_epoch * settings.minibatch_size, rng)
-        state = _learner_state(run, number - 1, config, name, policy)
-        noise = generator(config.seed, "noise", number, name)
-        learners[name] = make_learner(choice, settings, policy, state, noise)
-    watch.lap("load")
-
-    metrics = do_minibatch_sgd(
-        batches,
-        learners,
-        settings.num_sgd_iter,
-        settings.minibatch_size,
-        settings.standardize_fields,
-        rng=generator(config.seed, "minibatches", number),
-    )
-    watch.lap("update")
-    for name, statistics in metrics.items():
-        figures = ", ".join(f"{key} {value:.4g}" for key, value in statistics.items())
-        logger.info("Trained %s with the %s: %s.", name, choice, figures)
-
-    contents, checkpoints, everything = {}, {}, {}
-    for name, learner in learners.items():
-        tensors = learner.tensors()
-        _require_finite(number, metrics[name], tensors)
-        weights = {key: tensors.pop(key) for key in policies[name].weights}
-        policy = dataclasses.replace(policies[name], weights=weights)
-        parts = {}
-        for part, data in ("policy", policy.to_bytes()), ("learner", pack(tensors, {})):
-            stem = f"checkpoints/{number:06d}-train-{name}-{part}"
-            parts[part] = File.of(data, stem, ".safetensors")
-            contents[parts[part]] = data
-        checkpoints[name] = Checkpoint(**parts)
-        everything |= {f"{name}/{key}": x for key, x in (policy.tensors() | tensors).items()}
+    contents, checkpoints, digest = _checkpoints(number, trainees)
     manifest = Train(
         round=number,
         config=work.digest,
         inputs=work.inputs,
         checkpoint=checkpoints,
-        digest=tensor_digest(everything),
-        updates=per_epoch * settings.num_sgd_iter,
+        digest=digest,
+        updates=sum(trainee.updates for trainee in trainees.values()),
         metrics=metrics,
         learner=str(choice),
-        pruned=_surplus_learners(run.state, number, settings),
+        pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )
     outcome = run.publish(work, manifest, contents)
@@ -98,39 +59,20 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay]) -> Outcome:
     return outcome
 
 
-def first_state(config: Config, policy_id: str, policy: PolicyFile) -> Tensors:
-    settings, rng = config.train, generator(config.seed, "critics", policy_id)
-    sizes = settings.critic_hidden, settings.n_critics, settings.n_quantiles
-    return initial_state(policy.weights, *sizes, settings.initial_alpha, rng)
-
-
-def _observe(policy: PolicyFile, fresh: Mapping[File, SampleBatch]) -> PolicyFile:
-    """The policy with a round's rows merged into its observation statistics."""
-    moments = policy.moments
-    for batch in fresh.values():
-        moments = moments and moments.merged(batch["obs"])
-    return dataclasses.replace(policy, moments=moments)
-
-
-def _learner_state(run: Run, round: int, config: Config, name: str, policy: PolicyFile) -> Tensors:
-    before = run.state.trained(round)
-    if before is None:
-        return first_state(config, name, policy)
-    if round not in run.state.learners:
-        raise InputError(
-            f"round {round + 1} trains from the learner of round {round}, which was pruned. "
-            "A higher train.keep_learners keeps more of them."
-        )
-    return unpack(run.load(before.checkpoint[name].learner))[0] | policy.weights
-
-
-def _require_finite(round: int, statistics: Statistics, tensors: Tensors) -> None:
-    for name, value in (statistics | tensors).items():
-        if not np.isfinite(value).all():
-            raise DivergedError(
-                f"training diverged in round {round}: {name} is not finite. Nothing of it was "
-                "committed. Check the scale of rewards and observations, or lower the rates."
-            )
+def _checkpoints(
+    round: int, trainees: Mapping[str, Trainee]
+) -> tuple[dict[File, bytes], dict[str, Checkpoint], str]:
+    """The files' contents, each policy's files, and the digest of all their tensors."""
+    contents, checkpoints, tensors = {}, {}, {}
+    for name, own in trainees.items():
+        files = {}
+        for part, data in ("policy", own.policy.to_bytes()), ("learner", pack(own.rest, {})):
+            stem = f"checkpoints/{round:06d}-train-{name}-{part}"
+            files[part] = File.of(data, stem, ".safetensors")
+            contents[files[part]] = data
+        checkpoints[name] = Checkpoint(**files)
+        tensors |= {f"{name}/{key}": x for key, x in (own.policy.tensors() | own.rest).items()}
+    return contents, checkpoints, tensor_digest(tensors)
 
 
 def _surplus_learners(state: State, round: int, settings: TrainConfig) -> list[int]:

@@ -5,6 +5,7 @@ import subprocess
 import time
 import uuid
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from prefect import get_client
@@ -85,12 +86,22 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
         worker("pkill", "-KILL", "-f", "prefect.(flow_)?engine|prefect.*flow-run.execute")
         killed_in = len(digests(address))
         assert digests(address)[-1] is None
-        wait_for(lambda: received, 120)
-        assert received[0].splitlines()[1].startswith("Crashed: ")
-        assert address in received[0]
-
+        wait_for(lambda: ended("Crashed"))
         done = len(ended("Completed"))
         wait_for(lambda: len(ended("Completed")) > done, 300)
         rounds = summary(address)["rounds"][: killed_in + 1]
+
+        # Prefect holds back, for 15 minutes, the events of a run that it scheduled less than five
+        # minutes before it started. So the failure that must alert is one started by hand.
+        (deployment,) = {each.deployment_id for each in ended("Crashed")}
+        prefect.pause_deployment(deployment)
+        wait_for(lambda: not ended("Running", "Pending", "Submitting"), 120)
+        broken = {"overrides": {"env.id": "nowhere:Plant"}}
+        prefect.create_flow_run_from_deployment(deployment, parameters=broken)
+        wait_for(
+            lambda: any("cannot import nowhere" in text and address in text for text in received),
+            120,
+        )
+        assert b"<title>Prefect" in urlopen(f"http://127.0.0.1:{os.environ['SERVER_PORT']}").read()
     calm = train(tiny("Pendulum-v1").training(updates=50000), run, killed_in + 1)
     assert [own["digest"] for own in rounds] == [own["digest"] for own in calm]

@@ -7,9 +7,10 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+import gymnasium
 import pytest
 from runs import TINY_FLAGS, TQCFLOW, digests, is_running, summary, tqcflow, wait_for
-from scoring import fresh_returns
+from scoring import fresh_scores
 from servers import free_port
 
 TARGET = ["simulators:Target", *TINY_FLAGS]
@@ -33,7 +34,7 @@ def test_pendulum_is_learnt_on_the_embedded_server(tmp_path):
     # The last line's code is all that a user needs.
     names = {}
     exec(done.stderr.splitlines()[-1].partition("Load it: ")[2], names)
-    assert fresh_returns(names["policy"], "Pendulum-v1").mean() >= -200
+    assert fresh_scores(names["policy"], gymnasium.make("Pendulum-v1")).mean() >= -200
 
     with sqlite3.connect(tmp_path / "prefect.db") as database:
         tasks = database.execute("select state_type, count(*) from task_run group by 1").fetchall()

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from runs import TQCFLOW, flow_runs, summary, tqcflow, wait_for
+from s3fs import S3FileSystem
 from servers import answers, free_port, program, running
 
 from tqcflow.flows.ui.names import run_key
@@ -27,9 +28,10 @@ def page():
         browser.close()
 
 
-def test_a_run_is_watched_and_rerun_from_the_browser(page, tmp_path, monkeypatch):
+def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
-    run, port = tmp_path / "pendulum", free_port()
+    S3FileSystem(skip_instance_cache=True).mkdir("policies")
+    run, port = "s3://policies/pendulum", free_port()
     pictures = Path(os.environ.get("SCREENSHOTS", tmp_path))
     tqcflow("train", "Pendulum-v1", "--run", run, "--rounds", 6)  # on the embedded server
 
@@ -46,6 +48,7 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, tmp_path, monkeypatch
         page.get_by_role("button", name="Skip").click()
         page.get_by_role("button", name="Dismiss").click()
         page.get_by_role("link", name="pendulum: train").click()
+        page.get_by_role("tabpanel", name="Logs").wait_for()
         page.get_by_role("tablist").get_by_text("Task Runs").click()
         for step in "rollout, shard 0", "train", "evaluate, shard 0":
             expect(page.get_by_role("link", name=f"pendulum: round 6 {step}")).to_be_visible()
@@ -65,7 +68,7 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, tmp_path, monkeypatch
             temporary_settings({PREFECT_API_URL: f"{site}/api"}),
             get_client(sync_client=True) as api,
         ):
-            reruns = api.read_deployment_by_name(f"tqcflow-stage/{run_key(str(run))}")
+            reruns = api.read_deployment_by_name(f"tqcflow-stage/{run_key(run)}")
             page.goto(f"{site}/deployments/deployment/{reruns.id}/run")
             page.get_by_role("button", name="int", exact=True).first.click()
             page.get_by_role("spinbutton").fill("2")

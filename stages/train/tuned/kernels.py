@@ -5,7 +5,7 @@ A `pitch` is the distance between rows and a `gap` the distance between critics,
 
 import math
 
-from numpy import float32, float64
+from numpy import float64
 
 from ...policy.weights import LOG_STD_MAX, LOG_STD_MIN
 from ..learner import ADAM_BETAS, ADAM_EPSILON
@@ -125,15 +125,17 @@ def quantile_gradient(
     atoms: Floats,
     pitch: int,
     losses: Floats,
+    weighted_losses: Floats,
     targets: Floats,
     targets_pitch: int,
     kept: int,
     even: Floats,
     odd: Floats,
+    weights: Floats,
     rows: int,
     quantiles: int,
 ) -> None:
-    """One critic's `losses.critic_loss` for each row, and its gradient.
+    """One critic's `losses.quantile_huber`, and the gradient of its weighted mean.
 
     With c = clamp(u, −1, 1), Huber is c·(u − c/2) and its slope is c. The weight |τ − 1[u<0]| is
     ½ + (τ − ½)·sign(u). `even` and `odd` hold those two terms, divided by the mean's count.
@@ -154,9 +156,10 @@ def quantile_gradient(
                 huber += clamped * rest
                 signed_huber += size * rest
             a, b = load(even, i), load(odd, i)
-            store(out, row * pitch + i, zero - (a * slope + b * signed_slope))
+            store(out, row * pitch + i, splat(-weights[row]) * (a * slope + b * signed_slope))
             loss += a * huber + b * signed_huber
         losses[row] = lane_sum(loss)
+        weighted_losses[row] = weights[row] * losses[row]
 
 
 @kernel
@@ -195,5 +198,19 @@ def add_up(out: Floats, values: Floats, count: int) -> None:
 
 
 @kernel
-def temperature_gradient(out: Floats, log_prob_sum: Floats, batch: int, target: Floats) -> None:
-    out[0] = -(log_prob_sum[0] / float32(batch) + target[0])
+def mean_atoms(
+    out: Floats, atoms: Floats, pitch: int, gap: int, critics: int, quantiles: int, rows: int
+) -> None:
+    for row in range(rows):
+        total = splat(0.0)
+        for critic in range(critics):
+            for i in range(0, quantiles, LANES):
+                total += load(atoms, critic * gap + row * pitch + i)
+        out[row] = lane_sum(total) / (critics * quantiles)
+
+
+@kernel
+def temperature_gradient(
+    out: Floats, log_prob_sum: Floats, freedom_sum: Floats, target: Floats, batch: int
+) -> None:
+    out[0] = -(log_prob_sum[0] + target[0] * freedom_sum[0]) / batch

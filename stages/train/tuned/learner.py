@@ -6,8 +6,8 @@ from itertools import groupby, islice
 import numpy as np
 
 from ...batches.sample_batch import SampleBatch
-from ...policy.weights import Tensors
-from ..learner import Encode, Hyperparameters, Statistics, Transitions
+from ...policy.weights import Tensors, memory
+from ..learner import Encode, Hyperparameters, Statistics, read_transitions
 from .ensemble import Ensemble
 from .update import Temperature, Update
 
@@ -21,8 +21,8 @@ class TunedLearner:
         rng: np.random.Generator,
         threads: int = 1,
     ) -> None:
-        if settings.grad_clip is not None:
-            raise ValueError("the tuned update does not clip gradients")
+        if settings.grad_clip is not None or memory(state, "actor"):
+            raise ValueError("the tuned update has neither gradient clipping nor memory")
         self.settings, self.encode, self.rng, self.threads = settings, encode, rng, threads
         self._actor, self._critics = Ensemble(state, "actor"), Ensemble(state, "critics", "targets")
         self._temperature = Temperature()
@@ -42,12 +42,17 @@ class TunedLearner:
     def learn_on_epoch(self, batches: Iterable[SampleBatch]) -> list[Statistics]:
         statistics, done = [], self._scalars["updates"]
         for size, alike in groupby(batches, key=lambda batch: batch.count):
-            update = self._update(size)
+            update = self._last = self._update(size)
             while chunk := list(islice(alike, update.chunk)):
-                data = Transitions.read(SampleBatch.concatenate(chunk), self.encode)
+                data = read_transitions(
+                    SampleBatch.concatenate(chunk), self.encode, self.settings.choices
+                )
                 statistics += update.run(data, self.rng, int(done[0]))
                 done += len(chunk)
         return statistics
+
+    def row_losses(self) -> np.ndarray:
+        return self._last.row_losses()
 
     def tensors(self) -> Tensors:
         views = self._actor.views() | self._critics.views() | self._scalars
@@ -55,6 +60,10 @@ class TunedLearner:
 
     def _update(self, size: int) -> Update:
         if size not in self._updates:
+            if self.settings.choices:  # only then are its kernels compiled
+                from .categorical import CategoricalUpdate as Kind
+            else:
+                from .continuous import ContinuousUpdate as Kind
             networks = (self._actor, self._critics, self._temperature)
-            self._updates[size] = Update(*networks, self.settings, size, self.threads)
+            self._updates[size] = Kind(*networks, self.settings, size, self.threads)
         return self._updates[size]

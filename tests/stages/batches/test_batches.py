@@ -87,3 +87,36 @@ def test_discounted_returns_stay_inside_their_episode():
     batch = trajectories(([1, 2], False, True), ([4, 8, 16], True, False))
     add_discounted_returns(batch, 0.5)
     assert batch["discounted_return"].tolist() == [2, 2, 12, 16, 16]
+
+
+def sequences(*lengths, **options):
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return SampleBatch(
+        owner=owner,
+        x=np.arange(len(owner)),
+        seq_lens=lengths,
+        state_in_0=10 * np.arange(len(lengths)),
+        **options,
+    )
+
+
+@pytest.mark.parametrize(("lengths", "size"), [((2, 4, 1, 3, 4, 2), 5), ((4, 4), 4), ((1, 2), 99)])
+def test_recurrent_batches_are_cut_by_whole_sequences_with_their_states(lengths, size):
+    epoch = list(minibatches(sequences(*lengths), size, True))
+    assert sorted(x for batch in epoch for x in batch["x"]) == list(range(sum(lengths)))
+    for batch in epoch:
+        assert 0 < batch.count <= size
+        assert (np.repeat(batch["state_in_0"], batch["seq_lens"]) == 10 * batch["owner"]).all()
+        assert (np.diff(batch["x"])[np.diff(batch["owner"]) == 0] == 1).all()
+
+
+def test_sequences_keep_their_order_unless_shuffled():
+    batch = sequences(*[1, 2, 3] * 20)
+    assert SampleBatch.concatenate(list(minibatches(batch, 7, False))) == batch
+    assert SampleBatch.concatenate(list(minibatches(batch, 7, True))) != batch
+
+
+@pytest.mark.parametrize("batch", [sequences(2, 5), sequences(2, 2, max_seq_len=5)])
+def test_a_minibatch_must_hold_the_longest_sequence(batch):
+    with pytest.raises(ValueError, match="4 rows cannot hold a max_seq_len of 5"):
+        minibatches(batch, 4, True)

@@ -6,6 +6,7 @@ import pytest
 
 from tqcflow.stages import TQC, TQCConfig
 from tqcflow.stages.config.builder import given_settings
+from tqcflow.stages.config.conflicts import CONFLICTS
 from tqcflow.stages.config.files import parse_assignments
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.errors import InputError
@@ -165,3 +166,25 @@ def test_the_builder_checks_keys_at_once_and_values_together():
 def test_the_builder_reads_a_file():
     config = TQCConfig.from_file(written("c.yaml", FILES["yaml"])).training(tau=0.5)
     assert config_of(config) == config_of("c.yaml", "train.tau=0.5")
+
+
+ON = {"policy.recurrent": "gru", "rollout.hindsight": "true", "train.prioritized": "true"}
+ON |= {"rollout.postprocessors": "[a:b]", "train.standardize_fields": "[rewards]"}
+
+
+@pytest.mark.parametrize("keys", CONFLICTS, ids="+".join)
+def test_options_that_do_not_combine_are_refused_with_the_reason(keys):
+    assignments = [f"{key}={ON.get(key, 2)}" for key in keys]
+    for assignment in assignments:
+        config_of("X", assignment)
+    with pytest.raises(
+        InputError, match=f"{keys[0]} does not combine with {keys[1]}: {CONFLICTS[keys]}"
+    ):
+        config_of("X", *assignments)
+
+
+def test_a_minibatch_must_hold_a_sequence():
+    with pytest.raises(
+        InputError, match=r"minibatch_size \(8\) must be at least policy.max_seq_len \(16\)"
+    ):
+        config_of("X", "policy.recurrent=lstm", "train.minibatch_size=8")

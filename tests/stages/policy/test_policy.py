@@ -10,10 +10,11 @@ from simulators import Nested
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.policy.acting import Actor
+from tqcflow.stages.policy.acting import make_actor
 from tqcflow.stages.policy.encoder import Encoder, Moments
 from tqcflow.stages.policy.networks import mlp, squashed_gaussian
 from tqcflow.stages.policy.policy_file import PolicyFile
+from tqcflow.stages.policy.serving import Policy
 from tqcflow.stages.spaces import Box, Spaces
 
 
@@ -30,7 +31,7 @@ def test_statistics_survive_saving_and_are_not_changed_by_use():
     moments = policy.moments.merged(np.array([[1.0]])).merged(np.array([[2.0], [3.0]]))
     data = dataclasses.replace(policy, moments=moments).to_bytes()
     reloaded = PolicyFile.from_bytes(data)
-    Actor(reloaded).best(np.float32([[100]]))
+    Policy(reloaded).act([100])
     assert reloaded.encoder()(np.float32([[3]])).item() == pytest.approx(1.2247, abs=1e-4)
     assert reloaded.to_bytes() == data
 
@@ -69,9 +70,13 @@ def test_acting_in_numpy_equals_the_torch_network():
         {name: torch.tensor(x) for name, x in policy.weights.items()}, "actor", torch.tensor(obs)
     )
     expected = squashed_gaussian(head, torch.tensor(noise))
-    for ours, theirs in zip(Actor(policy).sample(obs, noise), expected, strict=True):
+    actor = make_actor(policy)
+    own_head, _ = actor.forward(obs, actor.blank_states(6))
+    for ours, theirs in zip(actor.decide("sample", own_head, noise, None), expected, strict=True):
         assert ours == pytest.approx(theirs.numpy(), rel=1e-5, abs=1e-5)
-    assert Actor(policy).best(obs) == pytest.approx(head[:, :3].tanh().numpy(), abs=1e-6)
+    assert actor.decide("best", own_head, noise, None).actions == pytest.approx(
+        head[:, :3].tanh().numpy(), abs=1e-6
+    )
 
 
 def test_loading_takes_a_round_and_only_reads(run):

@@ -6,6 +6,7 @@ from torch import tensor
 
 from tqcflow.stages.policy.networks import squashed_gaussian
 from tqcflow.stages.train import losses
+from tqcflow.stages.train.heads import Categorical, Continuous
 
 ATOMS = tensor([[[1.0, 2, 3]], [[4.0, 5, 6]]])
 
@@ -41,12 +42,33 @@ def test_the_target_discounts_the_entropy_bonus_too():
 
 def test_quantile_huber_loss_by_hand():
     # Atom 0 (τ ¼): u = 0.5, 3 cost ¼·0.125 and ¼·2.5. Atom 2 (τ ¾): u = −1.5, 1 cost ¼·1, ¾·0.5.
-    loss = losses.critic_loss(tensor([[[0.0, 2.0]]]), tensor([[0.5, 3.0]]))
+    loss = losses.quantile_huber(tensor([[[0.0, 2.0]]]), tensor([[0.5, 3.0]]))
     assert loss.item() == pytest.approx((0.03125 + 0.625 + 0.25 + 0.375) / 4)
 
 
 def test_the_actor_sees_every_atom():
-    assert losses.actor_loss(ATOMS, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
+    state = {"critics.0.weight": torch.zeros(2, 3, 2), "critics.0.bias": ATOMS[:, 0]}
+    own = Continuous().own(state, torch.zeros(1, 2), torch.zeros(1, 1), torch.zeros(2, 1, 1), None)
+    assert losses.actor_loss(own.value, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
+
+
+def test_the_discrete_actor_takes_the_exact_expectation_over_allowed_actions():
+    # Three actions worth 2, 6 and 100, with odds of 1 to 3 between the two that are allowed.
+    atoms = tensor([[1.0, 3, 5, 7, 100, 100]])
+    state = {"critics.0.weight": torch.zeros(1, 6, 1), "critics.0.bias": atoms}
+    logits, masks = tensor([[0, math.log(3), 9]]), tensor([[1.0, 1, 0]])
+    own = Categorical(3).own(state, logits, torch.zeros(1, 1), None, masks)
+    assert [x.item() for x in own] == pytest.approx([-0.562335, 5, 0.630930])
+
+
+@pytest.mark.parametrize(("uniform", "action"), [(0, 1), (0.24, 1), (0.26, 2), (1 - 2**-24, 2)])
+def test_the_target_never_samples_a_masked_action(uniform, action):
+    logits, masks = tensor([[9, 0, math.log(3), 9]]), tensor([[0.0, 1, 1, 0]])
+    actions, log_prob = Categorical(4).sample(logits, tensor([[[uniform]]]), masks)
+    assert (actions.item(), log_prob.exp().item()) == (
+        action,
+        pytest.approx([0.25, 0.75][action - 1]),
+    )
 
 
 @pytest.mark.parametrize(("entropy", "gradient"), [(-3.0, -2.0), (0.0, 1.0)])

@@ -33,7 +33,7 @@ def test_it_learns_to_follow_a_target(run, settings, learner):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_auto_learns_on_the_gpu_and_continues_on_the_cpu(run):
-    assert train(learns(tiny()), run, 4)[-1]["learner"].endswith("on cuda")
+    assert train(learns(tiny()), run, 4)[-1]["learner"].endswith("on cuda:0")
     assert train(learns(tiny()).training(device="cpu"), run)[0]["evaluation"]["mean"] > -0.5
 
 
@@ -87,7 +87,7 @@ def replayed(run, round, config, replay=None):
     opened = Run.existing(run)
     replay = replay or Replay("default", opened.state.spaces["default"], config.train)
     replay.update(opened, round, {})
-    return replay, replay.sample(500, np.random.default_rng(0))
+    return replay, replay.rows()
 
 
 def test_replay_holds_the_newest_rows_and_reads_only_new_files(run):
@@ -96,11 +96,7 @@ def test_replay_holds_the_newest_rows_and_reads_only_new_files(run):
     warm, _ = replayed(run, 3, config)
     cold, expected = replayed(run, 4, config)
     assert cold.size == 25
-    assert len({tuple(action) for action in expected["actions"]}) == 25
-    counts = np.bincount(
-        np.unique(np.c_[expected["obs"], expected["actions"]], axis=0)[:, 0].astype(int)
-    )
-    assert counts.tolist() == [1] * 15 + [2] * 5  # all of round 4, and the end of round 3
+    assert expected["obs"][:, 0].tolist() == [*range(15, 20), *range(20)]
     for own in rounds[:3]:
         (run / own["samples"][0]).unlink()
     assert replayed(run, 4, config, warm)[1] == expected
@@ -121,11 +117,11 @@ def test_a_replay_that_cannot_fit_is_refused(run):
         tiny().training(replay_capacity=10**12).build(run)
 
 
-@pytest.mark.parametrize("settings", [{}, {"grad_clip": 1.0}])
+@pytest.mark.parametrize("settings", [{}, {"grad_clip": 1.0}, {"prioritized": True}])
 def test_a_diverged_learner_commits_nothing(run, settings):
     first = train(tiny("Faulty", fault="none").training(**settings), run)[0]
     checkpoints = contents(run / "checkpoints")
-    with pytest.raises(DivergedError, match="round 2: critic_loss is not finite"):
+    with pytest.raises(DivergedError, match="round 2: critic_loss of policy default is not finite"):
         train(tiny("Faulty", fault="huge reward"), run)
     assert contents(run / "checkpoints") == checkpoints
     assert len(entries(run, "train")) == 1

@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,9 @@ import pytest
 from tqcflow.stages import SampleBatch, do_minibatch_sgd
 from tqcflow.stages.policy.weights import initial_actor
 from tqcflow.stages.train.learner import Hyperparameters, initial_state
+from tqcflow.stages.train.parallel import ParallelLearner, Ranks
 from tqcflow.stages.train.reference import ReferenceLearner
+from tqcflow.stages.train.tuned import update
 from tqcflow.stages.train.tuned.learner import TunedLearner
 
 
@@ -28,13 +31,18 @@ class Case:
     alpha: float = 0.7
     settings: Hyperparameters = Hyperparameters(target_entropy=-2)  # noqa: RUF009
     log_std_shift: float = 0.0
+    weighted: bool = False
 
     def state(self):
-        actor = initial_actor(1, "default", self.obs, self.actor, self.actions)
+        choices = self.settings.choices
+        widths = [self.obs, *self.actor, choices or 2 * self.actions]
+        actor = initial_actor(np.random.default_rng(1), widths)
         bias = actor[f"actor.{len(self.actor)}.bias"]
         bias[self.actions :] += self.log_std_shift
         rng = np.random.default_rng(2)
-        state = initial_state(actor, self.critic, self.critics, self.quantiles, self.alpha, rng)
+        state = initial_state(
+            actor, self.critic, self.critics, self.quantiles, self.alpha, rng, choices
+        )
         for name in state:  # or mixing up targets and critics would go unnoticed
             if name.startswith("targets"):
                 state[name] *= 1.5
@@ -43,13 +51,21 @@ class Case:
     def rows(self, count):
         rng = np.random.default_rng(3)
         obs, new_obs = rng.standard_normal((2, count, self.obs), np.float32)
-        return SampleBatch(
+        batch = SampleBatch(
             obs=obs,
             actions=rng.uniform(-1, 1, (count, self.actions)),
             rewards=rng.normal(0, 1.5, count),  # errors on both sides of Huber's bend
             discounts=rng.choice([0, 0.99, 0.97], count),
             new_obs=new_obs,
         )
+        if self.weighted:
+            batch["weights"] = rng.random(count)
+        if choices := self.settings.choices:
+            batch["actions"] = rng.integers(choices, size=(count, 1))
+            for name in "masks", "new_masks":
+                batch[name] = rng.random((count, choices)) < 0.7
+                batch[name][np.arange(count), batch["actions"][:, 0]] = True
+        return batch
 
     def learner(self, kind, *where, state=None):
         rng = np.random.default_rng(4)
@@ -73,7 +89,16 @@ CASES = {
     "hard targets": Case().tuned_with(tau=1, target_entropy=3),
     "log std at its top": Case(log_std_shift=2),
     "log std at its bottom": Case(log_std_shift=-20),
+    "weighted rows": Case(weighted=True),
+    "two choices": Case().tuned_with(choices=2, target_entropy=0.3),
+    "many choices": Case(quantiles=25, weighted=True).tuned_with(choices=22, target_entropy=2),
+    "choices of one atom": Case(critics=3, quantiles=1).tuned_with(choices=5, drop_per_critic=0),
 }
+
+
+@pytest.fixture(autouse=True)
+def threads_even_for_small_networks(monkeypatch):
+    monkeypatch.setattr(update, "_THREAD_WORK", 1)
 
 
 def assert_close(tuned, reference, tolerance):
@@ -90,6 +115,7 @@ def test_gradients_match(case):
     batch = case.rows(case.batch)
     statistics = tuned.learn_on_batch(batch)
     assert statistics == pytest.approx(reference.learn_on_batch(batch), rel=1e-5, abs=1e-6)
+    assert tuned.row_losses() == pytest.approx(reference.row_losses(), rel=1e-4)
 
     # After one step, Adam's first moment is a tenth of the gradient.
     def gradients(learner):
@@ -112,8 +138,9 @@ def test_first_steps_match(case):
     assert learners[0].tensors()["updates"] == 5
 
 
-def test_threads_and_chunks_do_not_change_a_bit():
-    case = Case(actor=(70, 90), critic=(130, 65))
+@pytest.mark.parametrize("choices", [0, 3])
+def test_threads_and_chunks_do_not_change_a_bit(choices):
+    case = Case(actor=(70, 90), critic=(130, 65)).tuned_with(choices=choices)
     rows = case.rows(300 * case.batch)
     batches = [rows.take(range(i, i + case.batch)) for i in range(0, rows.count, case.batch)]
     stepwise = case.learner(TunedLearner, 1)
@@ -152,6 +179,21 @@ def test_clipping_bounds_each_networks_gradient():
     for network in "actor", "critics":
         moments = [x for n, x in learner.tensors().items() if n.startswith(f"adam.m.{network}")]
         assert 10 * np.sqrt(sum((x**2).sum() for x in moments)) == pytest.approx(1e-3, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["odd", "many choices"])
+def test_two_data_parallel_processes_equal_one(name):
+    case = CASES[name].tuned_with(grad_clip=0.5)
+    rows = case.rows(10 * case.batch)  # an odd batch, so the ranks' shares differ
+    with closing(Ranks(["cpu", "cpu"], threads=1)) as ranks:
+        learners = case.learner(ParallelLearner, ranks), case.learner(ReferenceLearner)
+        shared, alone = (
+            do_minibatch_sgd(rows, {"default": each}, 2, case.batch, rng=np.random.default_rng(5))
+            for each in learners
+        )
+    assert shared["default"] == pytest.approx(alone["default"], rel=1e-5)
+    assert_close(learners[0].tensors(), learners[1].tensors(), 1e-4)
+    assert learners[0].tensors()["updates"] == 20
 
 
 def cpu_flags():

@@ -6,20 +6,19 @@ from itertools import count
 import numpy as np
 
 from ..config.model import Config
+from ..envs.episode import Episode
+from ..envs.host import Host
+from ..envs.play import Arena, Booking, Slot
+from ..envs.trial_result import Trial
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
-from .episode import Episode
-from .host import Host
-from .play import Booking, Slot, steps_of
-from .players import Player
-from .trial_result import Trial
+from .postprocess import postprocess
 
 _SECONDS, _STEPS, _REPEATED_STEPS = 3.0, 3000, 50
 
 
 def try_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> Trial:
     simulator = host.simulators(config, 1)[0]
-    players = {name: Player(policy, "sample", 1) for name, policy in policies.items()}
 
     def book(episodes: int, steps: int) -> Booking:
         rng = generator(config.seed, "check", episodes)
@@ -27,9 +26,11 @@ def try_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -
 
     def play_briefly(limit: int) -> tuple[int, list[Episode]]:
         deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
-        moves = steps_of([Slot(0, simulator, book)], players, host.heartbeat)
-        for steps, episode in zip(count(1), moves, strict=False):
+        arena = Arena(config, [Slot(0, simulator, book)], policies, "sample", host.heartbeat)
+        for steps, episode in zip(count(1), arena.steps(), strict=False):
             episodes[episode.id] = episode
+            if episode.is_done():
+                postprocess(episode, config.rollout, arena.hooks, "policy")
             if steps >= limit or time.monotonic() > deadline:
                 break
         return steps, list(episodes.values())

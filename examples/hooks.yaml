@@ -1,0 +1,19 @@
+# The tank with a callback, a post-processor and an action connector.
+rounds: 4
+imports: [tank_hooks]
+env:
+  id: tank:Tank
+  max_episode_steps: 50
+rollout:
+  callbacks: [tank_hooks:Gauges]
+  postprocessors:
+    - {id: tank_hooks:punish_overflow, kwargs: {above: 9}}
+policy:
+  hidden: [64, 64]
+  connectors: [Notches]
+train:
+  critic_hidden: [64, 64]
+  actor_lr: 1e-3
+  critic_lr: 1e-3
+  alpha_lr: 3e-3
+  gamma: 0.9

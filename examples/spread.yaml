@@ -1,0 +1,23 @@
+# Three agents that cover three landmarks, and share one policy. It needs the package mpe2.
+# For a policy each: --set 'env.policy_mapping={"*": "{agent}"}'
+rounds: 25
+env:
+  id: mpe2.simple_spread_v4:parallel_env
+rollout:
+  steps: 2000
+  random_steps: 2000
+policy:
+  hidden: [64, 64]
+train:
+  critic_hidden: [64, 64]
+  actor_lr: 1e-3
+  critic_lr: 1e-3
+  alpha_lr: 3e-3
+  gamma: 0.9
+  tau: 0.02
+  n_step: 3
+  initial_alpha: 0.1
+  updates_per_step: 0.5
+evaluate:
+  episodes: 30
+  every: 5

@@ -1,0 +1,39 @@
+"""Options that do not combine. docs/tasks.md has the same as a table."""
+
+from operator import attrgetter
+from typing import Any
+
+# Each option, and its value when it is off.
+_OFF = {
+    "policy.recurrent": None,
+    "rollout.hindsight": 0,
+    "rollout.postprocessors": [],
+    "train.data_parallel": 1,
+    "train.n_step": 1,
+    "train.num_sgd_iter": 1,
+    "train.prioritized": False,
+    "train.standardize_fields": [],
+}
+CONFLICTS = {
+    ("policy.recurrent", "train.n_step"): "a sequence has no memory of the steps beyond its end",
+    ("policy.recurrent", "train.prioritized"): "priorities belong to rows, not to sequences",
+    ("policy.recurrent", "rollout.hindsight"): "relabelled rows have no history to remember",
+    ("policy.recurrent", "train.data_parallel"): "ranks share out rows, not sequences",
+    ("rollout.hindsight", "rollout.postprocessors"): "relabelled rewards would not be shaped",
+    ("train.prioritized", "train.num_sgd_iter"): "it draws anew for each minibatch, in one epoch",
+    ("train.prioritized", "train.standardize_fields"): "it has no train batch to standardise",
+    ("train.prioritized", "train.data_parallel"): "it needs each update's losses before the next",
+}
+
+
+def refuse_conflicts(config: Any) -> None:
+    for (first, second), reason in CONFLICTS.items():
+        if all(attrgetter(key)(config) != _OFF[key] for key in (first, second)):
+            raise ValueError(f"{first} does not combine with {second}: {reason}")
+    size, policy = config.train.minibatch_size, config.policy
+    for key, rows in (
+        ("policy.max_seq_len", policy.max_seq_len if policy.recurrent else 0),
+        ("train.data_parallel", config.train.data_parallel),
+    ):
+        if size < rows:
+            raise ValueError(f"train.minibatch_size ({size}) must be at least {key} ({rows})")

@@ -1,0 +1,108 @@
+"""What every kind of simulator gives, and the checks that turn an environment's values into it."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..errors import SimulatorError, SimulatorOutputError
+from ..policy.masks import find_mask
+from ..spaces import Discrete, Spaces
+from .user_code import describe
+
+
+@dataclass
+class Feedback:
+    """A reset's or a step's result, by agent."""
+
+    acting: list[str] = field(default_factory=list)
+    """Who acts next. With nobody, the episode is over."""
+    obs: dict[str, np.ndarray] = field(default_factory=dict)
+    masks: dict[str, np.ndarray] = field(default_factory=dict)
+    rewards: dict[str, float] = field(default_factory=dict)
+    terminateds: dict[str, bool] = field(default_factory=dict)
+    truncateds: dict[str, bool] = field(default_factory=dict)
+    infos: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def observe(self, agent: str, spaces: Spaces, obs: Any, info: Any, column: str) -> None:
+        try:
+            row = spaces.observation.flatten(obs)
+            if isinstance(spaces.action, Discrete):
+                self.masks[agent] = find_mask(spaces.action, obs, info)
+        except ValueError as error:
+            message = f"the observation (column {column}) is unusable: {error}."
+            raise SimulatorOutputError(message) from None
+        if not np.isfinite(row).all():
+            index = int(np.isfinite(row).argmin())
+            message = f"the observation (column {column}) is {row[index]} at index {index}."
+            raise SimulatorOutputError(message)
+        self.obs[agent], self.infos[agent] = row, info if isinstance(info, Mapping) else {}
+
+    def end(self, agent: str, terminated: Any, truncated: Any) -> bool:
+        """Take in an agent's flags, and return whether it is done."""
+        self.terminateds[agent] = bool(number(terminated, "terminateds"))
+        self.truncateds[agent] = bool(number(truncated, "truncateds"))
+        return self.terminateds[agent] or self.truncateds[agent]
+
+
+@dataclass(frozen=True)
+class Description:
+    spaces: dict[str, Spaces]
+    """For every agent that can appear."""
+    time_limited: bool
+    has_goals: bool = False
+
+
+class Simulator(Protocol):
+    """A step has two halves, so that isolated simulators can all work at once."""
+
+    description: Description
+
+    def reset(self, seed: int) -> Feedback: ...
+    def start_step(self, actions: Mapping[str, Any]) -> None: ...
+    def finish_step(self) -> Feedback: ...
+    def close(self) -> None: ...
+
+
+class GoalSimulator(Simulator, Protocol):
+    def judge_goals(self, cases: Sequence[tuple[Any, Any, Any]]) -> list[tuple[float, bool | None]]:
+        """For each (achieved goal, desired goal, info): the reward, and if known, termination."""
+        ...
+
+
+def seed_globals(seed: int) -> None:
+    """Many simulators draw from these, rather than from the generator that `reset` seeds."""
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def call(method: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return method(*args, **kwargs)
+    except Exception as error:
+        raise SimulatorError(f"{name} raised {describe(error)}") from error
+
+
+def unpack(result: Any, name: str) -> tuple[Any, ...]:
+    """What `reset` or `step` returned."""
+    parts = (
+        ["obs", "info"] if name == "reset" else ["obs", "reward", "terminated", "truncated", "info"]
+    )
+    if not isinstance(result, tuple | list) or len(result) != len(parts):
+        message = f"{name} must return ({', '.join(parts)}), but returned {result!r:.100}."
+        raise SimulatorOutputError(message)
+    return tuple(result)
+
+
+def number(value: Any, column: str) -> float:
+    try:
+        result = float(value if isinstance(value, float | int) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        message = f"column {column} must be one number, not {value!r:.60}."
+        raise SimulatorOutputError(message) from None
+    if not math.isfinite(result):
+        raise SimulatorOutputError(f"column {column} is {result}.")
+    return result

@@ -1,0 +1,49 @@
+"""The numbers that callbacks leave in episodes, condensed for a manifest."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..envs.episode import Episode
+from ..errors import InputError
+from ..store.entries import Distribution
+
+_QUANTILES = 100
+
+
+class UserMetrics:
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, episode: Episode) -> None:
+        for kind in "custom_metrics", "hist_data":
+            for name, value in getattr(episode, kind).items():
+                self._values[kind][str(name)] += _numbers(value, f"{kind}[{name!r}]", episode)
+
+    def condensed(self, kind: str) -> dict[str, Distribution]:
+        """A histogram keeps evenly spaced quantiles, which those of other shards can join."""
+        result = {}
+        for name, values in sorted(self._values[kind].items()):
+            if values:
+                kept = min(len(values), _QUANTILES) if kind == "hist_data" else 0
+                picks = np.sort(values)[
+                    ((np.arange(kept) + 0.5) * len(values) / (kept or 1)).astype(int)
+                ]
+                result[name] = Distribution(
+                    count=len(values),
+                    mean=float(np.mean(values)),
+                    min=min(values),
+                    max=max(values),
+                    quantiles=picks.tolist(),
+                )
+        return result
+
+
+def _numbers(value: Any, what: str, episode: Episode) -> list[float]:
+    """The finite ones: a NaN stands for a figure that an episode does not have."""
+    try:
+        array = np.asarray(value, np.float64).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"episode {episode.id}: {what} is {value!r:.60}, not numbers.") from None
+    return array[np.isfinite(array)].tolist()

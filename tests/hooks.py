@@ -1,0 +1,55 @@
+"""Callbacks, post-processors and mappings that the tests name in configs."""
+
+import numpy as np
+
+
+class Misspelt:
+    def on_episode_ends(self, episode):
+        pass
+
+
+class Diary:
+    def __init__(self, name="steps"):
+        self.name = name
+
+    def on_episode_start(self, episode):
+        episode.user_data["seen"] = [f"start {episode.length}"]
+
+    def on_episode_step(self, episode):
+        episode.user_data["seen"].append(f"step {episode.length}")
+        episode.hist_data[self.name].append(episode.length)
+
+    def on_episode_end(self, episode):
+        episode.user_data["seen"].append("end")
+        episode.custom_metrics |= {"slot": episode.env_id, "unknown": np.nan}
+
+    def on_postprocess_trajectory(self, episode, agent, batch, others):
+        batch["diary"] = [", ".join(episode.user_data["seen"])] * batch.count
+        batch["train_rewards"] = batch["train_rewards"] + 100
+
+
+def scale(batch, others, episode, by):
+    batch["train_rewards"] *= by
+
+
+def envy(batch, others, episode):
+    """Each is paid the others' total reward."""
+    batch["train_rewards"][:] = sum(other["rewards"].sum() for other in others.values())
+    return batch
+
+
+def misbehave(batch, others, episode, how):
+    if how == "replace":
+        batch["rewards"] = batch["rewards"] * 2
+    elif how == "in place":
+        batch["obs"] += 1
+    elif how == "nan":
+        batch["train_rewards"][1] = np.nan
+    elif how == "sometimes" and episode.id.endswith("e0"):
+        batch["extra"] = batch["t"]
+    elif how == "return":
+        return 5
+
+
+def by_coin(agent, episode):
+    return "rival" if agent == "b" and episode.seed % 2 else "main"

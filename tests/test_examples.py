@@ -1,0 +1,66 @@
+"""Every example learns. Where one takes minutes, a shorter version does."""
+
+from pathlib import Path
+
+import pytest
+from runs import train
+
+from tqcflow.stages import TQCConfig, load_policy
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+# The best score must reach the number. The comment is what acting blindly scores.
+CASES = {
+    "masked": (-0.3, {}),  # −4
+    "nested_actions": (-0.05, {}),  # −0.2
+    "delayed_cue": (0.95, {}),  # −0.33
+    "nim": (0.95, {"train.policies": ["first"]}),
+    "hindsight": (0.9, {}),  # 0
+    "hooks": (-15, {}),  # −75
+    "prioritized": (-15, {}),
+    "data_parallel": (-30, {"train.device": "cpu"}),
+    "spread": (-72, {"rounds": 5, "evaluate.episodes": 100}),  # −82, with a standard error of 2
+    "hidden_velocity": (-1000, {"rounds": 6}),  # −1200
+}
+
+
+def best(config, run, metric="mean"):
+    with config.training(threads=1).build(run) as algorithm:
+        results = [algorithm.train()["evaluation"] for _ in range(algorithm.config.rounds)]
+    return max(result[metric] for result in results if result)
+
+
+def test_no_example_is_left_out():
+    assert {path.stem for path in EXAMPLES.glob("*.yaml")} == {*CASES, "tank"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_example_learns(name, run, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    goal, overrides = CASES[name]
+    config = TQCConfig.from_file(f"{name}.yaml").general(**overrides)
+    assert best(config, run, config.evaluate.metric) >= goal
+
+
+def test_self_play_finds_the_winning_moves_of_nim(run, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    train(TQCConfig.from_file("nim.yaml"), run, 4)
+    first = load_policy(run, policy="first")
+    stones = [n for n in range(1, 12) if n % 4]
+    assert [first.act(n, action_mask=[1, n > 1, n > 2]) for n in stones] == [n % 4 for n in stones]
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "at_most"),
+    [
+        ("delayed_cue", {"policy.recurrent": None}, 0.3),
+        ("hindsight", {"rollout.hindsight": 0}, 0.3),
+    ],
+)
+def test_without_its_feature_an_example_fails(name, overrides, at_most, run, monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    config = TQCConfig.from_file(f"{name}.yaml").general(**overrides)
+    assert best(config, run, config.evaluate.metric) <= at_most
+
+
+def test_cartpole_is_balanced_with_its_preset(run):
+    assert best(TQCConfig().environment("CartPole-v1").evaluation(episodes=3), run) >= 475
