@@ -1,5 +1,6 @@
 """Copying a run's first rounds to a new run, which can then go another way."""
 
+from itertools import count, takewhile
 from pathlib import Path
 
 from .errors import InputError
@@ -22,12 +23,11 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
     store = open_store(address)
     store.probe()
     taken = InputError(f"{store.url} already holds a run. Fork to a new address.")
-    first = store.read(entry_path(1))
-    if first not in (None, source.store.read(entry_path(1))) or store.url == source.url:
-        raise taken
-
     history = _history(source, round)
-    if store.read(entry_path(len(history) + 2)):
+    # What an interrupted fork left is the start of the history, and at most our own mark.
+    present = takewhile(bool, map(store.read, map(entry_path, count(1))))
+    foreign = any(ours != theirs for ours, theirs in zip(history, present, strict=False))
+    if foreign or store.url == source.url or store.read(entry_path(len(history) + 2)):
         raise taken
     for file in _files(source, round):
         store.write(file.path, source.load(file))

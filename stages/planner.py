@@ -70,8 +70,9 @@ def whole_stage(run: Run, step: Step) -> list[Step]:
 
 
 def newest_round(run: Run, stage: Stage) -> int:
-    """The round that a rerun takes by default."""
-    return max(len(run.state.rounds) if stage == "rollout" else run.state.last_trained, 1)
+    """The round that a rerun takes by default: the newest in which the stage can run."""
+    newest = len(run.state.rounds)
+    return max(newest - (run.state.inputs(stage, newest) is None), 1)
 
 
 def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:

@@ -14,10 +14,10 @@ from .config.model import Config
 from .config.presets import preset_for
 from .config.resolve import refuse_unsafe_changes, resolve
 from .envs.workers import Workers
-from .errors import InputError
+from .errors import DamagedRunError, InputError
 from .machine import shards_at_once
 from .probes import Findings, Probe, run_probe
-from .store.run import Run
+from .store.run import Assignment, Run
 from .store.steps import Outcome, Step
 from .train.choice import Learners
 
@@ -75,13 +75,26 @@ class Session:
 
     def execute(self, step: Step) -> Outcome:
         work = self.run.assign(step)
-        if not step.rerun and self.run.state.has(step.stage, step.round, step.shard):
+        if self._done(step):
             return Outcome.ALREADY_DONE
-        if step.stage == "rollout":
+        try:
+            return self._run_stage(work)
+        except (DamagedRunError, InputError):
+            # A faster writer may have done this step, and gone on to prune what it reads.
+            self.run.log.refresh()
+            if self._done(step):
+                return Outcome.ALREADY_DONE
+            raise
+
+    def _done(self, step: Step) -> bool:
+        return not step.rerun and self.run.state.has(step.stage, step.round, step.shard)
+
+    def _run_stage(self, work: Assignment) -> Outcome:
+        if work.step.stage == "rollout":
             from .rollout.stage import rollout
 
             return rollout(self.run, work, self.workers)
-        if step.stage == "train":
+        if work.step.stage == "train":
             from .train.stage import train
 
             return train(self.run, work, self._replays, self._learners)

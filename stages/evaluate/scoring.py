@@ -1,10 +1,9 @@
 """Playing a checkpoint's evaluation episodes. This runs in a worker process."""
 
 from ..config.model import Config, fingerprint
-from ..envs.episode import Episode
 from ..envs.host import Host
 from ..envs.play import Arena, Booking, Slot
-from ..errors import InputError
+from ..envs.success import succeeded
 from ..policy.policy_file import PolicyFile
 from ..seeds import evaluation_seed, generator
 from ..store.entries import Scores
@@ -40,7 +39,7 @@ def score(
         # A frozen opponent's gain is not ours.
         returns.append(sum(by_policy[name][-1] for name in config.train.policies or policies))
         lengths.append(episode.length)
-        successes.append(_success(episode, config))
+        successes.append(succeeded(episode, config))
     return Scores(
         round=round,
         basis=basis(config),
@@ -49,15 +48,3 @@ def score(
         successes=successes,
         policies=by_policy,
     )
-
-
-def _success(episode: Episode, config: Config) -> bool | None:
-    """Whether every agent that reports on it succeeded in the end."""
-    infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
-    flags = [bool(info[key]) for info in infos for key in ("is_success", "success") if key in info]
-    if not flags and config.evaluate.metric == "success_rate":
-        raise InputError(
-            f"evaluate.metric is success_rate, but the last info of {config.env.id} has neither "
-            "is_success nor success."
-        )
-    return all(flags) if flags else None

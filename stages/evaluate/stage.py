@@ -90,7 +90,8 @@ def _settle(
         rescored=again,
         **verdict._asdict(),
     )
-    if old and old.scores == scores:
+    decided_alike = old and (part.round != state.last_trained or old.promoted == entry.promoted)
+    if old and old.scores == scores and decided_alike:
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
         repeated = {name: getattr(old, name) for name in Verdict._fields}
         return Outcome.REPRODUCED, entry.model_copy(update=repeated) if own.parts else None

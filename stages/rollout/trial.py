@@ -9,6 +9,7 @@ from ..config.model import Config
 from ..envs.episode import Episode
 from ..envs.host import Host
 from ..envs.play import Arena, Booking, Slot
+from ..envs.success import succeeded
 from ..envs.trial_result import Trial
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
@@ -31,6 +32,7 @@ def try_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -
             episodes[episode.id] = episode
             if episode.is_done():
                 postprocess(episode, config.rollout, arena.hooks, "policy")
+                succeeded(episode, config)
             if steps >= limit or time.monotonic() > deadline:
                 break
         return steps, list(episodes.values())

@@ -1,5 +1,6 @@
 """A run as the stages see it: a config and inputs to load, and a way to publish results."""
 
+import logging
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ _READS = {
     "train": ("run_on", "train", "evaluate"),
     "evaluate": ("run_on", "imports", "env", "evaluate"),
 }
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class Run:
         try:
             return resolve([], stored)
         except InputError as error:
-            raise InputError(f"{self.url} has a config from a newer tqcflow? {error}") from error
+            raise InputError(
+                f"{self.url} has a config that needs a newer tqcflow: {error}"
+            ) from error
 
     def configure(self, config: Config) -> None:
         """Make this the config of the rounds to come. The first call creates the run."""
@@ -79,6 +84,17 @@ class Run:
             return None if state.current and state.current.config == entry.config else entry
 
         self.log.commit(decide)
+        newest = self.state.round(len(self.state.rounds))
+        if newest and not newest.train and newest.config != entry.digest:
+            stage = "train" if newest.collected else "rollout"
+            logger.warning(
+                "round %d has begun, and keeps its own config. To change that too: %s --set …",
+                newest.number,
+                self.rerun_command(stage, newest.number),
+            )
+
+    def rerun_command(self, stage: str, round: int) -> str:
+        return f"tqcflow rerun {shlex.quote(self.url)} {stage} --round {round}"
 
     def assign(self, step: Step) -> Assignment:
         """Check that the step can run now, and fix what it works from."""
@@ -130,7 +146,7 @@ class Run:
         if data is None or not file.matches(data):
             raise DamagedRunError(
                 f"{self.url}/{file.path} is {'missing' if data is None else 'damaged'}. Restore "
-                f"it: tqcflow rerun {shlex.quote(self.url)} {file.stage} --round {file.round}"
+                f"it: {self.rerun_command(file.stage, file.round)}"
             )
         self.cache.put(file, data)
         return data
@@ -184,11 +200,11 @@ class Run:
         return Outcome.SUPERSEDED if old else Outcome.COMMITTED
 
     def _restore(self, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
-        pruned = isinstance(manifest, Train) and manifest.round not in self.state.learners
-        unwanted = [c.learner for c in manifest.checkpoint.values()] if pruned else []  # type: ignore
-        lost = [
-            f for f, data in files.items() if f not in unwanted and self.store.read(f.path) != data
-        ]
+        wanted = dict(files)
+        if isinstance(manifest, Train) and manifest.round not in self.state.learners:
+            for pruned in manifest.checkpoint.values():
+                del wanted[pruned.learner]
+        lost = [file for file, data in wanted.items() if self.store.read(file.path) != data]
         for file in lost:
             self.store.write(file.path, files[file])
         return bool(lost)

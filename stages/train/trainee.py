@@ -82,7 +82,8 @@ class Trainee:
                 raise DivergedError(
                     f"training diverged in round {self._round}: {name} of policy {self._name} is "
                     "not finite. Nothing of it was committed. Check the scale of rewards and "
-                    "observations, or lower the rates."
+                    "observations, or lower the rates: "
+                    f"{self._run.rerun_command('train', self._round)} --set train.critic_lr=…"
                 )
         self.updates = int(tensors["updates"][0] - state["updates"][0])
         weights = {key: tensors.pop(key) for key in self.policy.weights}

@@ -1,6 +1,7 @@
 """The compose stack trains on a schedule, unattended."""
 
 import os
+import shlex
 import subprocess
 import time
 import uuid
@@ -54,7 +55,8 @@ def worker(engine, images, build, monkeypatch):
 
     files = ["-f", HERE.parents[1] / "containers/compose.yaml", "-f", HERE / "host-network.yaml"]
     compose = [program("docker-compose"), "--project-name", project, *files]
-    up = subprocess.Popen([*compose, "up", "--detach", "--wait", "--pull=never"])
+    command = f"COMPOSE={shlex.join(map(str, compose))}"
+    up = subprocess.Popen(["make", "--old-file=images", "up", command], cwd=HERE.parents[1])
     try:
         wait_for(lambda: check_health(project) or up.poll() is not None, 300)
         assert up.returncode == 0

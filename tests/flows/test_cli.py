@@ -139,6 +139,7 @@ def test_check_reports_the_overshoot_and_keeps_stdout_for_json(tmp_path):
             "different results for the same seed",
         ),
         (["simulators:Counter", "--set=env.kwargs.ending=never"], 0, "no episode ended"),
+        (["simulators:Counter", "--set=evaluate.metric=success_rate"], 2, "neither is_success"),
         (
             ["simulators:Faulty", "--set=env.kwargs.fault=nan reward"],
             1,

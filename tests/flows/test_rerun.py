@@ -6,7 +6,7 @@ from runs import contents, digests, entries, summary, tiny, tqcflow, train
 
 from tqcflow.flows import stage_flow
 from tqcflow.stages import TQCConfig, load_policy
-from tqcflow.stages.errors import DamagedRunError, InputError
+from tqcflow.stages.errors import DamagedRunError, DivergedError, InputError
 from tqcflow.stages.fork import fork
 from tqcflow.stages.store.run import Run
 
@@ -149,3 +149,13 @@ def test_a_stage_runs_from_its_own_command_line(run, tmp_path):
     assert stage("train") == (0, "Round 1 train is committed.")
     assert stage("train", "--rerun") == (0, "Round 1 train reproduced the stored result.")
     assert digests(run) == [train(tiny(), tmp_path / "plain")[0]["digest"]]
+
+
+def test_a_round_that_diverges_is_got_past_by_the_rerun_that_the_messages_name(run, caplog):
+    train(tiny(), run)
+    with pytest.raises(DivergedError, match=f"tqcflow rerun {run} train --round 2 --set"):
+        train(tiny().training(target_entropy=1e38), run)
+    tiny().training(target_entropy="auto").build(run).close()
+    assert "round 2 has begun, and keeps its own config" in caplog.text
+    assert stage_flow(run, "train", overrides={"train.target_entropy": "auto"}) == ["committed"]
+    assert summary(run)["rounds"][1]["evaluation"]

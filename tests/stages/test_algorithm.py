@@ -117,3 +117,19 @@ def test_two_writers_make_the_run_that_one_would(address, tmp_path):
         list(pool.map(lambda _: follow(address, Goal(rounds=6)), range(2)))
     assert digests(address) == [own["digest"] for own in train(config, tmp_path / "calm", 6)]
     assert Run.existing(address).state.entries == 1 + 6 * 4
+
+
+def test_a_writer_that_is_overtaken_while_loading_adopts_the_winners_round(run, monkeypatch):
+    config = tiny().training(keep_learners=2).evaluation(every=100)
+    train(config, run)
+    with Session(Run.existing(run)) as slow:
+        slow.execute(Step("rollout", 2))
+        load = slow.run.load
+
+        def late(file):
+            monkeypatch.setattr(slow.run, "load", load)
+            train(config, run, 3)  # which prunes round 1's learner
+            return load(file)
+
+        monkeypatch.setattr(slow.run, "load", late)
+        assert slow.execute(Step("train", 2)) is Outcome.ALREADY_DONE

@@ -3,8 +3,10 @@ import pytest
 from runs import contents, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
+from tqcflow.stages.evaluate.promotion import judge
 from tqcflow.stages.seeds import evaluation_seed
 from tqcflow.stages.session import Session
+from tqcflow.stages.store.entries import Scores
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -70,3 +72,29 @@ def test_the_promoted_round_plays_again_when_the_simulator_changes(run):
 def test_only_every_nth_round_and_the_last_are_scored(run):
     results = train(tiny().evaluation(every=2).general(rounds=3), run, 3)
     assert [bool(result["evaluation"]) for result in results] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("metric", "successes", "mean", "promoted", "regressed"),
+    [
+        ("mean", 4, -105, False, False),
+        ("mean", 4, -111, False, True),
+        ("success_rate", 3, -999, True, False),
+        ("success_rate", 1, 0, False, True),
+        ("success_rate", 2, -999, False, False),
+        ("success_rate", 2, -100, True, False),
+    ],
+)
+def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(
+    metric, successes, mean, promoted, regressed
+):
+    def scores(successes, mean):
+        flags = [n < successes for n in range(4)]
+        return Scores(
+            round=1, basis="", returns=[mean] * 4, lengths=[1] * 4, successes=flags, policies={}
+        )
+
+    verdict = judge(
+        scores(successes, mean), scores(2, -100), tiny().evaluation(metric=metric).evaluate
+    )
+    assert (verdict.promoted, verdict.regressed) == (promoted, regressed)
