@@ -11,7 +11,7 @@ from contextlib import closing
 from importlib import metadata
 from typing import Annotated, Any, Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, Token
 
 from ..stages.errors import TqcflowError
 from . import terminal
@@ -35,6 +35,17 @@ Assignments = Annotated[
         help="KEY=VALUE, such as train.gamma=0.98, over the config. May be repeated.",
     ),
 ]
+
+
+def _whole(kind: type, tokens: Sequence[Token]) -> int:
+    """1e6 and 10_000 are whole numbers too. The default would round 2.5."""
+    if (number := float(tokens[0].value)) % 1:
+        raise ValueError("It should be a whole number.")
+    return int(number)
+
+
+Whole = Annotated[int, Parameter(converter=_whole)]
+MaybeWhole = Annotated[int | None, Parameter(converter=_whole)]
 Runner = Annotated[RunnerName, Parameter(help="Where the stages run.")]
 
 
@@ -44,9 +55,9 @@ def train(
     /,
     *,
     run: str | None = None,
-    rounds: int | None = None,
-    steps: int | None = None,
-    more: int | None = None,
+    rounds: MaybeWhole = None,
+    steps: MaybeWhole = None,
+    more: MaybeWhole = None,
     max_time: str | None = None,
     assignments: Assignments = (),
     runner: Runner = "local",
@@ -75,6 +86,7 @@ def train(
     ):
         opened, config = prepared.runner.run, prepared.config
         url, choice = opened.url, choose(config) if runner == "local" else None
+        targets = len(opened.state.targets)
         how = f"the {choice}" if choice else f"the {runner} runner"
         logger.info("Training %s into %s, with %s.", config.env.id, url, how)
         try:
@@ -88,14 +100,15 @@ def train(
                     source, url, **extent, overrides=overrides, runner=runner
                 )
         except KeyboardInterrupt:
-            if not opened.state.current:
+            if not opened.state.current or (more and len(opened.state.targets) == targets):
                 raise
-            totals: dict[str, Any] = {"--rounds": rounds, "--steps": steps, "--more": more}
-            totals["--runner"] = None if runner == "local" else runner
-            flags = "".join(f" {flag} {count}" for flag, count in totals.items() if count)
-            again = f"tqcflow train --run {shlex.quote(url)}{flags}"
+            # What --more aimed for is a total by now, and must not be added again.
+            total = [*opened.state.targets.values()][-1:] if more else [rounds]
+            given = {"--rounds": total and total[0], "--steps": steps, "--runner": runner}
+            flags = "".join(f" {f} {x}" for f, x in given.items() if x and x != "local")
             raise TqcflowError(
-                f"interrupted. Finished stages are kept. Continue: {again}"
+                "interrupted. Finished stages are kept. "
+                f"Continue: tqcflow train --run {shlex.quote(url)}{flags}"
             ) from None
     terminal.stderr.print(policy_line(url, summary))
 
@@ -159,7 +172,7 @@ def rerun(
     stage: Literal["rollout", "train", "evaluate"],
     /,
     *,
-    round: int | None = None,
+    round: MaybeWhole = None,
     assignments: Assignments = (),
     runner: Runner = "local",
 ) -> None:
@@ -184,7 +197,7 @@ def rerun(
 
 
 @app.command
-def fork(run: str, /, *, round: int, to: str) -> None:
+def fork(run: str, /, *, round: Whole, to: str) -> None:
     """Copy a run's first rounds to a new run.
 
     Args:
@@ -206,7 +219,7 @@ def schedule(
     *,
     run: str,
     cron: str,
-    more: int,
+    more: Whole,
     timezone: str = "UTC",
     max_time: str | None = None,
     work_pool: str | None = None,

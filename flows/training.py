@@ -51,6 +51,8 @@ def train(prepared: Prepared, extent: Extent, began: float) -> None:
     run = prepared.runner.run
     run.configure(prepared.config)
     goal = extent.goal(run, str(flow_run.id), began)
+    if goal.reached(run.state):
+        logger.info("The run already has %d rounds. --more adds some.", run.state.last_trained)
     Driver(prepared.runner, prepared.config.run_on).reach(goal)
     if not goal.reached(run.state):
         logger.info("Stopped early: another round would not end within %s.", extent.max_time)

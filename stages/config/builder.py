@@ -1,6 +1,6 @@
 """The fluent way to write a config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -32,7 +32,7 @@ class TQCConfig(Config):
         """Set `seed`, `rounds`, `preset` or `imports`."""
         return self._apply([*flatten(settings)])
 
-    def environment(self, id: str | None = None, **settings: Any) -> Self:
+    def environment(self, id: str | Callable[..., Any] | None = None, **settings: Any) -> Self:
         """Set keys of `env`."""
         return self.general(env=settings if id is None else {"id": id, **settings})
 

@@ -5,44 +5,29 @@ import json
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from .conflicts import refuse_conflicts
-from .durations import parse_duration
-
-
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number, not true or false")
-    return value
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if type(value) is int else value
-
-
-def _as_seconds(value: Any) -> Any:
-    return parse_duration(value) if isinstance(value, str) else value
-
-
-def _copies(value: Any) -> Any:
-    return 4 * value if isinstance(value, bool) else value
-
-
-POLICY_ID = r"[A-Za-z0-9_-]{1,64}"
-_REFERENCE = r"^[\w.]+:[\w.]+$"
-_NUMBER = BeforeValidator(_not_a_flag)
-Text = Annotated[str, BeforeValidator(_as_text)]
-Whole = Annotated[int, Field(ge=0, lt=2**63), _NUMBER]
-Count = Annotated[int, Field(ge=1, lt=2**63), _NUMBER]
-Fleet = Annotated[int, Field(ge=1, le=10_000), _NUMBER]
-Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
-Rate = Annotated[float, Field(gt=0, le=1), _NUMBER]
-Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
-Widths = Annotated[
-    list[Annotated[int, Field(ge=1, le=8192), _NUMBER]], Field(min_length=1, max_length=16)
-]
+from .values import (
+    NUMBER,
+    Copies,
+    Count,
+    Device,
+    Fleet,
+    Mount,
+    PolicyId,
+    Positive,
+    Rate,
+    Real,
+    Reference,
+    Seconds,
+    Share,
+    Size,
+    Text,
+    Variable,
+    Whole,
+    Widths,
+)
 
 
 class Section(BaseModel):
@@ -54,7 +39,7 @@ class Section(BaseModel):
 class Plugin(Section):
     """A class or function of the user's, and the keyword arguments to call it with."""
 
-    id: Annotated[str, Field(pattern=_REFERENCE)]
+    id: Reference
     kwargs: dict[str, JsonValue] = {}
 
     @model_validator(mode="before")
@@ -91,16 +76,16 @@ class EnvConfig(Section):
     action_bounds: tuple[Real | list[Real], Real | list[Real]] | None = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
     unbounded space needs it."""
-    policy_mapping: dict[Text, Text] | Annotated[str, Field(pattern=_REFERENCE)] | None = None
+    policy_mapping: dict[Text, Text] | Reference | None = None
     """Which policy plays each agent: a table from agent ids or patterns such as `red_*` to policy
     ids, in which `{agent}` stands for the agent's id, or `module:function` of (agent, episode).
     Unset, all share the policy `default`."""
-    policies: dict[Annotated[str, Field(pattern=f"^{POLICY_ID}$")], Text] = {}
+    policies: dict[PolicyId, Text] = {}
     """Policies that a mapping function picks only sometimes, each with an agent whose spaces it
     has."""
     isolate: bool = False
     """Give each simulator instance a process of its own. They then also step in parallel."""
-    step_timeout: Positive | None = 600.0
+    step_timeout: Seconds | None = 600.0
     """Seconds that making, resetting or stepping the simulator may take before it counts as hung.
     `null` waits for ever."""
     version: Text | None = None
@@ -120,7 +105,7 @@ class RolloutConfig(Section):
     """Simulators that each shard steps side by side, with batched inference."""
     noise_repeat: Count = 1
     """Hold the policy's noise, and a random action, for this many steps."""
-    hindsight: Annotated[int, Field(ge=0, le=64), BeforeValidator(_copies)] = 0
+    hindsight: Copies = 0
     """Relabelled copies of each step of a goal environment. `true` is 4."""
     postprocessors: list[Plugin] = []
     """Functions or classes that shape each trajectory's `train_rewards`, or add columns. They are
@@ -145,11 +130,11 @@ class PolicyConfig(Section):
     """Scale Box observations by the mean and deviation of all those collected so far."""
     recurrent: Literal["gru", "lstm"] | None = None
     """Give the actor and the critics a memory."""
-    memory_size: Annotated[int, Field(ge=1, le=4096), _NUMBER] = 64
+    memory_size: Annotated[int, Field(ge=1, le=4096), NUMBER] = 64
     """The width of that memory."""
     max_seq_len: Count = 16
     """The rows in one training sequence of a recurrent policy."""
-    burn_in: Annotated[int, Field(ge=0, le=10_000), _NUMBER] = 16
+    burn_in: Annotated[int, Field(ge=0, le=10_000), NUMBER] = 16
     """How many of its episode's preceding rows a sequence's initial state is computed from."""
     connectors: list[Connector] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
@@ -162,9 +147,9 @@ class PolicyConfig(Section):
 class TrainConfig(Section):
     """The TQC learner."""
 
-    n_quantiles: Annotated[int, Field(ge=1, le=1024), _NUMBER] = 25
+    n_quantiles: Annotated[int, Field(ge=1, le=1024), NUMBER] = 25
     """M: the quantiles that each critic predicts."""
-    n_critics: Annotated[int, Field(ge=1, le=64), _NUMBER] = 2
+    n_critics: Annotated[int, Field(ge=1, le=64), NUMBER] = 2
     """N: the number of critics."""
     top_quantiles_to_drop_per_net: Whole = 2
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated."""
@@ -174,7 +159,7 @@ class TrainConfig(Section):
     """The discount."""
     tau: Rate = 0.005
     """How far the target critics move towards the critics in each update."""
-    n_step: Annotated[int, Field(ge=1, le=1000), _NUMBER] = 1
+    n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] = 1
     """Steps of real reward in a target before it bootstraps."""
     actor_lr: Rate = 3e-4
     """Adam's rate for the actor."""
@@ -187,11 +172,11 @@ class TrainConfig(Section):
     target_entropy: Real | Literal["auto"] = "auto"
     """The entropy that the temperature steers to. `auto` is minus the action dimensions, or for
     discrete actions `entropy_fraction` of the most that there can be."""
-    entropy_fraction: Annotated[float, Field(ge=0, lt=1), _NUMBER] = 0.4
+    entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
     """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
     """The largest gradient norm, for the actor and for the critics."""
-    minibatch_size: Annotated[int, Field(ge=1, le=2**20), _NUMBER] = 256
+    minibatch_size: Annotated[int, Field(ge=1, le=2**20), NUMBER] = 256
     """Rows in one update."""
     num_sgd_iter: Count = 1
     """Epochs over each round's train batch, which is that many times smaller. 1 is ordinary
@@ -210,13 +195,13 @@ class TrainConfig(Section):
     power 0.4."""
     policies: Annotated[list[Text], Field(min_length=1)] | None = None
     """The policies that learn, and whose rewards make the score. Unset, all. Others are frozen."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    device: Device = "auto"
     """`auto` (a GPU where there is one), `cpu`, `cuda` or `cuda:N`."""
-    threads: Annotated[int, Field(ge=1, le=256), _NUMBER] | None = None
+    threads: Annotated[int, Field(ge=1, le=256), NUMBER] | None = None
     """CPU threads for the update. Unset, the usable cores, up to 8."""
-    data_parallel: Annotated[int, Field(ge=1, le=64), _NUMBER] = 1
+    data_parallel: Annotated[int, Field(ge=1, le=64), NUMBER] = 1
     """Processes that share each minibatch through torch.distributed, with one GPU each if any."""
-    keep_learners: Annotated[int, Field(ge=2), _NUMBER] | Literal["all"] = 20
+    keep_learners: Annotated[int, Field(ge=2), NUMBER] | Literal["all"] = 20
     """Keep the learner files of this many newest rounds, and of the promoted one."""
 
     def updates_per_epoch(self, env_steps: int) -> int:
@@ -236,7 +221,7 @@ class TrainConfig(Section):
 class EvaluateConfig(Section):
     """Scoring checkpoints."""
 
-    episodes: Annotated[int, Field(ge=1, le=1_000_000), _NUMBER] = 10
+    episodes: Annotated[int, Field(ge=1, le=1_000_000), NUMBER] = 10
     """Episodes in a score. They have the same seeds in every round."""
     every: Count = 1
     """Score every nth round. The last round of a flow run is always scored."""
@@ -244,7 +229,7 @@ class EvaluateConfig(Section):
     """Parts that the episodes are played in, in parallel. The score does not depend on it."""
     metric: Literal["mean", "success_rate"] = "mean"
     """What promotion compares. Success is `is_success` or `success` in an episode's last info."""
-    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER] | None = None
+    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER] | None = None
     """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
     promoted score's size."""
 
@@ -254,25 +239,25 @@ class Placement(Section):
 
     image: str | None = None
     """The container image. Unset, `tqcflow-STAGE`, or in a work pool that pool's own."""
-    volumes: list[Annotated[str, Field(pattern=r"^[^:]+:/[^:]*(:[\w,]+)?$")]] = []
+    volumes: list[Mount] = []
     """Mounts for the container, each `SOURCE:TARGET` or `SOURCE:TARGET:ro`. A source that starts
     with `/`, `.` or `~` is a path, and any other a named volume."""
-    env: list[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]] = []
+    env: list[Variable] = []
     """Names of environment variables to pass on to the container. Those that the config uses as
     `${NAME}`, and the `AWS_*` ones of an S3 run, are passed anyway."""
     network: str | None = None
     """The container's network. Unset, the host's if the store is on loopback, else the default."""
     cpus: Positive | None = None
     """The container's CPU limit."""
-    memory: Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?[kKmMgG]i?[bB]?$")] | None = None
+    memory: Size | None = None
     """The container's memory limit, such as `512m` or `4g`."""
     work_pool: str | None = None
     """The Prefect work pool, for `--runner pool`."""
     job_variables: dict[str, JsonValue] = {}
     """Values for that pool's job template, such as a node selector. Prefect stores them."""
-    retries: Annotated[int, Field(ge=0, le=100), _NUMBER] = 2
+    retries: Annotated[int, Field(ge=0, le=100), NUMBER] = 2
     """Further tries after a fault that may pass. Bad config is never retried."""
-    timeout: Annotated[Positive | None, BeforeValidator(_as_seconds)] = None
+    timeout: Seconds | None = None
     """How long one try may take: seconds, or a time such as `2h`."""
 
 

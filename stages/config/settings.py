@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
+from inspect import isclass, isfunction
 from typing import Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -80,7 +81,9 @@ def _suggestion(key: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """A copy in JSON's types, for the tuples, arrays and dates that Python and TOML bring."""
+    """A copy in JSON's types, for the tuples, arrays, dates and classes that Python brings."""
+    if isclass(value) or isfunction(value):
+        return _reference(value)
     if isinstance(value, Section):
         return value.model_dump()
     if isinstance(value, Mapping):
@@ -91,3 +94,12 @@ def _plain(value: Any) -> Any:
         if hasattr(value, method):
             return getattr(value, method)()
     return value
+
+
+def _reference(code: Any) -> str:
+    if code.__module__ == "__main__" or "<" in code.__qualname__:
+        raise InputError(
+            f"{code.__qualname__} must be defined at the top of a module other than the script "
+            "that is running, because a stage imports it by name in a process of its own."
+        )
+    return f"{code.__module__}:{code.__qualname__}"

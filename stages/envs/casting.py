@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
-from ..config.model import POLICY_ID, Config
+from ..config.model import Config
+from ..config.values import POLICY_ID
 from ..errors import InputError
 from ..spaces import Spaces
 from .episode import DEFAULT_POLICY, Episode, PolicyMapping

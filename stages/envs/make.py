@@ -64,7 +64,8 @@ def _construct(what: str, factory: Callable[..., Any], /, *args: Any, **kwargs: 
         raise
     except gymnasium.error.UnregisteredEnv as error:
         raise InputError(
-            f"{what} is unknown: {error} Name a simulator of your own as module:Class."
+            f"{what} is unknown: {error} Name a simulator of your own as module:Class, or list "
+            "the module that registers it in `imports`."
         ) from error
     except Exception as error:
         kind = InputError if isinstance(error, _WRONG_ARGUMENTS) else SimulatorError

@@ -78,6 +78,7 @@ def test_s3_and_stopping_give_the_digests_of_disk(prefect, bucket, run):
         (["train", "Pendulum-v1", "--rounds", "1", "--more", "1"], "--rounds and --more"),
         (["train", "Pendulum-v1", "--rounds", "0"], "--rounds cannot be 0"),
         (["train", "Pendulum-v1", "--rounds", "many"], "many"),
+        (["train", "Pendulum-v1", "--rounds", "2.5"], "whole number"),
         (["train", "Pendulum-v1", "--max-time", "6"], "--max-time cannot be '6'"),
         (["train", "Pendulum-v1", "--runs", "x"], "--runs"),
         (["train", "--run", "nothing"], "there is no run at"),

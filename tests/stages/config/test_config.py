@@ -1,8 +1,10 @@
 import re
 from pathlib import Path
 
+import hooks
 import numpy as np
 import pytest
+from simulators import Counter
 
 from tqcflow.stages import TQC, TQCConfig
 from tqcflow.stages.config.builder import given_settings
@@ -106,7 +108,10 @@ def test_a_missing_file_is_not_taken_for_an_environment():
         ("rollout.steps=2.5", "rollout.steps cannot be 2.5"),
         ("train.keep_learners=1", "greater than or equal to 2 or it should be 'all'"),
         ("train.standardize_fields=[advantages]", "cannot be 'advantages': it should be 'rewards'"),
-        ("train.device=gpu", "train.device cannot be 'gpu'"),
+        ("train.device=gpu", "train.device cannot be 'gpu': it should be auto, cpu, cuda or cuda:N"),
+        ("env.wrappers=[Clip]", "env.wrappers cannot be 'Clip': it should be module:name"),
+        ("run_on.train.memory=4", "it should be a size such as 512m or 4g"),
+        ("run_on.train.env=[KEY=value]", "a variable's name, without its value"),
     ],
 )  # fmt: skip
 def test_a_wrong_assignment_is_named(assignment, message):
@@ -188,3 +193,16 @@ def test_a_minibatch_must_hold_a_sequence():
         InputError, match=r"minibatch_size \(8\) must be at least policy.max_seq_len \(16\)"
     ):
         config_of("X", "policy.recurrent=lstm", "train.minibatch_size=8")
+
+
+def test_the_builder_takes_classes_and_functions_that_a_worker_can_import():
+    config = (
+        TQCConfig()
+        .environment(Counter, policy_mapping=hooks.by_coin)
+        .rollouts(callbacks=[hooks.Diary])
+    )
+    resolved = config_of(config)
+    assert (resolved.env.id, resolved.env.policy_mapping) == ("simulators:Counter", "hooks:by_coin")
+    assert resolved.rollout.callbacks[0].id == "hooks:Diary"
+    with pytest.raises(InputError, match="<lambda> must be defined at the top of a module"):
+        config.environment(policy_mapping=lambda agent, episode: "p")

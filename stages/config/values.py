@@ -1,0 +1,52 @@
+"""The kinds of value that settings have, each with what a user is told about a wrong one."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from .durations import parse_duration
+
+POLICY_ID = r"[A-Za-z0-9_-]{1,64}"
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number, not true or false")
+    return value
+
+
+def _shaped(pattern: str, wanted: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if not isinstance(value, str) or not re.fullmatch(pattern, value):
+            raise ValueError(f"it should be {wanted}")
+        return value
+
+    return BeforeValidator(check)
+
+
+NUMBER = BeforeValidator(_not_a_flag)
+Whole = Annotated[int, Field(ge=0, lt=2**63), NUMBER]
+Count = Annotated[int, Field(ge=1, lt=2**63), NUMBER]
+Fleet = Annotated[int, Field(ge=1, le=10_000), NUMBER]
+Real = Annotated[float, Field(allow_inf_nan=False), NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]
+Rate = Annotated[float, Field(gt=0, le=1), NUMBER]
+Share = Annotated[float, Field(ge=0, le=1), NUMBER]
+Widths = Annotated[
+    list[Annotated[int, Field(ge=1, le=8192), NUMBER]], Field(min_length=1, max_length=16)
+]
+Copies = Annotated[
+    int, Field(ge=0, le=64), BeforeValidator(lambda x: 4 * x if isinstance(x, bool) else x)
+]
+Seconds = Annotated[
+    Positive, BeforeValidator(lambda x: parse_duration(x) if isinstance(x, str) else x)
+]
+
+Text = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+Reference = Annotated[str, _shaped(r"[\w.]+:[\w.]+", "module:name")]
+PolicyId = Annotated[str, _shaped(POLICY_ID, "made of letters, digits, _ and -")]
+Device = Annotated[str, _shaped(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
+Mount = Annotated[str, _shaped(r"[^:]+:/[^:]*(:[\w,]+)?", "SOURCE:/TARGET or SOURCE:/TARGET:ro")]
+Variable = Annotated[str, _shaped(r"[A-Za-z_]\w*", "a variable's name, without its value")]
+Size = Annotated[str, _shaped(r"\d+(\.\d+)? ?[kKmMgG]i?[bB]?", "a size such as 512m or 4g")]
