@@ -33,9 +33,9 @@ def ours(name: str, size: str, threads: int) -> Train:
     config = TQCConfig().training(n_critics=critics, critic_hidden=hidden)
     obs, action = (Box.between(-np.ones(n), np.ones(n), np.float32) for n in (OBS, ACTIONS))
     policy = PolicyFile.initial(config, "default", Spaces(observation=obs, action=action))
-    choice = Choice(("cpu",), threads, tuned=name == "tqcflow")
+    choice = Choice(("cpu",), threads, "tuned" if name == "tqcflow" else "reference")
     state = first_state(config, "default", policy)
-    learner = Learners().make(choice, config.train, policy, state, rng)
+    learner = Learners().make(choice, config.train, policy, state, None, rng)
     replay = SampleBatch(
         obs=normal(ROWS, OBS),
         actions=np.tanh(normal(ROWS, ACTIONS)),

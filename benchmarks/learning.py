@@ -41,7 +41,7 @@ TASKS = {
     "mountain-car": Task("MountainCarContinuous-v0", 50_000, 90),
     "hidden-velocity": Task("hidden_velocity.yaml", 50_000, -250),
     "hidden-velocity-no-memory": Task(
-        "hidden_velocity.yaml", 50_000, -250, {"policy.recurrent": None, "rounds": 25}, control=True
+        "hidden_velocity.yaml", 50_000, -250, {"policy.recurrent": None}, control=True
     ),
     "delayed-cue": Task("delayed_cue.yaml", 10_000, 0.95),
     "spread-shared": Task("spread.yaml", 50_000, None),

@@ -1,5 +1,5 @@
 # A continuous policy with memory: Pendulum, seen without its velocity.
-rounds: 18
+rounds: 25
 env:
   id: Pendulum-v1
   wrappers: [tasks:hide_velocity]

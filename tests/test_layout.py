@@ -49,7 +49,7 @@ def test_stages_import_only_lower_layers_and_never_prefect():
 def test_the_updates_need_neither_pydantic_nor_gymnasium():
     script = (
         "import sys; sys.modules.update(pydantic=None, gymnasium=None, prefect=None)\n"
-        "from tqcflow.stages.train import reference, sgd\n"
+        "from tqcflow.stages.train import on_device, reference, sgd\n"
         "from tqcflow.stages.train.tuned import learner"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

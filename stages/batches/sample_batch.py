@@ -64,6 +64,11 @@ class SampleBatch(Mapping[str, np.ndarray]):
         """Set a column to `array[rows]`, which is copied only when it is read."""
         self._put(name, array, rows)
 
+    def selection(self, name: str) -> np.ndarray:
+        """Which rows of the array that it was taken from a column has."""
+        array, rows = self._columns[name]
+        return np.arange(len(array)) if rows is None else rows
+
     def take(self, rows: ArrayLike, sequences: ArrayLike | None = None) -> Self:
         """The rows, and in a recurrent batch the sequences, with these indices.
 

@@ -197,6 +197,8 @@ class TrainConfig(Section):
     """The policies that learn, and whose rewards make the score. Unset, all. Others are frozen."""
     device: Device = "auto"
     """`auto` (a GPU where there is one), `cpu`, `cuda` or `cuda:N`."""
+    tf32: bool = False
+    """Let a GPU multiply matrices in TensorFloat-32, which is faster and less exact."""
     threads: Annotated[int, Field(ge=1, le=256), NUMBER] | None = None
     """CPU threads for the update. Unset, the usable cores, up to 8."""
     data_parallel: Annotated[int, Field(ge=1, le=64), NUMBER] = 1

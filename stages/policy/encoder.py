@@ -8,7 +8,6 @@ import numpy as np
 from ..spaces import Discrete, Space
 from .weights import Tensors
 
-CLIP = 10.0  # standard deviations
 _CONSTANT = 1e-8  # a column that has varied less than this is not scaled up
 
 
@@ -47,6 +46,8 @@ class Moments:
 class Encoder:
     """[…, flat] -> […, features]: the Box columns in order, then a one-hot for each choice."""
 
+    clip = 10.0  # standard deviations
+
     def __init__(self, space: Space, moments: Moments | None) -> None:
         numbers, choices, firsts, column, hot = [], [], [], 0, 0
         for leaf in space.leaves():
@@ -59,26 +60,26 @@ class Encoder:
                 numbers += range(column, column + leaf.size)
             column += leaf.size
         self.features = len(numbers) + hot
-        self._numbers, self._choices = numbers, choices
-        self._firsts = len(numbers) + np.array(firsts, np.int64)
+        self.numbers, self.choices = np.array(numbers, np.int64), np.array(choices, np.int64)
+        self.firsts = len(numbers) + np.array(firsts, np.int64)
 
-        self._mean = self._scale = None
+        self.mean = self.scale = None
         if moments and moments.count:
-            std = np.sqrt(moments.squares[numbers] / moments.count)
+            std = np.sqrt(moments.squares[self.numbers] / moments.count)
             # In the observations' own precision, so that float64 is rounded only when centred.
-            self._mean = moments.mean[numbers].astype(space.flat_dtype)
-            self._scale = (1 / np.where(std > _CONSTANT, std, 1)).astype(space.flat_dtype)
+            self.mean = moments.mean[self.numbers].astype(space.flat_dtype)
+            self.scale = (1 / np.where(std > _CONSTANT, std, 1)).astype(space.flat_dtype)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        numbers = rows[..., self._numbers] if self._choices else rows
-        if self._mean is not None:
-            numbers = numbers - self._mean
-            numbers *= self._scale
-            np.minimum(np.maximum(numbers, -CLIP, out=numbers), CLIP, out=numbers)
-        if not self._choices:
+        numbers = rows[..., self.numbers] if len(self.choices) else rows
+        if self.mean is not None:
+            numbers = numbers - self.mean
+            numbers *= self.scale
+            np.minimum(np.maximum(numbers, -self.clip, out=numbers), self.clip, out=numbers)
+        if not len(self.choices):
             return numbers.astype(np.float32, copy=False)
         features = np.zeros((*rows.shape[:-1], self.features), np.float32)
-        features[..., : len(self._numbers)] = numbers
-        hot = rows[..., self._choices].astype(np.int64) + self._firsts
+        features[..., : len(self.numbers)] = numbers
+        hot = rows[..., self.choices].astype(np.int64) + self.firsts
         np.put_along_axis(features, hot, 1, axis=-1)
         return features

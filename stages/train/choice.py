@@ -5,7 +5,8 @@ import math
 import os
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from ..spaces import Spaces
 from .learner import Hyperparameters, TQCLearner
 from .parallel import ParallelLearner, Ranks
 
+if TYPE_CHECKING:
+    from .replay import Replay
+
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL, AMD
 
 logger = logging.getLogger(__name__)
@@ -28,48 +32,52 @@ class Choice:
     devices: tuple[str, ...]
     """One for each data-parallel process."""
     threads: int
-    tuned: bool
+    kind: Literal["tuned", "graph", "reference"]
 
     def __str__(self) -> str:
-        return f"{'tuned' if self.tuned else 'reference'} update on {', '.join(self.devices)}"
+        return f"{self.kind} update on {', '.join(self.devices)}"
 
 
 def choose(config: Config) -> Choice:
     train = config.train
     devices = _devices(train.device, train.data_parallel)
+    fast = "tuned" if "cpu" in devices else "graph"
     lacking = {
         "policy.recurrent": config.policy.recurrent,
-        "train.grad_clip": train.grad_clip,
         "train.data_parallel": train.data_parallel > 1,
+        "train.grad_clip": train.grad_clip and fast == "tuned",
+        "train.prioritized": train.prioritized and fast == "graph",
+        "train.standardize_fields": train.standardize_fields and fast == "graph",
     }
-    keys = " and ".join(key for key, on in lacking.items() if on)
-    if keys and "cpu" in devices:
-        _say_once(f"the tuned update lacks {keys}, so the slower reference update is used.")
+    if keys := " and ".join(key for key, on in lacking.items() if on):
+        _say_once(f"the {fast} update lacks {keys}, so the slower reference update is used.")
     threads = train.threads or min(max(usable_cores() // len(devices), 1), 8)
-    return Choice(devices, threads, tuned=devices == ("cpu",) and not keys)
+    return Choice(devices, threads, "reference" if keys else fast)
 
 
 def learner_class(choice: Choice) -> type:
     """Importing it is what takes time: torch to load, or the kernels to compile."""
     if len(choice.devices) > 1:
         return ParallelLearner
-    if choice.tuned:
+    if choice.kind == "tuned":
         from .tuned.learner import TunedLearner
 
         return TunedLearner
     import torch
 
+    from .on_device import DeviceLearner
     from .reference import ReferenceLearner
 
     torch.set_num_threads(choice.threads)
-    return ReferenceLearner
+    return DeviceLearner if choice.kind == "graph" else ReferenceLearner
 
 
 class Learners:
-    """Makes learners, and keeps the processes of data-parallel ones warm."""
+    """Makes learners, and keeps warm what is slow to make: ranks, and each replay's graph."""
 
     def __init__(self) -> None:
         self._ranks: Ranks | None = None
+        self._graphs: WeakKeyDictionary[Replay, tuple[Any, Any]] = WeakKeyDictionary()
 
     def make(
         self,
@@ -77,15 +85,32 @@ class Learners:
         train: TrainConfig,
         policy: PolicyFile,
         state: Tensors,
+        replay: "Replay",
         rng: np.random.Generator,
     ) -> TQCLearner:
-        where: Any = choice.threads if choice.tuned else choice.devices[0]
+        kind, settings = learner_class(choice), hyperparameters(train, policy.spaces)
         if len(choice.devices) > 1:
-            where = self._ranks_for(choice)
-        settings = hyperparameters(train, policy.spaces)
-        return learner_class(choice)(state, settings, policy.encoder(), rng, where)
+            return kind(state, settings, policy.encoder(), rng, self._ranks_for(choice))
+        if choice.kind != "graph":
+            where = choice.threads if choice.kind == "tuned" else choice.devices[0]
+            return kind(state, settings, policy.encoder(), rng, where)
+
+        from .on_device import DeviceReplay
+
+        # A graph holds all of these as constants.
+        made_for = (choice, settings, train.minibatch_size)
+        new = replay not in self._graphs or self._graphs[replay][0] != made_for
+        if new:
+            self._graphs.pop(replay, None)
+            copy = DeviceReplay(replay.columns, choice.devices[0])
+            self._graphs[replay] = made_for, kind(state, settings, copy, train.minibatch_size)
+        learner = self._graphs[replay][1]
+        learner.replay.write(replay.columns, replay.changes(everything=new))
+        learner.restart(state, policy.encoder(), rng)
+        return learner
 
     def close(self) -> None:
+        self._graphs.clear()
         if self._ranks:
             self._ranks.close()
 
@@ -111,6 +136,7 @@ def hyperparameters(train: TrainConfig, spaces: Spaces) -> Hyperparameters:
         critic_lr=train.critic_lr,
         alpha_lr=train.alpha_lr,
         grad_clip=train.grad_clip,
+        tf32=train.tf32,
     )
 
 

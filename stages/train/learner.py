@@ -36,6 +36,7 @@ class Hyperparameters:
     critic_lr: float = 3e-4
     alpha_lr: float = 3e-4
     grad_clip: float | None = None
+    tf32: bool = False
 
 
 class Transitions(NamedTuple, Generic[T]):

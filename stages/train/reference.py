@@ -37,6 +37,8 @@ class ReferenceLearner:
         device: str = "cpu",
     ) -> None:
         self.settings, self.encode, self.rng, self.device = settings, encode, rng, device
+        if device != "cpu":
+            torch.set_float32_matmul_precision("high" if settings.tf32 else "highest")
         self.state = {name: torch.tensor(value, device=device) for name, value in state.items()}
         self.head = Categorical(settings.choices) if settings.choices else Continuous()
         self.actor_optimizer = self._adam("actor.", settings.actor_lr)
@@ -80,8 +82,8 @@ class ReferenceLearner:
             targets = losses.target_atoms(kept, new_log_prob, data.rewards, data.discounts, alpha)
 
         atoms = head.atoms(state, "critics", seen_by("critics")[0], data.actions)
-        self._row_losses = losses.quantile_huber(atoms, targets)
-        critic_loss = (data.weights * self._row_losses).mean()
+        row_losses = losses.quantile_huber(atoms, targets)
+        critic_loss, self._row_losses = (data.weights * row_losses).mean(), row_losses.detach()
         self._descend(self.critic_optimizer, critic_loss, settings.grad_clip)
 
         with torch.no_grad():
@@ -104,7 +106,7 @@ class ReferenceLearner:
             )
 
     def row_losses(self) -> np.ndarray:
-        return self._row_losses.detach().cpu().numpy()
+        return self._row_losses.cpu().numpy()
 
     def tensors(self) -> Tensors:
         return {name: value.detach().cpu().numpy().copy() for name, value in self.state.items()}
@@ -116,7 +118,10 @@ class ReferenceLearner:
         """An optimiser whose moments are our own named tensors, so `state` is all the state."""
         names = sorted(name for name in self.state if name.startswith(prefix))
         trained = [self.state[name].requires_grad_() for name in names]
-        optimizer = torch.optim.Adam(trained, rate, ADAM_BETAS, ADAM_EPSILON, fused=True)
+        gpu = self.device != "cpu"
+        optimizer = torch.optim.Adam(
+            trained, rate, ADAM_BETAS, ADAM_EPSILON, fused=True, capturable=gpu
+        )
         for name in names:
             optimizer.state[self.state[name]] = {
                 "step": self.state["updates"][0].float(),

@@ -74,7 +74,7 @@ class Replay:
         self._capacity = capacity = train.replay_capacity
         # Memory is only taken as rows arrive.
         self.columns = {name: np.empty(capacity, kind) for name, kind in _row_types(spaces).items()}
-        self._written = 0
+        self._written = self._reported = 0
         self._round = 0
         self._newest: list[Samples] = []
 
@@ -91,7 +91,7 @@ class Replay:
         # Of the rounds that we hold, only the last can have been superseded since.
         held = 0 < self._round <= round and round_samples(run, self._round, self._policy_id)
         if held != self._newest:
-            self._written = self._round = 0
+            self._written = self._reported = self._round = 0
         wanted, rows = [], 0
         for number in range(round, self._round, -1):
             for samples in reversed(round_samples(run, number, self._policy_id)):
@@ -117,6 +117,12 @@ class Replay:
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where rows lie in `columns`."""
         return (self._written - self.size + indices) % self._capacity
+
+    def changes(self, everything: bool) -> np.ndarray:
+        """The places written since the last call, or all that are filled, for a copy to follow."""
+        new = self.size if everything else min(self._written - self._reported, self.size)
+        self._reported = self._written
+        return self.places(np.arange(self.size - new, self.size))
 
     def append(self, batch: SampleBatch) -> None:
         rows = min(batch.count, self._capacity)

@@ -28,7 +28,7 @@ def update_seconds(config: Config, choice: Choice, spaces: Spaces) -> float:
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
     with closing(Learners()) as learners:
         learner = learners.make(
-            choice, config.train, policy, first_state(config, "default", policy), rng
+            choice, config.train, policy, first_state(config, "default", policy), replay, rng
         )
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
             start = time.perf_counter()

@@ -63,7 +63,7 @@ class Trainee:
     def learn(self, replay: Replay, learners: Learners, choice: Choice) -> Statistics:
         config, train, place = self._config, self._config.train, (self._round, self._name)
         state, noise = self.policy.weights | self.rest, generator(config.seed, "noise", *place)
-        learner = learners.make(choice, train, self.policy, state, noise)
+        learner = learners.make(choice, train, self.policy, state, replay, noise)
         updates = train.updates_per_epoch(self._run.state.rounds[self._round - 1].env_steps)
         rng, extra = generator(config.seed, "replay", *place), {}
         if train.prioritized:

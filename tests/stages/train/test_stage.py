@@ -33,7 +33,7 @@ def test_it_learns_to_follow_a_target(run, settings, learner):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_auto_learns_on_the_gpu_and_continues_on_the_cpu(run):
-    assert train(learns(tiny()), run, 4)[-1]["learner"].endswith("on cuda:0")
+    assert train(learns(tiny()), run, 4)[-1]["learner"] == "graph update on cuda:0"
     assert train(learns(tiny()).training(device="cpu"), run)[0]["evaluation"]["mean"] > -0.5
 
 
