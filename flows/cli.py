@@ -151,7 +151,7 @@ def check(
     """
     from ..stages import check as checks
     from ..stages.config.files import parse_assignments
-    from ..stages.session import open_run
+    from ..stages.opening import open_run
     from .printing import print_check
     from .runners import open_runner
 

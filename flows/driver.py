@@ -9,7 +9,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from ..stages.config.model import RunOn
 from ..stages.errors import StoreError
 from ..stages.planner import Goal, Planner
-from ..stages.session import Runner
+from ..stages.runner import Runner
 from ..stages.store.steps import Outcome, Step
 from .progress import Meter, Progress
 from .tasks import retry_delay, run_steps

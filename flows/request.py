@@ -12,8 +12,9 @@ from ..stages.config.builder import Source
 from ..stages.config.durations import parse_duration
 from ..stages.config.model import Config
 from ..stages.errors import InputError
+from ..stages.opening import open_run
 from ..stages.planner import Goal, total_for_more
-from ..stages.session import Runner, open_run, preflight
+from ..stages.runner import Runner, preflight
 from ..stages.store.run import Run
 from .runners import open_runner
 

@@ -9,7 +9,7 @@ from prefect.futures import as_completed
 
 from ..stages.config.model import RunOn
 from ..stages.errors import RunnerError
-from ..stages.session import Runner
+from ..stages.runner import Runner
 from ..stages.store.steps import Outcome, Step
 from .ui.logs import logger
 from .ui.names import step_name

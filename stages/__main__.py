@@ -13,7 +13,7 @@ from .config.files import parse_assignments
 from .envs.workers import Workers
 from .errors import TqcflowError
 from .probes import Probe, run_probe
-from .session import Session
+from .runner import LocalRunner
 from .store.run import Run
 from .store.steps import Step
 
@@ -57,8 +57,8 @@ def _work(arguments: argparse.Namespace) -> Any:
             workers.close()
     overrides = parse_assignments(arguments.set)
     step = Step(arguments.stage, arguments.round, arguments.shard, arguments.rerun, overrides)
-    with Session(Run.existing(arguments.run)) as session:
-        outcome = session.execute(step)
+    with LocalRunner(Run.existing(arguments.run)) as runner:
+        outcome = runner.execute(step)
     if not arguments.attached:
         logger.info("%s %s.", str(step).capitalize(), outcome)
     return outcome.name

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from .config.builder import TQCConfig
+from .opening import open_run
 from .planner import Goal, Planner
-from .session import Session, open_run, preflight
+from .runner import LocalRunner, preflight
 from .store.steps import Step
 from .store.summary import summarize_round
 
@@ -18,9 +19,9 @@ class TQC:
         opened, resolved = open_run(config, run)
         self.run: str = opened.url
         self.config = TQCConfig.model_validate(resolved.as_json())
-        self._session = Session(opened)
+        self._runner = LocalRunner(opened)
         try:
-            preflight(self._session, resolved)
+            preflight(self._runner, resolved)
             opened.configure(resolved)
         except BaseException:
             self.close()
@@ -32,7 +33,7 @@ class TQC:
 
     def train(self) -> dict[str, Any]:
         """Do one round, and return it as `tqcflow show --json` lists it."""
-        run = self._session.run
+        run = self._runner.run
         number = run.log.refresh().last_trained + 1
         planner = Planner(run, Goal(rounds=number, evaluate_last=number == self.config.rounds))
         while steps := planner.next_steps():
@@ -40,7 +41,7 @@ class TQC:
         return summarize_round(run.state, run.state.rounds[number - 1])
 
     def close(self) -> None:
-        self._session.close()
+        self._runner.close()
 
     def __enter__(self) -> Self:
         return self
@@ -50,11 +51,11 @@ class TQC:
 
     def _execute(self, steps: list[Step]) -> None:
         if len(steps) == 1:
-            self._session.execute(steps[0])
+            self._runner.execute(steps[0])
             return
-        with ThreadPoolExecutor(self._session.at_once) as pool:
+        with ThreadPoolExecutor(self._runner.at_once) as pool:
             try:
-                list(pool.map(self._session.execute, steps))
+                list(pool.map(self._runner.execute, steps))
             except BaseException:
-                self._session.interrupt()
+                self._runner.interrupt()
                 raise

@@ -9,7 +9,7 @@ from typing import Any
 from .config.model import Config
 from .envs.trial_result import Trial
 from .machine import usable_cores
-from .session import Runner, preflight
+from .runner import Runner, preflight
 
 
 @dataclass(frozen=True)

@@ -239,7 +239,12 @@ class Chooser(Counter):
 
     def step(self, action):
         obs, _, *flags, _ = super().step(action)
-        return obs, float(sum(action) - 25), *flags, self.info | {"gear": "low", "heat": self.obs}
+        return (
+            obs,
+            float(sum(action) - 25),
+            *flags,
+            self.info | {"gear": "low" if action[1] == 25 else None, "heat": self.obs},
+        )
 
 
 class Goals(gym.Env):

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
     {"algorithm", "check"},
-    {"planner", "session", "fork"},
+    {"planner", "runner", "opening", "fork"},
     {"probes"},
     {"rollout", "train", "evaluate"},
     {"envs"},

@@ -6,7 +6,7 @@ from ...stages.errors import InputError
 
 if TYPE_CHECKING:
     from ...stages.config.model import Config
-    from ...stages.session import Runner
+    from ...stages.runner import Runner
     from ...stages.store.run import Run
 
 RunnerName = Literal["local", "container", "pool"]
@@ -15,9 +15,9 @@ RunnerName = Literal["local", "container", "pool"]
 def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
     """`config` says where each stage runs. The steps take their other settings from the run."""
     if name == "local":
-        from ...stages.session import Session
+        from ...stages.runner import LocalRunner
 
-        return Session(run)
+        return LocalRunner(run)
     if name == "container":
         from .container import ContainerRunner
 

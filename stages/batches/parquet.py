@@ -45,6 +45,8 @@ def from_parquet(
 
 
 def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.dtype == object:  # texts, with None or NaN where there is none
+        return pa.array(values, pa.string(), from_pandas=True)
     if values.ndim == 1:
         return pa.array(values)
     flat = values.reshape(len(values), -1)

@@ -46,12 +46,12 @@ def postprocess(
 
 
 def _info_column(episode: Episode, agent: str, key: str) -> np.ndarray:
-    """Numbers, flags, texts or arrays. A number is NaN, and a text empty, where it is absent."""
+    """Numbers, flags, texts or arrays. A number is NaN, and a text null, where it is absent."""
     values = [info.get(key) for info in episode.infos_for(agent)]
     sample = next((value for value in values if value is not None), 0.0)
     try:
         if isinstance(sample, str):
-            return np.array(["" if value is None else str(value) for value in values], object)
+            return np.array([None if value is None else str(value) for value in values], object)
         blank = np.full(np.shape(sample), np.nan)
         return np.array([blank if value is None else value for value in values], np.float64)
     except (TypeError, ValueError):

@@ -8,7 +8,7 @@ from runs import contents, digests, entries, summary, tiny, train
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.planner import Goal, Planner, total_for_more
-from tqcflow.stages.session import Session
+from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -49,23 +49,23 @@ def test_an_unsafe_change_is_refused(run, config, message):
 
 def follow(run, goal):
     done = []
-    with Session(Run.existing(run)) as session:
-        planner = Planner(session.run, goal)
+    with LocalRunner(Run.existing(run)) as runner:
+        planner = Planner(runner.run, goal)
         while steps := planner.next_steps():
             done += map(str, steps)
             for step in steps:
-                session.execute(step)
+                runner.execute(step)
     return done
 
 
 def test_an_open_round_keeps_its_config_and_only_missing_steps_run(run, tmp_path):
     config = tiny().rollouts(shards=2)
     config.build(run).close()
-    with Session(Run.existing(run)) as session:
-        session.execute(Step("rollout", 1, 1))
-        assert session.execute(Step("rollout", 1, 1)) is Outcome.ALREADY_DONE
+    with LocalRunner(Run.existing(run)) as runner:
+        runner.execute(Step("rollout", 1, 1))
+        assert runner.execute(Step("rollout", 1, 1)) is Outcome.ALREADY_DONE
         with pytest.raises(InputError, match="round 1 train cannot run yet"):
-            session.execute(Step("train", 1))
+            runner.execute(Step("train", 1))
     assert summary(run)["rounds"][0]["digest"] is None
     TQCConfig().rollouts(shards=1).training(actor_lr=0.5).build(run).close()
     assert follow(run, Goal(rounds=1)) == [
@@ -78,9 +78,9 @@ def test_an_open_round_keeps_its_config_and_only_missing_steps_run(run, tmp_path
 
 def test_an_owed_evaluation_runs_first(run):
     tiny().build(run).close()
-    with Session(Run.existing(run)) as session:
-        session.execute(Step("rollout", 1))
-        session.execute(Step("train", 1))
+    with LocalRunner(Run.existing(run)) as runner:
+        runner.execute(Step("rollout", 1))
+        runner.execute(Step("train", 1))
     assert follow(run, Goal(rounds=2))[:2] == [
         "round 1 evaluate, shard 0",
         "round 2 rollout, shard 0",
@@ -97,8 +97,8 @@ def test_steps_are_a_total_and_the_last_round_is_scored(run):
 def test_a_deadline_stops_between_rounds(run):
     tiny().build(run).close()
     assert follow(run, Goal(rounds=5, deadline=time.monotonic())) == []
-    with Session(Run.existing(run)) as session:
-        session.execute(Step("rollout", 1))
+    with LocalRunner(Run.existing(run)) as runner:
+        runner.execute(Step("rollout", 1))
     assert len(follow(run, Goal(rounds=5, deadline=time.monotonic()))) == 2
 
 
@@ -122,7 +122,7 @@ def test_two_writers_make_the_run_that_one_would(address, tmp_path):
 def test_a_writer_that_is_overtaken_while_loading_adopts_the_winners_round(run, monkeypatch):
     config = tiny().training(keep_learners=2).evaluation(every=100)
     train(config, run)
-    with Session(Run.existing(run)) as slow:
+    with LocalRunner(Run.existing(run)) as slow:
         slow.execute(Step("rollout", 2))
         load = slow.run.load
 

@@ -5,7 +5,8 @@ from runs import contents, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.check import check
-from tqcflow.stages.session import Session, open_run
+from tqcflow.stages.opening import open_run
+from tqcflow.stages.runner import LocalRunner
 
 MIXED = {"a": "crew", "b": "boss"}
 KINDS = {
@@ -38,7 +39,7 @@ def test_stopping_and_continuing_gives_the_same_tensors(config, tmp_path):
 @pytest.mark.parametrize("kind", list(KINDS)[:-1])
 def test_check_finds_nothing_wrong(kind, run):
     opened, config = open_run(KINDS[kind], run)
-    with Session(opened) as session:
-        report = check(session, config)
+    with LocalRunner(opened) as runner:
+        report = check(runner, config)
     assert not [warning for warning in report.warnings if "will collect" not in warning]
     assert report.round_seconds["train"] > 0

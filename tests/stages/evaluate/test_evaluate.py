@@ -4,8 +4,8 @@ from runs import contents, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.evaluate.promotion import judge
+from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.seeds import evaluation_seed
-from tqcflow.stages.session import Session
 from tqcflow.stages.store.entries import Scores
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
@@ -24,10 +24,10 @@ def test_short_episodes_are_not_favoured(run, shards):
 def test_scoring_a_checkpoint_twice_gives_the_same_returns(run, shards):
     train(tiny().evaluation(shards=shards), run, 2)
     before, checkpoints = summary(run), contents(run / "checkpoints")
-    with Session(Run.existing(run)) as session:
+    with LocalRunner(Run.existing(run)) as runner:
         for round in 1, 2:
             outcomes = [
-                session.execute(Step("evaluate", round, n, rerun=True)) for n in range(shards)
+                runner.execute(Step("evaluate", round, n, rerun=True)) for n in range(shards)
             ]
             assert outcomes[-1] is Outcome.REPRODUCED
     assert contents(run / "checkpoints") == checkpoints

@@ -7,6 +7,9 @@ from runs import entries, rows, summary, tiny, train
 
 from tqcflow.flows.ui.summary_page import summary_page
 from tqcflow.stages.errors import TqcflowError
+from tqcflow.stages.policy.acting import make_actor
+from tqcflow.stages.policy.policy_file import PolicyFile
+from tqcflow.stages.store.run import Run
 
 
 def test_callbacks_and_postprocessors_run_in_order_and_shape_the_returns(run):
@@ -54,9 +57,13 @@ def test_a_wrong_postprocessor_commits_nothing(run, how, message):
 
 
 def test_info_columns_hold_each_steps_own_values(run):
-    train(tiny("Chooser").rollouts(steps=4, info_columns=["heat", "gear", "absent"]), run)
+    train(tiny("Chooser").rollouts(steps=400, info_columns=["heat", "gear", "absent"]), run)
     batch = rows(run)
-    assert (batch["info_heat"].tolist(), set(batch["info_gear"])) == ([[1], [2], [3], [4]], {"low"})
+    assert batch["info_heat"].tolist() == [[1], [2], [3], [4]] * 100
+    assert batch["info_gear"].tolist() == [
+        "low" if x == 25 else None for x in batch["actions"][:, 1]
+    ]
+    assert [None] * 4 in batch["info_gear"].reshape(-1, 4).tolist()  # in a whole episode, too
     assert np.isnan(batch["info_absent"]).all()
 
 
@@ -66,10 +73,6 @@ def test_noise_is_held_for_several_steps(run, random_steps):
     train(config, run)
     noise = rows(run)["policy_actions"][:, 0]
     if not random_steps:
-        from tqcflow.stages.policy.acting import make_actor
-        from tqcflow.stages.policy.policy_file import PolicyFile
-        from tqcflow.stages.store.run import Run
-
         actor = make_actor(
             PolicyFile.initial(config, "default", Run.existing(run).state.spaces["default"])
         )

@@ -1,18 +1,9 @@
-"""Opening a run for work, and doing that work in this process, with warm workers and replay."""
+"""What a runner is, and the one that works in this process, with warm workers and replay."""
 
-import logging
-import re
-import uuid
 import weakref
-from collections.abc import Mapping
-from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
-from .config.builder import Source, given_settings
 from .config.model import Config
-from .config.presets import preset_for
-from .config.resolve import refuse_unsafe_changes, resolve
 from .envs.workers import Workers
 from .errors import DamagedRunError, InputError
 from .machine import shards_at_once
@@ -23,8 +14,6 @@ from .train.choice import Learners
 
 if TYPE_CHECKING:
     from .train.replay import Replay
-
-logger = logging.getLogger(__name__)
 
 
 class Runner(Protocol):
@@ -61,8 +50,8 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     return simulator, learner
 
 
-class Session:
-    """The local runner. A stage is imported when it first runs: an image may hold only its own."""
+class LocalRunner:
+    """A stage is imported when it first runs: an image may hold only its own."""
 
     warm, at_once = True, shards_at_once()
 
@@ -118,32 +107,3 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def open_run(
-    source: Source | None, address: str | Path | None, overrides: Mapping[str, Any] | None = None
-) -> tuple[Run, Config]:
-    """The run at an address, which may be new, and the config to go on with. Commits nothing."""
-    given = given_settings(source, overrides)
-    if address is None:
-        address = _new_folder(resolve(given).env.id)
-    run = Run.for_writing(address)
-    if not run.state.current and source is None and not given:
-        raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
-    # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
-    if run.state.current and (run.state.rounds or source is None):
-        config = resolve(given, run.state.current.config)
-        if run.state.rounds:
-            refuse_unsafe_changes(run.config(), config)
-        logger.info("Continuing %s, with its stored config.", run.url)
-    else:
-        config = resolve(given)
-        logger.info("Using preset: %s.", preset_for(config.preset, config.env.id)[0] or "none")
-    return run, config
-
-
-def _new_folder(env_id: str) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", env_id).strip("-.")
-    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    # The suffix keeps apart the runs of a sweep, which start within one second.
-    return Path("runs", f"{stem}-{uuid.uuid4().hex[:4]}")
