@@ -22,9 +22,8 @@ def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
         figures.append(own["evaluation"] and own["evaluation"]["mean"])
         star = "* " if own["round"] == summary["promoted_round"] else ""
         counts = ("" if n is None else f"{n:,}" for n in (own["env_steps"], own["updates"]))
-        rows.append(
-            (f"{star}{own['round']}", *counts, *("" if x is None else f"{x:.5g}" for x in figures))
-        )
+        numbers = ("" if x is None else f"{x:.5g}" for x in figures)
+        rows.append((f"{star}{own['round']}", *counts, *numbers))
     return rows
 
 

@@ -13,18 +13,18 @@ if TYPE_CHECKING:
     from .envs.episode import Episode as Episode
     from .envs.hooks import Callbacks as Callbacks
     from .envs.hooks import PostProcessor as PostProcessor
+    from .policy.categorical import CategoricalPolicy as CategoricalPolicy
     from .policy.connectors import ActionConnector as ActionConnector
     from .policy.connectors import (
         register_lambda_action_connector as register_lambda_action_connector,
     )
     from .policy.loading import load_policy as load_policy
-    from .policy.serving import CategoricalPolicy as CategoricalPolicy
     from .train.sgd import do_minibatch_sgd as do_minibatch_sgd
 
 _MODULES = {
     "ActionConnector": ".policy.connectors",
     "Callbacks": ".envs.hooks",
-    "CategoricalPolicy": ".policy.serving",
+    "CategoricalPolicy": ".policy.categorical",
     "Episode": ".envs.episode",
     "PostProcessor": ".envs.hooks",
     "SampleBatch": ".batches.sample_batch",

@@ -85,8 +85,10 @@ class Box(_Space):
         return row.astype(self.dtype).reshape(self.shape)
 
     def __str__(self) -> str:
-        low, high = (np.array2string(b[:1] if len(set(b)) == 1 else b, precision=4, threshold=8,
-                     separator=", ") for b in self.bounds())  # fmt: skip
+        style: Any = {"precision": 4, "threshold": 8, "separator": ", "}
+        low, high = (
+            np.array2string(b[:1] if len(set(b)) == 1 else b, **style) for b in self.bounds()
+        )
         return f"Box({low}, {high}, {self.shape}, {self.dtype})"
 
 

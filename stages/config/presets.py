@@ -22,8 +22,8 @@ KNOWN: dict[str, dict[str, Any]] = {
         "evaluate.episodes": 20,
     },
     "CartPole-v1": _SMALL | {"rounds": 20, "train.n_step": 3},
-    "Acrobot-v1": _SMALL
-    | {
+    "Acrobot-v1": {
+        **_SMALL,
         "rounds": 35,
         "rollout.random_steps": 8000,
         "rollout.noise_repeat": 6,
@@ -35,16 +35,16 @@ KNOWN: dict[str, dict[str, Any]] = {
         "evaluate.episodes": 20,
         "evaluate.every": 2,
     },
-    "MountainCarContinuous-v0": _SMALL
-    | {
+    "MountainCarContinuous-v0": {
+        **_SMALL,
         "rounds": 20,
         "rollout.random_steps": 10_000,
         "rollout.noise_repeat": 25,
         "train.n_step": 5,
         "train.initial_alpha": 0.1,
     },
-    "FetchReach-v4": _SMALL
-    | {
+    "FetchReach-v4": {
+        **_SMALL,
         "rounds": 10,
         "rollout.hindsight": 4,
         "train.gamma": 0.95,

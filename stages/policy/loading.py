@@ -7,8 +7,9 @@ from ..config.model import Config
 from ..errors import InputError
 from ..spaces import Spaces
 from ..store.run import Run
+from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
-from .serving import CategoricalPolicy, Policy
+from .serving import Policy
 
 
 def policies_after(

@@ -23,21 +23,20 @@ class UserMetrics:
 
     def condensed(self, kind: str) -> dict[str, Distribution]:
         """A histogram keeps evenly spaced quantiles, which those of other shards can join."""
-        result = {}
-        for name, values in sorted(self._values[kind].items()):
-            if values:
-                kept = min(len(values), _QUANTILES) if kind == "hist_data" else 0
-                picks = np.sort(values)[
-                    ((np.arange(kept) + 0.5) * len(values) / (kept or 1)).astype(int)
-                ]
-                result[name] = Distribution(
-                    count=len(values),
-                    mean=float(np.mean(values)),
-                    min=min(values),
-                    max=max(values),
-                    quantiles=picks.tolist(),
-                )
-        return result
+        kept = _QUANTILES if kind == "hist_data" else 0
+        named = sorted(self._values[kind].items())
+        return {name: _distribution(np.sort(values), kept) for name, values in named if values}
+
+
+def _distribution(ordered: np.ndarray, quantiles: int) -> Distribution:
+    kept = min(quantiles, len(ordered))
+    return Distribution(
+        count=len(ordered),
+        mean=ordered.mean(),
+        min=ordered[0],
+        max=ordered[-1],
+        quantiles=[ordered[(2 * i + 1) * len(ordered) // (2 * kept)] for i in range(kept)],
+    )
 
 
 def _numbers(value: Any, what: str, episode: Episode) -> list[float]:

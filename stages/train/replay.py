@@ -110,9 +110,8 @@ class Replay:
 
     def rows(self, indices: np.ndarray | None = None) -> SampleBatch:
         """All the rows or some, counting from the oldest."""
-        return SampleBatch(self.columns).take(
-            self.places(np.arange(self.size) if indices is None else indices)
-        )
+        wanted = np.arange(self.size) if indices is None else indices
+        return SampleBatch(self.columns).take(self.places(wanted))
 
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where rows lie in `columns`."""
