@@ -6,6 +6,7 @@ import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -162,15 +163,14 @@ class RemoteStore(Store):
                 "server's address in AWS_ENDPOINT_URL."
             )
         self.url = f"{scheme.lower()}://{location.rstrip('/')}"
-        options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
-        if s3 := scheme.lower() in ("s3", "s3a"):
-            options["config_kwargs"] = _S3_CLIENT
         try:
-            self.fs, self.root = fsspec.url_to_fs(self.url, **options)
+            aws = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+            if scheme.lower() in ("s3", "s3a"):
+                self.fs, self.root = _s3(os.getpid(), aws), location.rstrip("/")
+            else:
+                self.fs, self.root = fsspec.url_to_fs(self.url, use_listings_cache=False)
         except Exception as error:
             raise InputError(f"{url} is not an address that can be opened: {error}.") from error
-        if s3:
-            self.fs.retries = 2
 
     def _read(self, path: str) -> bytes:
         return self.fs.cat_file(f"{self.root}/{path}")
@@ -185,6 +185,17 @@ class RemoteStore(Store):
 
     def _delete(self, path: str) -> None:
         self.fs.rm_file(f"{self.root}/{path}")
+
+
+@cache
+def _s3(process: int, settings: object) -> Any:
+    """One client for each process and credentials. One that is collected logs errors in asyncio."""
+    import s3fs
+
+    options = {"use_listings_cache": False, "skip_instance_cache": True}
+    fs = s3fs.S3FileSystem(config_kwargs=_S3_CLIENT, **options)
+    fs.retries = 2
+    return fs
 
 
 def open_store(address: str | Path) -> Store:

@@ -9,10 +9,10 @@ from playwright.sync_api import expect, sync_playwright
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from runs import TQCFLOW, flow_runs, summary, tqcflow, wait_for
-from s3fs import S3FileSystem
 from servers import answers, free_port, program, running
 
 from tqcflow.flows.ui.names import run_key
+from tqcflow.stages.store.files import open_store
 
 pytestmark = pytest.mark.services
 
@@ -30,7 +30,7 @@ def page():
 
 def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
-    S3FileSystem(skip_instance_cache=True).mkdir("policies")
+    open_store(bucket).fs.mkdir("policies")
     run, port = "s3://policies/pendulum", free_port()
     pictures = Path(os.environ.get("SCREENSHOTS", tmp_path))
     tqcflow("train", "Pendulum-v1", "--run", run, "--rounds", 6)  # on the embedded server
@@ -74,6 +74,7 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, mon
             page.get_by_role("spinbutton").fill("2")
             page.screenshot(path=pictures / "form.png")
             page.get_by_role("button", name="Submit").click()
+            page.wait_for_url(re.compile("tab=Runs"))
             (rerun,) = wait_for(lambda: flow_runs(api, deployment_id={"any_": [reruns.id]}))
         page.goto(f"{site}/runs/flow-run/{rerun.id}")
         expect(page.get_by_role("banner").get_by_text("Completed")).to_be_visible()
