@@ -89,10 +89,11 @@ def saved(config, name="config.json"):
 
 
 def flow_runs(prefect, **conditions):
-    """Newest first."""
+    """Newest first. Without conditions, of those that have started."""
     from prefect.client.schemas.filters import FlowRunFilter
 
-    found = prefect.read_flow_runs(flow_run_filter=FlowRunFilter(**conditions))
+    wanted = FlowRunFilter(**conditions or {"start_time": {"is_null_": False}})
+    found = prefect.read_flow_runs(flow_run_filter=wanted, sort="START_TIME_DESC")
     return sorted(found, key=lambda each: each.created, reverse=True)
 
 

@@ -15,6 +15,7 @@ CASES = {
     "delayed_cue": (0.95, {}),  # −0.33
     "nim": (0.95, {"train.policies": ["first"]}),
     "hindsight": (0.9, {}),  # 0
+    "held_noise": (90, {}),  # 0
     "hooks": (-15, {}),  # −75
     "prioritized": (-15, {}),
     "data_parallel": (-30, {"train.device": "cpu"}),

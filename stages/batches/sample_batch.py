@@ -1,6 +1,6 @@
 """A table of aligned columns, one row per agent step."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,8 @@ def _per_sequence(name: str) -> bool:
     return name == "seq_lens" or name.startswith("state_in")
 
 
-class SampleBatch(Mapping[str, np.ndarray]):
-    """Named arrays that share their first axis. `count` is the number of rows.
+class SampleBatch:
+    """Named arrays that share their first axis. `count` and `len` are the number of rows.
 
     In a recurrent batch the rows are sequences, one after another. `seq_lens` has their lengths,
     and it and the columns named `state_in…` have one entry for each sequence.
@@ -23,7 +23,7 @@ class SampleBatch(Mapping[str, np.ndarray]):
 
     def __init__(
         self,
-        columns: Mapping[str, ArrayLike] | None = None,
+        columns: "Mapping[str, ArrayLike] | SampleBatch | None" = None,
         /,
         *,
         max_seq_len: int | None = None,
@@ -31,7 +31,7 @@ class SampleBatch(Mapping[str, np.ndarray]):
     ) -> None:
         self._columns: dict[str, _Column] = {}
         self.count, self.max_seq_len = 0, max_seq_len
-        for name, values in {**(columns or {}), **more}.items():
+        for name, values in [*(() if columns is None else columns.items()), *more.items()]:
             self[name] = values
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -48,7 +48,13 @@ class SampleBatch(Mapping[str, np.ndarray]):
         return iter(self._columns)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return self.count
+
+    def keys(self) -> KeysView[str]:
+        return self._columns.keys()
+
+    def items(self) -> list[tuple[str, np.ndarray]]:
+        return [(name, self[name]) for name in self]
 
     def __eq__(self, other: object) -> bool:
         return (

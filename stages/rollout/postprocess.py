@@ -1,7 +1,5 @@
 """From a finished episode to the rows that each policy stores."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
@@ -61,7 +59,7 @@ def _info_column(episode: Episode, agent: str, key: str) -> np.ndarray:
         ) from None
 
 
-def _check(batch: object, original: Mapping[str, np.ndarray], who: str) -> None:
+def _check(batch: object, original: SampleBatch, who: str) -> None:
     if not isinstance(batch, SampleBatch):
         raise InputError(f"{who} must return a SampleBatch or None, not {batch!r:.60}.")
     for name, values in original.items():
@@ -75,8 +73,8 @@ def _check(batch: object, original: Mapping[str, np.ndarray], who: str) -> None:
         text = values.ndim == 1 and all(isinstance(value, str) for value in values[:1].tolist())
         if name.startswith(_RESERVED) or not (values.dtype.kind in "biuf" or text):
             raise InputError(f"{who} added {name}, which is reserved, or not numbers or texts.")
-    rewards = batch.get("train_rewards", np.empty((0, 0)))
-    if rewards.ndim != 1 or rewards.dtype.kind not in "biuf":
+    rewards = dict(batch.items()).get("train_rewards")
+    if rewards is None or rewards.ndim != 1 or rewards.dtype.kind not in "biuf":
         raise InputError(f"{who} must leave train_rewards with one number for each row.")
     if not np.isfinite(rewards).all():
         row = int(np.isfinite(rewards).argmin())

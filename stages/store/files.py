@@ -192,7 +192,7 @@ def _s3(process: int, settings: object) -> Any:
     """One client for each process and credentials. One that is collected logs errors in asyncio."""
     import s3fs
 
-    options = {"use_listings_cache": False, "skip_instance_cache": True}
+    options: Any = {"use_listings_cache": False, "skip_instance_cache": True}
     fs = s3fs.S3FileSystem(config_kwargs=_S3_CLIENT, **options)
     fs.retries = 2
     return fs

@@ -89,10 +89,11 @@ class Learners:
         rng: np.random.Generator,
     ) -> TQCLearner:
         kind, settings = learner_class(choice), hyperparameters(train, policy.spaces)
-        if len(choice.devices) > 1:
+        device, *others = choice.devices
+        if others:
             return kind(state, settings, policy.encoder(), rng, self._ranks_for(choice))
         if choice.kind != "graph":
-            where = choice.threads if choice.kind == "tuned" else choice.devices[0]
+            where = choice.threads if choice.kind == "tuned" else device
             return kind(state, settings, policy.encoder(), rng, where)
 
         from .on_device import DeviceReplay
@@ -102,7 +103,7 @@ class Learners:
         new = replay not in self._graphs or self._graphs[replay][0] != made_for
         if new:
             self._graphs.pop(replay, None)
-            copy = DeviceReplay(replay.columns, choice.devices[0])
+            copy = DeviceReplay(replay.columns, device)
             self._graphs[replay] = made_for, kind(state, settings, copy, train.minibatch_size)
         learner = self._graphs[replay][1]
         learner.replay.write(replay.columns, replay.changes(everything=new))

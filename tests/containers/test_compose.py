@@ -74,7 +74,7 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
     address = "s3://runs/nightly"
     with alerts() as (block, received), get_client(sync_client=True) as prefect:
         flags = ["--run", address, "--more=2", "--cron=* * * * * */30", "--work-pool=tqcflow"]
-        slow = "--set=train.updates=50000"  # so that there is time to kill it in mid-round
+        slow = "--set=train.updates=250000"  # so that there is time to kill it in mid-round
         worker("tqcflow", "schedule", "Pendulum-v1", *TINY_FLAGS, slow, *flags, "--notify", block)
 
         def ended(*states):
@@ -105,5 +105,5 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
             120,
         )
         assert b"<title>Prefect" in urlopen(f"http://127.0.0.1:{os.environ['SERVER_PORT']}").read()
-    calm = train(tiny("Pendulum-v1").training(updates=50000), run, killed_in + 1)
+    calm = train(tiny("Pendulum-v1").training(updates=250000), run, killed_in + 1)
     assert [own["digest"] for own in rounds] == [own["digest"] for own in calm]

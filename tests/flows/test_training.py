@@ -45,6 +45,7 @@ def test_passing_through_prefect_keeps_unset_apart_from_default(prefect, run):
 
 
 def test_max_time_ends_with_a_scored_round(prefect, run):
+    train(tiny().evaluation(every=10**6), run)  # however slow the start, there is a round
     rounds = training_flow(tiny().evaluation(every=10**6), run, rounds=10**6, max_time="5s")[
         "rounds"
     ]

@@ -10,6 +10,7 @@ def numbered(count):
 
 
 def test_columns_must_align():
+    assert (len(numbered(5)), list(dict(numbered(5)))) == (5, ["x", "y"])
     with pytest.raises(ValueError, match="column 'y' has 1 rows; the batch has 2"):
         SampleBatch(x=[1, 2], y=[1])
 

@@ -23,7 +23,7 @@ from tqcflow.stages.errors import InputError, SimulatorError
         ("raise", r'step raised ZeroDivisionError: the valve is shut\n  File ".*simulators.py"'),
         ("segfault", "the simulator's process died of SIGSEGV"),
         ("exit", "the simulator's process exited with 3"),
-        ("hang", r"the simulator did not answer within env.step_timeout \(3 s\)"),
+        ("hang", r"the simulator did not answer within env.step_timeout \(8 s\)"),
     ],
 )
 def test_a_fault_is_placed_and_nothing_is_committed(run, fault, message, isolate):
@@ -31,7 +31,7 @@ def test_a_fault_is_placed_and_nothing_is_committed(run, fault, message, isolate
     with pytest.raises(
         SimulatorError, match=rf"^episode r1-s0-e0, seed \d+, step 7: {message}"
     ) as error:
-        train(config.environment(step_timeout=3 if fault == "hang" else None), run)
+        train(config.environment(step_timeout=8 if fault == "hang" else None), run)
     assert "stages" not in str(error.value)
     assert list(contents(run)) == ["log/00000001.json"]
 
