@@ -8,15 +8,15 @@ from runs import train
 from tqcflow.stages import TQCConfig, load_policy
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-# The best score must reach the number. The comment is what acting blindly scores.
+# The best score must reach the number. The comment is about what an untrained policy scores.
 CASES = {
     "masked": (-0.3, {}),  # −4
     "nested_actions": (-0.05, {}),  # −0.2
-    "delayed_cue": (0.95, {}),  # −0.33
-    "nim": (0.95, {"train.policies": ["first"]}),
+    "delayed_cue": (0.95, {}),  # −0.4
+    "nim": (0.95, {"train.policies": ["first"]}),  # 0.3
     "hindsight": (0.9, {}),  # 0
     "held_noise": (90, {}),  # 0
-    "hooks": (-15, {}),  # −75
+    "hooks": (-15, {}),  # −80
     "prioritized": (-15, {}),
     "data_parallel": (-30, {"train.device": "cpu"}),
     "spread": (-72, {"rounds": 5, "evaluate.episodes": 100}),  # −82, with a standard error of 2
