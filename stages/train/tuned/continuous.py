@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from . import kernels
-from .matrices import pitch, zeros
+from .matrices import multiply, pitch, zeros
 from .program import Call, EachUpdate
+from .tiles import TILE_ROWS
 from .update import Update, count, fill
 
 
@@ -14,7 +15,7 @@ class ContinuousUpdate(Update):
     def _allocate(self) -> None:
         self.freedom[: self.batch] = 1
         self.at_actions = zeros(self.n, self.height, self.width)
-        self.at_atoms = zeros(self.height, self.m)
+        self.at_atoms = zeros(TILE_ROWS, self.m)
         self.at_atoms[:, : self.m] = -1 / (self.batch * self.n * self.m)
 
     def _targets(self, rows: slice) -> Iterator[Call]:
@@ -34,21 +35,22 @@ class ContinuousUpdate(Update):
             yield from critics.backward(critic, rows)
 
     def _actor_gradients(self, rows: slice) -> Iterator[Call]:
-        head, atoms, at_actions = self.actor.output[0], self.critics.output, self.at_actions
+        head, hidden, at_actions = self.actor.output[0], self.critics.last_hidden, self.at_actions
         actions = slice(self.features, self.features + self.width)
+        last = self.critics.ensemble.layers[-1]
+        # Only the atoms' mean matters here, so each critic's last layer is folded into one row.
+        slopes = zeros(self.n, TILE_ROWS, last.depth)
         yield from self._act(self.data.obs, self.noise[:, 1], rows)
         for critic in range(self.n):
-            yield from self.critics.forward(critic, rows)
-            yield from self.critics.backward(critic, rows, start=self.at_atoms)
+            folded = slopes[critic, :1, : last.depth]
+            weights = last.transposed[critic, : self.m, : last.depth]
+            yield multiply(folded, self.at_atoms[:1, : self.m], weights)
+            yield from self.critics.forward(critic, rows, layers=slice(-1))
+            yield from self.critics.backward(critic, rows, folded)
             yield self.critics.input_gradient(at_actions[critic], critic, rows, actions)
         yield kernels.mean_atoms(
-            self.value[rows],
-            atoms[0, rows],
-            pitch(atoms),
-            atoms[0].size,
-            self.n,
-            self.m,
-            count(rows),
+            *(self.value[rows], hidden[0, rows], pitch(hidden), hidden[0].size),
+            *(slopes, slopes[0].size, self.n, last.depth, self.batch, count(rows)),
         )
         yield kernels.sample_gradient(
             *(self.actor.output_gradient[0, rows], head[rows], pitch(head)),

@@ -11,16 +11,18 @@ import numpy as np
 
 from ...policy.weights import Tensors, layers
 from . import kernels
-from .matrices import LINE, multiply, padded, transpose, zeros
+from .matrices import LINE, multiply, multiply_rectified, padded, skips_zeros, transpose, zeros
 from .program import Argument, Call, Task
 from .vectors import LANES
+
+_ALL = slice(None)
 
 
 class Layer:
     """One layer of every member of an ensemble: arrays of [member, inputs, outputs]."""
 
     def __init__(self, members: int, inputs: int, outputs: int, first: bool) -> None:
-        self.inputs, self.outputs = inputs, outputs
+        self.inputs, self.outputs, self.first = inputs, outputs, first
         # The previous layer writes whole vectors, so its column of ones lies beyond them.
         self.bias_row = inputs if first else padded(inputs, LANES)
         self.depth = self.bias_row + 1
@@ -74,31 +76,45 @@ class Activations:
         self.output = zeros(members, height, ensemble.layers[-1].outputs)
         self._outputs = [*self._inputs[1:], self.output]
         self._gradients = [zeros(*output.shape) for output in self._outputs]
-        self.output_gradient = self._gradients[-1]
+        self.last_hidden, self.output_gradient = self._inputs[-1], self._gradients[-1]
 
-    def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
+    def forward(
+        self, member: int, rows: slice, target: bool = False, layers: slice = _ALL
+    ) -> Iterator[Call]:
         """From `input` to `output`."""
-        for layer, x, y in zip(self.ensemble.layers, self._inputs, self._outputs, strict=True):
+        stack = [*zip(self.ensemble.layers, self._inputs, self._outputs, strict=True)]
+        for layer, x, y in stack[layers]:
             weights = layer.target if target else layer.weights
-            yield multiply(
+            operands = (
                 y[member, rows, : layer.outputs],
                 x[member, rows, : layer.depth],
                 weights[member, : layer.depth, : layer.outputs],
-                relu=y is not self.output,
             )
+            relu = y is not self.output
+            if layer.first:
+                yield multiply(*operands, relu=relu)
+            else:
+                yield from multiply_rectified(*operands, bias_row=layer.bias_row, relu=relu)
 
-    def backward(self, member: int, rows: slice, start: np.ndarray | None = None) -> Iterator[Call]:
-        """From `output_gradient`, or from `start`, back to the first layer's output."""
-        above = self.output_gradient[member] if start is None else start
+    def backward(
+        self, member: int, rows: slice, slopes: np.ndarray | None = None
+    ) -> Iterator[Call]:
+        """From `output_gradient` back to the first layer's output.
+
+        Or from `slopes` [1, inputs]: a gradient at `last_hidden` that is the same in every row.
+        """
         for i, layer in reversed(list(enumerate(self.ensemble.layers))[1:]):
-            below = self._gradients[i - 1][member]
-            yield multiply(
-                below[rows, : layer.inputs],
-                above[rows, : layer.outputs],
-                layer.transposed[member, : layer.outputs, : layer.inputs],
-                gate=self._inputs[i][member, rows],
-            )
-            above = below
+            below, gate = self._gradients[i - 1][member, rows], self._inputs[i][member, rows]
+            above = self._gradients[i][member, rows, : layer.outputs]
+            weights = layer.transposed[member, : layer.outputs]
+            below, weights = below[:, : layer.inputs], weights[:, : layer.inputs]
+            if layer is not self.ensemble.layers[-1]:
+                yield from multiply_rectified(below, above, weights, gate=gate)
+            elif slopes is None:
+                yield multiply(below, above, weights, gate=gate)
+            else:
+                ones = gate[:, layer.bias_row : layer.depth]
+                yield multiply(below, ones, slopes[:, : layer.inputs], gate=gate)
 
     def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
         """After `backward`: the gradient at some columns of `input`."""
@@ -120,11 +136,7 @@ class Activations:
                     moments = layer.m[member, whole], layer.v[member, whole]
                     count = (band.stop - band.start) * weights.shape[1]
                     task = [
-                        multiply(
-                            layer.gradient[member, band, : layer.outputs],
-                            x[member, : self.rows, band].T,
-                            dy[member, : self.rows, : layer.outputs],
-                        ),
+                        *self._weight_gradient(layer, x[member], dy[member], gradient, band),
                         kernels.adam(weights, gradient, *moments, count, step),
                         transpose(layer.transposed[member, :, whole], weights[:, : layer.outputs]),
                     ]
@@ -133,6 +145,19 @@ class Activations:
                     bands.append((count, task))
         # The small tasks come last, where they even out the threads.
         return [task for _, task in sorted(bands, key=lambda band: -band[0])]
+
+    def _weight_gradient(
+        self, layer: Layer, x: np.ndarray, dy: np.ndarray, out: np.ndarray, band: slice
+    ) -> Iterator[Call]:
+        """A band of xᵀ @ dy."""
+        x, dy = x[: self.rows, band], dy[: self.rows, : layer.outputs]
+        out = out[: x.shape[1], : layer.outputs]
+        if layer.first or not skips_zeros(layer.outputs):
+            yield multiply(out, x.T, dy)
+            return
+        turned = zeros(padded(len(out), LINE), self.rows)
+        yield transpose(turned, x)
+        yield from multiply_rectified(out, turned[: len(out), : self.rows], dy)
 
 
 def split(size: int, unit: int, parts: int) -> list[slice]:

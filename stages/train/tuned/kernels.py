@@ -199,14 +199,25 @@ def add_up(out: Floats, values: Floats, count: int) -> None:
 
 @kernel
 def mean_atoms(
-    out: Floats, atoms: Floats, pitch: int, gap: int, critics: int, quantiles: int, rows: int
+    out: Floats,
+    hidden: Floats,
+    pitch: int,
+    gap: int,
+    slopes: Floats,
+    slopes_gap: int,
+    critics: int,
+    depth: int,
+    batch: int,
+    rows: int,
 ) -> None:
+    """From each critic's last hidden layer. The actor's loss, −mean / batch, is linear in it."""
     for row in range(rows):
         total = splat(0.0)
         for critic in range(critics):
-            for i in range(0, quantiles, LANES):
-                total += load(atoms, critic * gap + row * pitch + i)
-        out[row] = lane_sum(total) / (critics * quantiles)
+            at = critic * gap + row * pitch
+            for i in range(0, depth, LANES):
+                total += load(hidden, at + i) * load(slopes, critic * slopes_gap + i)
+        out[row] = -batch * lane_sum(total)
 
 
 @kernel

@@ -1,33 +1,15 @@
-"""Padded float32 matrices, and the kernels that multiply and transpose them."""
+"""Padded float32 matrices, and the kernel calls that multiply and transpose them."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
 
-from .program import Call, Floats, kernel
-from .vectors import (
-    LANES,
-    REGISTERS,
-    ZERO,
-    advance,
-    call_llvm,
-    emit_load,
-    emit_splat,
-    emit_store,
-    floats,
-    instruction,
-    shuffle,
-)
+from .program import Call
+from .sparse import STRIP, multiply_sparse
+from .tiles import GATED, PLAIN, RELU, multiply_dense, transpose_blocks
 
-# A tile is TILE_ROWS × 2 vectors, so that its sums fill half of the registers.
-TILE_ROWS = REGISTERS // 4
 LINE = 16  # floats in a cache line
-PLAIN, RELU, GATED = range(3)
-
-_I64 = ir.IntType(64)
 
 
 def padded(size: int, multiple: int) -> int:
@@ -71,100 +53,40 @@ def multiply(
     assert gate is None or pitch(gate) == pitch(out)
     finish = RELU if relu else PLAIN if gate is None else GATED
     operands = (out, pitch(out), left, pitch(left), left.strides[1] // 4, right, pitch(right))
-    return _multiply(*operands, rows, columns, depth, finish, out if gate is None else gate)
+    return multiply_dense(*operands, rows, columns, depth, finish, out if gate is None else gate)
+
+
+def skips_zeros(columns: int) -> bool:
+    """Whether a product is wide enough for `multiply_rectified` to save anything."""
+    return columns >= STRIP
+
+
+def multiply_rectified(
+    out: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    *,
+    bias_row: int | None = None,
+    relu: bool = False,
+    gate: np.ndarray | None = None,
+) -> Iterator[Call]:
+    """`multiply`, for a `left` with contiguous rows and many zeros.
+
+    Its last column is all ones if that is `bias_row`.
+    """
+    wide = out.shape[1] // STRIP * STRIP
+    if wide:
+        assert left.strides[1] == 4
+        depth, bias = (len(right), zeros(wide)) if bias_row is None else (bias_row, right[bias_row])
+        finish = RELU if relu else PLAIN if gate is None else GATED
+        operands = (out, pitch(out), left, pitch(left), right, pitch(right), len(out), wide, depth)
+        masks = np.zeros(len(out), np.int64)
+        yield multiply_sparse(*operands, finish, out if gate is None else gate, bias, masks)
+    if wide < out.shape[1]:
+        rest = None if gate is None else gate[:, wide:]
+        yield multiply(out[:, wide:], left, right[:, wide:], relu=relu, gate=rest)
 
 
 def transpose(out: np.ndarray, matrix: np.ndarray) -> Call:
     """out = matrixᵀ, in whole blocks of LANES × LANES."""
-    return _transpose(out, pitch(out), matrix, pitch(matrix), *matrix.shape)
-
-
-def _tile(vectors: int) -> Any:
-    """TILE_ROWS × `vectors` vectors of a product, summed in registers."""
-    size = types.int64
-
-    @instruction(types.void, floats, size, floats, size, size, floats, size, size, size, floats)
-    def tile(builder: Any, *values: Any) -> None:
-        out, out_pitch, left, left_pitch, left_step, right, right_pitch, depth, finish, gate = (
-            values
-        )
-        cells = [(row, column) for row in range(TILE_ROWS) for column in range(vectors)]
-        sums = {cell: cgutils.alloca_once_value(builder, ZERO) for cell in cells}
-
-        with cgutils.for_range(builder, depth) as loop:
-            left_k = builder.gep(left, [builder.mul(loop.index, left_step)])
-            right_k = builder.gep(right, [builder.mul(loop.index, right_pitch)])
-            rights = [emit_load(builder, right_k, _I64(c * LANES)) for c in range(vectors)]
-            for row in range(TILE_ROWS):
-                scalar = builder.load(builder.gep(left_k, [builder.mul(_I64(row), left_pitch)]))
-                factor = emit_splat(builder, scalar)
-                for column in range(vectors):
-                    total = builder.load(sums[row, column])
-                    total = call_llvm(builder, "fmuladd", factor, rights[column], total)
-                    builder.store(total, sums[row, column])
-
-        for mode in PLAIN, RELU, GATED:
-            with builder.if_then(builder.icmp_signed("==", finish, _I64(mode))):
-                for (row, column), total in sums.items():
-                    index = builder.add(builder.mul(_I64(row), out_pitch), _I64(column * LANES))
-                    value = builder.load(total)
-                    if mode != PLAIN:
-                        sign = value if mode == RELU else emit_load(builder, gate, index)
-                        value = builder.select(builder.fcmp_ordered("<=", sign, ZERO), ZERO, value)
-                    emit_store(builder, out, index, value)
-
-    return tile
-
-
-_wide_tile, _narrow_tile = _tile(2), _tile(1)
-
-
-@kernel
-def _multiply(
-    out: Floats,
-    out_pitch: int,
-    left: Floats,
-    left_pitch: int,
-    left_step: int,
-    right: Floats,
-    right_pitch: int,
-    rows: int,
-    columns: int,
-    depth: int,
-    finish: int,
-    gate: Floats,
-) -> None:
-    # Columns are the outer loop, so that their strip of `right` stays in the first-level cache.
-    for column in range(0, columns, 2 * LANES):
-        b = advance(right, column)
-        for row in range(0, rows, TILE_ROWS):
-            a, at = advance(left, row * left_pitch), row * out_pitch + column
-            c, g = advance(out, at), advance(gate, at)
-            if columns - column > LANES:
-                _wide_tile(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
-            else:
-                _narrow_tile(
-                    c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g
-                )
-
-
-@instruction(types.void, floats, types.int64, floats, types.int64)
-def _transpose_block(builder: Any, out: Any, out_pitch: Any, block: Any, block_pitch: Any) -> None:
-    """Interleaving the two halves of the rows, log₂ LANES times, transposes them."""
-    rows = [emit_load(builder, block, builder.mul(_I64(i), block_pitch)) for i in range(LANES)]
-    half = LANES // 2
-    zips = [[start + i // 2 + i % 2 * LANES for i in range(LANES)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        rows = [shuffle(builder, rows[i], rows[i + half], z) for i in range(half) for z in zips]
-    for i, row in enumerate(rows):
-        emit_store(builder, out, builder.mul(_I64(i), out_pitch), row)
-
-
-@kernel
-def _transpose(
-    out: Floats, out_pitch: int, matrix: Floats, matrix_pitch: int, rows: int, columns: int
-) -> None:
-    for column in range(0, columns, LANES):
-        for row in range(0, rows, LANES):
-            block = advance(matrix, row * matrix_pitch + column)
-            _transpose_block(advance(out, column * out_pitch + row), out_pitch, block, matrix_pitch)
+    return transpose_blocks(out, pitch(out), matrix, pitch(matrix), *matrix.shape)

@@ -13,8 +13,9 @@ import numpy as np
 from ..learner import ADAM_BETAS, STATISTICS, Hyperparameters, Statistics, Transitions, draw_noise
 from . import kernels
 from .ensemble import Activations, Ensemble, split
-from .matrices import TILE_ROWS, pitch, zeros
+from .matrices import pitch, zeros
 from .program import Call, EachUpdate, Program
+from .tiles import TILE_ROWS
 
 _MAX_CHUNK = 256
 _CHUNK_WORK = 2e10  # weights × rows × updates: about half a second, so that Ctrl-C is heard

@@ -82,6 +82,8 @@ CASES = {
     "whole tiles": Case(15, 16, (16, 32), (64, 48), 2, 16, 32),
     "deep and many": Case(3, 1, (9, 40, 7), (18, 35, 50, 8), 5, 25, 19),
     "wide inputs": Case(131, 21, (70,), (130,), 3, 33, 9),
+    "wide and ragged": Case(4, 2, (70, 150), (200, 130, 129), 2, 7, 75),
+    "wide choices": Case(actor=(65, 129), critic=(130, 140)).tuned_with(choices=20),
     "one atom each": Case().tuned_with(drop_per_critic=6),
     "nothing dropped": Case().tuned_with(drop_per_critic=0),
     "fixed temperature": Case().tuned_with(alpha_lr=0),
