@@ -56,5 +56,5 @@ $(BIN)/python:
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing tqcflow and its extras into .venv"
-	$(PIP) --editable ".[multiagent,mujoco,dev]"
+	$(PIP) --editable ".[minari,mujoco,multiagent,onnx,ray,tensorboard,video,dev]"
 	@touch .venv/core $@

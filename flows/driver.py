@@ -55,7 +55,9 @@ class Driver:
         outcomes = run_steps(self._runner, self._run_on, steps)
         if steps[0].stage == "evaluate":
             after = self._patiently(self._run.log.refresh).rounds[number - 1].evaluation
-            news = after and not (before and before.scores == after.scores)
+            news = after and not (
+                before and (before.scores, before.reason) == (after.scores, after.reason)
+            )
             if after and news and number == state.last_trained:
                 announce(self._run.url, after)
         return outcomes

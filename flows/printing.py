@@ -36,6 +36,13 @@ def print_run(url: str, summary: dict[str, Any]) -> None:
     for row in round_rows(summary):
         table.add_row(*row)
     stdout.print(table, soft_wrap=False)
+    for each in summary["imports"]:
+        stdout.print(f"Round {each['round']} takes in {each['name']}: {each['rows']:,} rows.")
+    if failed := sum(own["failed_episodes"] for own in summary["rounds"]):
+        stdout.print(f"Episodes skipped because the simulator failed: {failed:,}.")
+    scored = [own for own in summary["rounds"] if own["evaluation"]]
+    if scored and not (newest := scored[-1]["evaluation"])["promoted"]:
+        stdout.print(f"Round {scored[-1]['round']} was not promoted: {newest['reason']}.")
     stdout.print(policy_line(url, summary))
 
 
@@ -43,10 +50,24 @@ def policy_line(url: str, summary: dict[str, Any]) -> str:
     number = summary["promoted_round"]
     if number is None:
         return f"{url} has no promoted policy yet."
-    evaluation = summary["rounds"][number - 1]["evaluation"]
+    how = "pinned" if summary["pinned"] else "promoted"
     return (
-        f"Round {number} is promoted, with a mean return of {evaluation['mean']:.5g}. "
+        f"Round {number} is {how}{promoted_score(summary)}. "
         f"Load it: from tqcflow.stages import load_policy; policy = load_policy({url!r})"
+    )
+
+
+def promoted_score(summary: dict[str, Any]) -> str:
+    """A clause. The score is from the seeds that did not pick the round, if it has those."""
+    evaluation = summary["rounds"][summary["promoted_round"] - 1]["evaluation"]
+    if not evaluation:
+        return ""
+    if not (held_out := evaluation["held_out"]):
+        return f", with a mean return of {evaluation['mean']:.5g}"
+    low, high = held_out["intervals"]["mean"]
+    return (
+        f", with a mean return of {held_out['mean']:.5g} over {len(held_out['returns'])} held-out "
+        f"episodes (95% interval {low:.5g} to {high:.5g})"
     )
 
 

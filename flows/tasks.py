@@ -1,5 +1,6 @@
 """A Prefect task for each step, with its retries and its time limit."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,12 +23,14 @@ def retry_delay(failures: int) -> float:
 
 def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outcome]:
     """Run the steps of one stage at once."""
-    first, placement, giving_up = steps[0], run_on.of(steps[0].stage), False
+    first, placement, giving_up = steps[0], run_on.of(steps[0].stage), threading.Event()
 
     def may_pass(task: Any, task_run: Any, state: Any) -> bool:
-        passing = not giving_up and getattr(state.data, "may_pass", True)
+        passing = not giving_up.is_set() and getattr(state.data, "may_pass", True)
         if passing and task_run.run_count <= placement.retries:
             logger.warning("%s failed, and will be tried again: %s", task_run.name, state.data)
+            # Prefect's own delay could not be cut short by Ctrl-C, in a shard's thread.
+            return not giving_up.wait(retry_delay(task_run.run_count))
         return passing
 
     @task(
@@ -36,13 +39,12 @@ def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outc
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=placement.retries,
-        retry_delay_seconds=[retry_delay(n) for n in (1, 2, 3, 4)],
         retry_condition_fn=may_pass,
         timeout_seconds=placement.timeout,
     )
     def stage(round: int, shard: int) -> Outcome:
         step = next(step for step in steps if step.shard == shard)
-        if giving_up:
+        if giving_up.is_set():
             raise RunnerError("another shard has failed, or the flow was stopped.")
         outcome = runner.execute(step)
         if outcome is not Outcome.COMMITTED or step.rerun:
@@ -65,7 +67,7 @@ def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outc
             done.result()
         return [future.result() for future in futures]
     except BaseException as error:
-        giving_up = True
+        giving_up.set()
         runner.interrupt()  # or the flow would wait for the other shards
         if isinstance(error, TimeoutError):
             raise RunnerError(

@@ -31,7 +31,7 @@ def check(runner: Runner, config: Config) -> Report:
     """Raises what training would raise. Leaves nothing in the store."""
     began = time.perf_counter()
     simulator, learner = preflight(runner, config, timed=True)
-    starting = (time.perf_counter() - began - simulator.seconds - learner.seconds) / 2
+    starting = (time.perf_counter() - began - simulator.seconds - learner.seconds) / 3
     trial = simulator.trial
     assert trial
 
@@ -41,7 +41,9 @@ def check(runner: Runner, config: Config) -> Report:
     steps = round(slots * math.ceil(config.rollout.slot_steps / at_least) * at_least)
     updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
     step_seconds, evaluate = trial.seconds / trial.steps, config.evaluate
-    scored_steps = evaluate.episodes * at_least / evaluate.every
+    # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
+    matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1) + 1.2
+    scored_steps = matches * evaluate.episodes * at_least / evaluate.every
     seconds = {
         "rollout": steps * step_seconds / min(config.rollout.shards, usable_cores()),
         "train": updates * learner.update_seconds,

@@ -4,10 +4,11 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from .errors import InputError
-from .store.entries import Configured, File, Forked, Rollout, Train
+from .store.entries import Configured, Entry, Forked, Imported, Rollout, Train
 from .store.files import open_store
 from .store.log import entry_path
 from .store.run import Run
+from .store.state import State
 
 
 def fork(source: Run, round: int, address: str | Path) -> Run:
@@ -26,42 +27,37 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
     history = _history(source, round)
     # What an interrupted fork left is the start of the history, and at most our own mark.
     present = takewhile(bool, map(store.read, map(entry_path, count(1))))
-    foreign = any(ours != theirs for ours, theirs in zip(history, present, strict=False))
+    foreign = any(ours != theirs for (_, ours), theirs in zip(history, present, strict=False))
     if foreign or store.url == source.url or store.read(entry_path(len(history) + 2)):
         raise taken
-    for file in _files(source, round):
-        store.write(file.path, source.load(file))
-    for number, data in enumerate(history, 1):
+    copied, live = State(), set(state.files())
+    for entry, _ in history:
+        copied.apply(entry)
+    # What the source has pruned, dropped or recorded anew since is not there to copy.
+    gone = {file for file in copied.files() if file not in live}
+    for file in copied.files():
+        if file not in gone:
+            store.write(file.path, source.load(file))
+    for number, (_, data) in enumerate(history, 1):
         if not store.create(entry_path(number), data):
             raise taken
 
     forked, config = Run(store), source.config(round)
     config.run_on, config.rounds = source.config().run_on, source.config().rounds
     pruned = [number for number in forked.state.learners if number not in state.learners]
-    mark = Forked(source=source.url, round=round, pruned=pruned)
+    lost = sorted(file.path for file in gone if file.stage != "train")
+    mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost)
     forked.log.commit(lambda own: mark if own.entries == len(history) else None)
     forked.log.commit(lambda _: Configured(digest=config.digest(), config=config.as_json()))
     return forked
 
 
-def _history(source: Run, round: int) -> list[bytes]:
+def _history(source: Run, round: int) -> list[tuple[Entry, bytes]]:
     """The entries before the next round opened."""
     history = []
     for number in range(1, source.state.entries + 1):
         entry = source.log.read(number)
-        if isinstance(entry, Rollout | Train) and entry.round > round:
+        if isinstance(entry, Imported | Rollout | Train) and entry.round > round:
             break
-        history.append(source.store.read(entry_path(number)))
+        history.append((entry, source.store.read(entry_path(number))))
     return history
-
-
-def _files(source: Run, round: int) -> list[File]:
-    files = []
-    for own in source.state.rounds[:round]:
-        assert own.train
-        files += [file for shard in own.shards for file in shard.files()]
-        for checkpoint in own.train.checkpoint.values():
-            files.append(checkpoint.policy)
-            if own.number in source.state.learners:
-                files.append(checkpoint.learner)
-    return files

@@ -1,8 +1,10 @@
-"""Public names that load on first use, so that importing a package costs nothing."""
+"""Loading public names and optional libraries on first use."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
+
+from .errors import InputError
 
 
 def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
@@ -14,3 +16,13 @@ def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
         return getattr(import_module(modules[name], package), name)
 
     return export
+
+
+def extra(module: str, name: str, purpose: str) -> Any:
+    """A library that comes with the extra of this name."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module} ({error}). In tqcflow's clone: pip install '.[{name}]'"
+        ) from error

@@ -35,10 +35,19 @@ def run_probe(probe: Probe, workers: Workers) -> Findings:
 
 def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
     from .envs.survey import policy_spaces
+    from .evaluate.trial import try_evaluation
     from .rollout.trial import try_simulator
 
     config = probe.config
-    spaces, began, trial = workers.call(policy_spaces, config), time.perf_counter(), None
+    workers.renew(config)
+    spaces, places = (
+        workers.call(policy_spaces, config),
+        (config.run_on.rollout, config.run_on.evaluate),
+    )
+    here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)
+    if here == there:  # otherwise only evaluate may have what it needs
+        workers.call(try_evaluation, config)
+    began, trial = time.perf_counter(), None
     if probe.timed:
         policies = {name: PolicyFile.initial(config, name, own) for name, own in spaces.items()}
         trial = workers.call(try_simulator, config, policies)
@@ -47,10 +56,10 @@ def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
 
 def _probe_learner(probe: Probe) -> Findings:
     from .train.choice import choose, learner_class
-    from .train.replay import check_replay_fits
+    from .train.room import check_room
     from .train.timing import update_seconds
 
-    check_replay_fits(probe.spaces, probe.config.train)
+    check_room(probe.spaces, probe.config)
     choice = choose(probe.config)
     if not probe.timed:
         return Findings(seconds=0, learner=str(choice))

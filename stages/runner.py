@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Runner(Protocol):
-    """A way to run a run's steps: here, in containers, or in work pools."""
+    """A way to run a run's steps: here, in containers, in work pools, or on Ray."""
 
     run: Run
     warm: bool
@@ -42,11 +42,13 @@ class Runner(Protocol):
 
 def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Findings, Findings]:
     """Refuse a config that the simulator or the learner would fail on, writing nothing."""
-    simulator = runner.probe(Probe(stage="rollout", config=config, timed=timed))
+    simulator = runner.probe(Probe(stage="rollout", config=config))
     runner.run.check_spaces(simulator.spaces)
     learner = runner.probe(
         Probe(stage="train", config=config, timed=timed, spaces=simulator.spaces)
     )
+    if timed:  # only now, because it builds networks that the learner might have refused
+        simulator = runner.probe(Probe(stage="rollout", config=config, timed=True))
     return simulator, learner
 
 
@@ -55,12 +57,14 @@ class LocalRunner:
 
     warm, at_once = True, shards_at_once()
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.workers = Workers()
+    def __init__(self, run: Run, workers: Workers | None = None) -> None:
+        """Workers that are given stay open."""
+        self.run, self.workers = run, workers or Workers()
         self._replays: dict[str, Replay] = {}
         self._learners = Learners()
-        weakref.finalize(self, self.workers.close)
+        self._end_workers = (
+            (lambda: None) if workers else weakref.finalize(self, self.workers.close)
+        )
 
     def execute(self, step: Step) -> Outcome:
         work = self.run.assign(step)
@@ -98,7 +102,7 @@ class LocalRunner:
         self.workers.interrupt()
 
     def close(self) -> None:
-        self.workers.close()
+        self._end_workers()
         self._learners.close()
         self._replays.clear()
 

@@ -11,7 +11,7 @@ def generator(seed: int, *place: int | str) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-# The two ranges of simulator seeds are disjoint, fit an int32, and leave out the small numbers
+# The three ranges of simulator seeds are disjoint, fit an int32, and leave out the small numbers
 # that people type when they try a policy themselves.
 def rollout_seed(episode: np.random.Generator) -> int:
     """The simulator's seed for a training episode, from that episode's stream."""
@@ -21,3 +21,8 @@ def rollout_seed(episode: np.random.Generator) -> int:
 def evaluation_seed(seed: int, episode: int) -> int:
     """The simulator's seed for an evaluation episode: the same in every round."""
     return int(generator(seed, "evaluate", episode).integers(2**29, 2**30))
+
+
+def held_out_seed(seed: int, episode: int) -> int:
+    """Likewise, for an episode that has no say in promotion."""
+    return int(generator(seed, "held-out", episode).integers(2**28, 2**29))

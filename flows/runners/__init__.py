@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING, Literal, get_args
 
 from ...stages.errors import InputError
+from ...stages.lazy import extra
 
 if TYPE_CHECKING:
     from ...stages.config.model import Config
     from ...stages.runner import Runner
     from ...stages.store.run import Run
 
-RunnerName = Literal["local", "container", "pool"]
+RunnerName = Literal["local", "container", "pool", "ray"]
 
 
 def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
@@ -26,6 +27,11 @@ def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
         from .pool import PoolRunner
 
         return PoolRunner(run, config)
+    if name == "ray":
+        extra("prefect_ray", "ray", "--runner ray")
+        from .cluster import RayRunner
+
+        return RayRunner(run, config)
     raise InputError(
         f"--runner cannot be {name!r}: it is one of {', '.join(get_args(RunnerName))}."
     )

@@ -11,6 +11,7 @@ from docker.types import DeviceRequest
 
 from ...stages.config.model import Config
 from ...stages.config.secrets import secret_names
+from ...stages.config.values import size_in_bytes
 from ...stages.errors import InputError
 from ...stages.store.files import DiskStore, Store
 
@@ -59,7 +60,7 @@ def container_options(
     if placement.cpus:
         options |= {"cpu_period": 100_000, "cpu_quota": round(placement.cpus * 100_000)}
     if placement.memory:
-        limit = re.sub(r"[ ib]", "", placement.memory.lower())
+        limit = size_in_bytes(placement.memory)
         options |= {"mem_limit": limit, "memswap_limit": limit}
     if stage == "train":
         if not any(volume.split(":")[1] == "/cache" for volume in options["volumes"]):

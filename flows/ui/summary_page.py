@@ -6,8 +6,8 @@ import re
 from itertools import accumulate
 from typing import Any
 
-from ..printing import COLUMNS, round_rows
-from .charts import Points, line_chart
+from ...stages.report.charts import Points, Series, line_chart
+from ..printing import COLUMNS, promoted_score, round_rows
 
 _TABLE_ROWS, _MAX_CUSTOM = 50, 12
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
@@ -27,17 +27,21 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     star = []
     if best:
         evaluation = rounds[best - 1]["evaluation"]
-        star = [(steps[best - 1], evaluation["mean"])]
-        parts.append(
-            f"{_literal(config['env']['id'])}: **round {best} is promoted**, with a mean return "
-            f"of {evaluation['mean']:.5g} over {len(evaluation['returns'])} episodes."
-        )
+        star = [(steps[best - 1], evaluation["mean"])] if evaluation else []
+        name, how = _literal(config["env"]["id"]), "pinned" if summary["pinned"] else "promoted"
+        parts.append(f"{name}: **round {best} is {how}**{promoted_score(summary)}.")
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
     parts.append(_picture("Return", returns, star))
     policies = dict.fromkeys(name for own in rounds for name in own["metrics"] or ())
     for key, title in _METRICS.items():
         parts.append(_picture(title, {name: curve("metrics", name, key) for name in policies}))
 
+    names = dict.fromkeys(
+        n for own in rounds for n in (own["evaluation"] or {}).get("scenarios", ())
+    )
+    if names:
+        each = {name: curve("evaluation", "scenarios", name, "mean") for name in names}
+        parts.append(_picture("Return in each scenario", each))
     if curve("evaluation", "success_rate"):
         parts.append(_picture("Success rate", {"evaluation": curve("evaluation", "success_rate")}))
     if len(policies) > 1:
@@ -62,7 +66,8 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
 
 
 def _picture(title: str, series: dict[str, Points], star: Points = (), **options: str) -> str:
-    data = base64.b64encode(line_chart(title, series, star, **options).encode()).decode()
+    lines = {name: Series(points) for name, points in series.items()}
+    data = base64.b64encode(line_chart(title, lines, star, **options).encode()).decode()
     alternative = re.sub(r"[\W_]+", " ", title)
     return f"![{alternative}](data:image/svg+xml;base64,{data})"
 

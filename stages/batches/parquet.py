@@ -23,7 +23,7 @@ class BatchMetadata(Record):
 
 def to_parquet(batch: SampleBatch, metadata: BatchMetadata) -> bytes:
     table = pa.table(
-        {name: _to_arrow(values) for name, values in batch.items()},
+        {name: _to_arrow(name, values) for name, values in batch.items()},
         metadata={_KEY: metadata.model_dump_json()},
     )
     labels = [field.name for field in table.schema if pa.types.is_string(field.type)]
@@ -44,11 +44,11 @@ def from_parquet(
     return batch, BatchMetadata.model_validate_json(schema.metadata[_KEY])
 
 
-def _to_arrow(values: np.ndarray) -> pa.Array:
+def _to_arrow(name: str, values: np.ndarray) -> pa.Array:
     if values.dtype == object:  # texts, with None or NaN where there is none
         return pa.array(values, pa.string(), from_pandas=True)
     if values.ndim == 1:
-        return pa.array(values)
+        return pa.array(values, from_pandas=name == "action_logp")  # null in imported rows
     flat = values.reshape(len(values), -1)
     offsets = np.arange(len(flat) + 1) * flat.shape[1]
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), pa.array(flat.ravel()))

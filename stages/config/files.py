@@ -2,7 +2,8 @@
 
 import json
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from ruamel.yaml.nodes import MappingNode
 from ..errors import InputError
 from .settings import Setting, flatten
 
-MAX_BYTES = 1 << 20
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1 << 20, 32, 200_000
+_TOO_DEEP = f"its values are nested more than {MAX_DEPTH} deep"
 Lines = dict[str, int]
 
 
@@ -36,6 +38,7 @@ def read_file(path: Path) -> list[Setting]:
         if len(data) > MAX_BYTES:
             raise ValueError("a config file may have at most 1 MiB")
         tree, lines = parse(data)
+        _refuse_sprawl(tree, _values)
     except OSError as error:
         raise InputError(f"{path}: cannot read this config file: {error.strerror}.") from error
     except MarkedYAMLError as error:
@@ -48,7 +51,7 @@ def read_file(path: Path) -> list[Setting]:
         cause = str(error).splitlines()[0]
         raise InputError(f"{path}: cannot decode it ({cause}). Save it as UTF-8.") from error
     except RecursionError as error:
-        raise InputError(f"{path}: its values are nested too deeply.") from error
+        raise InputError(f"{path}: {_TOO_DEEP}.") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}.") from error
     if not isinstance(tree, Mapping | None):
@@ -72,7 +75,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set {assignment}: write KEY=VALUE, as in train.gamma=0.98.")
         values.pop(key.strip(), None)  # the later one applies later
         try:
-            values[key.strip()] = _yaml().load(text)
+            values[key.strip()] = _parse_yaml(text)[0]
+        except (RecursionError, ValueError) as error:
+            cause = _TOO_DEEP if isinstance(error, RecursionError) else error
+            raise InputError(f"--set {key}: {cause}.") from error
         except YAMLError as error:
             cause = getattr(error, "problem", error)
             raise InputError(f"--set {assignment}: the value is not YAML: {cause}.") from error
@@ -99,8 +105,35 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _parse_yaml(data: bytes) -> tuple[Any, Lines]:
-    return _yaml().load(data), _key_lines(_yaml().compose(data), "", depth=3)
+def _parse_yaml(data: bytes | str) -> tuple[Any, Lines]:
+    yaml = _yaml()
+    root = yaml.compose(data)
+    if root is None:
+        return None, {}
+    # Before anything is built: a few lines of aliases can stand for billions of values.
+    _refuse_sprawl(root, _nodes)
+    lines = _key_lines(root, "", depth=3)
+    return yaml.constructor.construct_document(root), lines
+
+
+def _refuse_sprawl(root: Any, children: Callable[[Any], Iterable[Any]]) -> None:
+    level, room = [root], MAX_VALUES
+    for _ in range(MAX_DEPTH + 1):
+        level = [*islice((child for each in level for child in children(each)), room + 1)]
+        if (room := room - len(level)) < 0:
+            raise ValueError(
+                f"it has more than {MAX_VALUES:,} values, counting each use of an alias"
+            )
+    if level:
+        raise ValueError(_TOO_DEEP)
+
+
+def _values(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _nodes(node: Any) -> Iterable[Any]:
+    return chain.from_iterable(node.value) if isinstance(node, MappingNode) else _values(node.value)
 
 
 def _key_lines(node: Any, prefix: str, depth: int) -> Lines:

@@ -9,11 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from .conflicts import refuse_conflicts
 from .values import (
+    MAX_EPISODE_STEPS,
     NUMBER,
+    Arguments,
     Copies,
     Count,
     Device,
     Fleet,
+    Metric,
     Mount,
     PolicyId,
     Positive,
@@ -71,7 +74,7 @@ class EnvConfig(Section):
     stage, and is never stored."""
     wrappers: list[Plugin] = []
     """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
-    max_episode_steps: Count | None = None
+    max_episode_steps: Annotated[int, Field(ge=1, le=MAX_EPISODE_STEPS), NUMBER] | None = None
     """Truncate episodes at this length. Unset, the simulator's own limit applies."""
     action_bounds: tuple[Real | list[Real], Real | list[Real]] | None = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
@@ -88,8 +91,14 @@ class EnvConfig(Section):
     step_timeout: Seconds | None = 600.0
     """Seconds that making, resetting or stepping the simulator may take before it counts as hung.
     `null` waits for ever."""
+    max_failed_episodes: Whole = 0
+    """Episodes that each shard of a stage may skip because the simulator failed in them."""
     version: Text | None = None
     """Your label for the simulator's version. It is stored with the samples."""
+    files: list[str] = []
+    """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
+    on_change: Literal["keep_replay", "drop_replay", "fail"] = "keep_replay"
+    """What a round does when `version` or the contents of `files` differ from the round before."""
 
 
 class RolloutConfig(Section):
@@ -220,6 +229,27 @@ class TrainConfig(Section):
         return self
 
 
+class Limit(Section):
+    """The range that a metric must stay in."""
+
+    min: Real | None = None
+    max: Real | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pair(cls, value: Any) -> Any:
+        pair = isinstance(value, list) and len(value) == 2
+        return {"min": value[0], "max": value[1]} if pair else value
+
+    @model_validator(mode="after")
+    def _can_be_kept(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("each of evaluate.limits needs a min or a max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"evaluate.limits has a min of {self.min:g} above its max")
+        return self
+
+
 class EvaluateConfig(Section):
     """Scoring checkpoints."""
 
@@ -229,8 +259,23 @@ class EvaluateConfig(Section):
     """Score every nth round. The last round of a flow run is always scored."""
     shards: Fleet = 1
     """Parts that the episodes are played in, in parallel. The score does not depend on it."""
-    metric: Literal["mean", "success_rate"] = "mean"
-    """What promotion compares. Success is `is_success` or `success` in an episode's last info."""
+    metric: Literal["mean", "iqm", "worst_tenth", "success_rate"] = "mean"
+    """What promotion compares: the mean of all returns, of their middle half or of their worst
+    tenth, or the rate of `is_success` or `success` in an episode's last info."""
+    scenarios: dict[Text, Arguments] = {}
+    """Other conditions to play the same seeds in: each a name, and arguments over `env.kwargs`."""
+    baseline: Reference | None = None
+    """A controller that a round must beat: a function from observation to action, or a class whose
+    instances are one."""
+    limits: dict[Metric, Limit] = {}
+    """What a round must keep, also in every scenario, to be promoted: each a metric and
+    `{min: …, max: …}`. Besides those of `metric` there are `min`, `max`, `std`, `length`, and
+    `info_KEY`, the mean of a number in the episodes' last info."""
+    promote: Literal["auto", "manual"] = "auto"
+    """With `manual`, only `tqcflow promote` does."""
+    video: bool = False
+    """Record one episode of each scored round, for the report. It needs the `video` extra, and a
+    Gymnasium simulator that takes `render_mode="rgb_array"`."""
     tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER] | None = None
     """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
     promoted score's size."""
@@ -250,13 +295,14 @@ class Placement(Section):
     network: str | None = None
     """The container's network. Unset, the host's if the store is on loopback, else the default."""
     cpus: Positive | None = None
-    """The container's CPU limit."""
+    """The container's CPU limit, or the CPUs that a Ray task reserves."""
     memory: Size | None = None
-    """The container's memory limit, such as `512m` or `4g`."""
+    """The container's memory limit, or the memory that a Ray task reserves, such as `4g`."""
     work_pool: str | None = None
     """The Prefect work pool, for `--runner pool`."""
     job_variables: dict[str, JsonValue] = {}
-    """Values for that pool's job template, such as a node selector. Prefect stores them."""
+    """Values for that pool's job template, such as a node selector. Prefect stores them. With
+    `--runner ray`, options of `ray.remote`, such as `resources`."""
     retries: Annotated[int, Field(ge=0, le=100), NUMBER] = 2
     """Further tries after a fault that may pass. Bad config is never retried."""
     timeout: Seconds | None = None
@@ -265,8 +311,8 @@ class Placement(Section):
 
 class TrainPlacement(Placement):
     gpus: Whole | Literal["auto", "all"] = "auto"
-    """GPUs to ask for. `auto` is all of them if the container engine has any, unless
-    `train.device` is `cpu`."""
+    """GPUs to ask for. `auto` is all that the container engine has, or on Ray one for each
+    process if the cluster has any, unless `train.device` is `cpu`."""
 
 
 class RunOn(Section):

@@ -3,11 +3,12 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, JsonValue
 
 from .durations import parse_duration
 
 POLICY_ID = r"[A-Za-z0-9_-]{1,64}"
+MAX_EPISODE_STEPS = 10_000_000
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -50,3 +51,17 @@ Device = Annotated[str, _shaped(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cud
 Mount = Annotated[str, _shaped(r"[^:]+:/[^:]*(:[\w,]+)?", "SOURCE:/TARGET or SOURCE:/TARGET:ro")]
 Variable = Annotated[str, _shaped(r"[A-Za-z_]\w*", "a variable's name, without its value")]
 Size = Annotated[str, _shaped(r"\d+(\.\d+)? ?[kKmMgG]i?[bB]?", "a size such as 512m or 4g")]
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(lambda x: {} if x is None else x)]
+Metric = Annotated[
+    str,
+    _shaped(
+        r"mean|iqm|worst_tenth|success_rate|min|max|std|length|info_.+",
+        "mean, iqm, worst_tenth, success_rate, min, max, std, length or info_KEY",
+    ),
+]
+
+
+def size_in_bytes(size: str) -> int:
+    """Of a `Size`. Its units are powers of 1024, as in Docker."""
+    text = re.sub(r"[ ib]", "", size.lower())
+    return int(float(text[:-1]) * 1024 ** " kmg".index(text[-1]))

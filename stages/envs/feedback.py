@@ -54,6 +54,8 @@ class Description:
     """For every agent that can appear."""
     time_limited: bool
     has_goals: bool = False
+    frame_rate: int = 0
+    """0 if it cannot be filmed."""
 
 
 class Simulator(Protocol):
@@ -71,6 +73,10 @@ class GoalSimulator(Simulator, Protocol):
     def judge_goals(self, cases: Sequence[tuple[Any, Any, Any]]) -> list[tuple[float, bool | None]]:
         """For each (achieved goal, desired goal, info): the reward, and if known, termination."""
         ...
+
+
+class RenderingSimulator(Simulator, Protocol):
+    def render(self) -> Any: ...
 
 
 def seed_globals(seed: int) -> None:

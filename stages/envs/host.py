@@ -6,8 +6,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from ..config.model import Config
-from .feedback import Description, Feedback, GoalSimulator, Simulator
+from ..config.model import Config, fingerprint
+from ..errors import InputError, TqcflowError
+from .feedback import Description, Feedback, GoalSimulator, RenderingSimulator, Simulator
 from .heartbeat import Heartbeat
 from .workers import Worker
 
@@ -16,6 +17,7 @@ class Host:
     def __init__(self, heartbeat: Heartbeat) -> None:
         self.heartbeat = heartbeat
         self.instances: list[Simulator] = []
+        self._variants: dict[str, Simulator] = {}
         self._made_from: object = None
         self.learner: Any = None
         """In a rank of a data-parallel learner, its own."""
@@ -26,15 +28,34 @@ class Host:
             self.close()
             self._made_from = (config.env, config.imports, config.seed)
         while len(self.instances) < count:
-            self.heartbeat.enter()
-            self.instances.append(Isolated(config) if config.env.isolate else _make_here(config))
-            self.heartbeat.leave()
+            self.instances.append(self._make(config))
         return self.instances[:count]
 
+    def variant(self, config: Config, arguments: Mapping[str, Any], key: str) -> Simulator:
+        """A simulator with other arguments and the same spaces. `key` is the setting behind it."""
+        usual, name = self.simulators(config, 1)[0].description, fingerprint(arguments)
+        if name not in self._variants:
+            env = config.env.model_copy(update={"kwargs": {**config.env.kwargs, **arguments}})
+            try:
+                self._variants[name] = self._make(config.model_copy(update={"env": env}))
+            except TqcflowError as error:
+                raise type(error)(f"{key}: {error}") from error
+        if self._variants[name].description.spaces != usual.spaces:
+            raise InputError(f"{key} gives the simulator other spaces, which no policy can play.")
+        return self._variants[name]
+
     def close(self) -> None:
-        while self.instances:
+        simulators = [*self.instances, *self._variants.values()]
+        self.instances, self._variants = [], {}
+        for simulator in simulators:
             with contextlib.suppress(Exception):  # its work is done, whatever it thinks of closing
-                self.instances.pop().close()
+                simulator.close()
+
+    def _make(self, config: Config) -> Simulator:
+        self.heartbeat.enter()
+        simulator = Isolated(config) if config.env.isolate else _make_here(config)
+        self.heartbeat.leave()
+        return simulator
 
 
 class Isolated:
@@ -58,6 +79,10 @@ class Isolated:
 
     def judge_goals(self, cases: Sequence[Any]) -> Any:
         self._worker.send(_judge_goals, cases)
+        return self._worker.receive()
+
+    def render(self) -> Any:
+        self._worker.send(_render)
         return self._worker.receive()
 
     def close(self) -> None:
@@ -86,6 +111,10 @@ def _step(host: Host, actions: Mapping[str, Any]) -> Feedback:
 
 def _judge_goals(host: Host, cases: Sequence[Any]) -> Any:
     return cast(GoalSimulator, host.instances[0]).judge_goals(cases)
+
+
+def _render(host: Host) -> Any:
+    return cast(RenderingSimulator, host.instances[0]).render()
 
 
 def _sendable(feedback: Feedback) -> Feedback:

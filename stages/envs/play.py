@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..config.model import Config, RolloutConfig
+from ..config.model import Config
+from ..config.values import MAX_EPISODE_STEPS
 from ..errors import SimulatorError, SimulatorOutputError
 from ..policy.acting import Mode
 from ..policy.policy_file import PolicyFile
@@ -15,7 +16,7 @@ from .episode import Episode
 from .feedback import Feedback, Simulator
 from .heartbeat import Heartbeat
 from .hooks import Hooks
-from .players import Player, Turn
+from .players import Chooser, Player, Turn
 
 MAX_STEPS = 100_000  # of an episode that has no time limit
 
@@ -49,7 +50,7 @@ class _Game:
 
 
 class Arena:
-    """Slots, and the policies that play in them. Only a rollout has callbacks and held noise."""
+    """Slots, and the policies that play in them, or their `stand_ins`."""
 
     def __init__(
         self,
@@ -58,17 +59,19 @@ class Arena:
         policies: Mapping[str, PolicyFile],
         mode: Mode,
         heartbeat: Heartbeat,
+        stand_ins: Mapping[str, Chooser] | None = None,
     ) -> None:
-        settings = RolloutConfig() if mode == "best" else config.rollout
+        settings = config.rollout
         self._slots, self._heartbeat, self.hooks = slots, heartbeat, Hooks(settings)
         self._keep_infos = bool(settings.info_columns or settings.hindsight)
         self._casting = cast(config, slots[0].simulator.description.spaces)
         self._places = {agent: place for place, agent in enumerate(self._casting.agents)}
         seats = len(slots) * len(self._places)
-        self._players = {
+        self._players: dict[str, Chooser] = {
             name: Player(policy, mode, seats, settings.noise_repeat)
             for name, policy in policies.items()
         }
+        self._players |= stand_ins or {}
 
     def episodes(self) -> Iterator[Episode]:
         """Each episode as it ends, until no slot books another."""
@@ -146,7 +149,9 @@ class Arena:
         self.hooks.notify("on_episode_step", episode)
         if not new.acting:
             self.hooks.notify("on_episode_end", episode)
-        elif episode.length >= MAX_STEPS and not simulator.description.time_limited:
+        elif episode.length >= (
+            MAX_EPISODE_STEPS if simulator.description.time_limited else MAX_STEPS
+        ):
             message = f"{episode.place()}: the episode has not ended. Set env.max_episode_steps."
             raise SimulatorOutputError(message)
 

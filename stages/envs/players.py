@@ -1,7 +1,7 @@
 """A policy at play: it chooses for all the agents whose turn it is, in one batch."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Turn(NamedTuple):
     rng: np.random.Generator
 
 
+class Chooser(Protocol):
+    def act(self, turns: Sequence[Turn]) -> list[Any]:
+        """Record each turn's choice in its episode, and return the actions for the simulators."""
+        ...
+
+
 class Player:
     def __init__(self, policy: PolicyFile, mode: Mode, seats: int, noise_repeat: int = 1) -> None:
         self._actor, self._repeat = make_actor(policy), noise_repeat
@@ -38,7 +44,6 @@ class Player:
         self._turns = [0] * seats
 
     def act(self, turns: Sequence[Turn]) -> list[Any]:
-        """Record each turn's choice in its episode, and return the actions for the simulators."""
         for turn in turns:
             self._seat(turn)
         head, states = self._obs, self._states

@@ -31,7 +31,8 @@ class GymSimulator:
         has_goals = (
             len(goals) == 2 and goals[0] == goals[1] and env.has_wrapper_attr("compute_reward")
         )
-        self.description = Description({AGENT: spaces}, _has_time_limit(env), has_goals)
+        frame_rate = max(round(env.metadata.get("render_fps") or 30), 1)
+        self.description = Description({AGENT: spaces}, _has_time_limit(env), has_goals, frame_rate)
 
     def reset(self, seed: int) -> Feedback:
         seed_globals(seed)
@@ -63,6 +64,9 @@ class GymSimulator:
             )
             for case in cases
         ]
+
+    def render(self) -> Any:
+        return call(self._env.render, "render")
 
     def close(self) -> None:
         self._env.close()

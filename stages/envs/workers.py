@@ -18,6 +18,7 @@ from ..config.model import Config
 from ..config.secrets import redact, secret_names
 from ..errors import SimulatorError
 from . import heartbeat
+from .identity import simulator_hash
 from .output import Output
 
 T = TypeVar("T")
@@ -131,6 +132,17 @@ class Workers:
         self._idle: list[Worker] = []
         self._busy: set[Worker] = set()
         self._closed = False
+        self._simulator: str | None = None
+
+    def renew(self, config: Config) -> str:
+        """The simulator's hash. Workers that may have loaded another version of it are ended."""
+        simulator, stale = simulator_hash(config.env), []
+        with self._lock:
+            if self._simulator not in (None, simulator):
+                stale, self._idle = self._idle, []
+            self._simulator = simulator
+        close_all(stale)
+        return simulator
 
     def call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
         """`function(host, config, *arguments)`, in a worker."""

@@ -1,50 +1,110 @@
 """Playing a checkpoint's evaluation episodes. This runs in a worker process."""
 
-from ..config.model import Config, fingerprint
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..config.model import Config, RolloutConfig
+from ..envs.episode import Episode
+from ..envs.feedback import Simulator
 from ..envs.host import Host
 from ..envs.play import Arena, Booking, Slot
 from ..envs.success import succeeded
+from ..errors import InputError
 from ..policy.policy_file import PolicyFile
-from ..seeds import evaluation_seed, generator
-from ..store.entries import Scores
+from ..seeds import evaluation_seed, generator, held_out_seed
+from ..store.entries import Played
+from .baseline import BaselinePlayer
+
+Series = Literal["evaluation", "held-out", "sampled"]
 
 
-def basis(config: Config) -> str:
-    """A hash of all that a score depends on, apart from the policy."""
-    env = config.env.model_dump(mode="json", exclude={"isolate", "step_timeout"})
-    scored = config.train.policies and sorted(config.train.policies)
-    return fingerprint([env, config.imports, config.seed, config.evaluate.episodes, scored])
+@dataclass(frozen=True)
+class Match:
+    """Who plays which episodes, and under what conditions."""
+
+    policies: dict[str, PolicyFile]
+    numbers: Sequence[int]
+    """A fixed list, so that short episodes are not favoured."""
+    series: Series = "evaluation"
+    """The seeds that decide, those that do not, or those again with the policy's noise."""
+    scenario: str | None = None
+    baseline: bool = False
 
 
-def score(
-    host: Host, config: Config, round: int, policies: dict[str, PolicyFile], shard: int
-) -> Scores:
-    """A shard's share of the episodes: a fixed list, so that short ones are not favoured."""
+def share(config: Config, shard: int, series: Series = "evaluation") -> range:
+    """A shard's episodes."""
     episodes, shards = config.evaluate.episodes, config.evaluate.shards
-    numbers = range(episodes * shard // shards, episodes * (shard + 1) // shards)
+    episodes = math.ceil(episodes / 5) if series == "sampled" else episodes
+    return range(episodes * shard // shards, episodes * (shard + 1) // shards)
+
+
+def simulator_for(host: Host, config: Config, scenario: str | None) -> Simulator:
+    if scenario is None:
+        return host.simulators(config, 1)[0]
+    arguments = config.evaluate.scenarios[scenario]
+    return host.variant(config, arguments, f"evaluate.scenarios.{scenario}")
+
+
+def arena(
+    host: Host, config: Config, match: Match, skip: Collection[str], simulator: Simulator
+) -> Arena:
+    """One simulator, so that the result is the same to the last bit however it is sharded."""
+    series = match.series
+    numbers = [number for number in match.numbers if f"{series}-{number}" not in skip]
+    seed_of = evaluation_seed if series == "evaluation" else held_out_seed
 
     def book(played: int, steps: int) -> Booking | None:
         if played == len(numbers):
             return None
         number = numbers[played]
         rng = generator(config.seed, "evaluate", number, "actions")
-        return Booking(f"evaluation-{number}", evaluation_seed(config.seed, number), rng)
+        return Booking(f"{series}-{number}", seed_of(config.seed, number), rng)
 
-    # One at a time, so that the result is the same to the last bit however it is sharded.
-    slot = Slot(0, host.simulators(config, 1)[0], book)
-    returns, lengths, successes, by_policy = [], [], [], {name: [] for name in policies}
-    for episode in Arena(config, [slot], policies, "best", host.heartbeat).episodes():
+    stand_ins = {
+        name: BaselinePlayer(config.evaluate.baseline or "", match.policies[name].spaces)
+        for name in (config.train.policies or match.policies if match.baseline else ())
+    }
+    plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
+    mode = "sample" if series == "sampled" else "best"
+    return Arena(plain, [Slot(0, simulator, book)], match.policies, mode, host.heartbeat, stand_ins)
+
+
+def episodes(host: Host, config: Config, match: Match, skip: Collection[str]) -> Iterator[Episode]:
+    return arena(host, config, match, skip, simulator_for(host, config, match.scenario)).episodes()
+
+
+def score(host: Host, config: Config, match: Match, skip: Collection[str]) -> Played:
+    infos = {name: [] for name in config.evaluate.limits if name.startswith("info_")}
+    by_policy = {name: [] for name in match.policies}
+    returns, lengths, successes = [], [], []
+    for episode in episodes(host, config, match, skip):
         for name, own in by_policy.items():
             own.append(sum(r for (_, p), r in episode.agent_rewards.items() if p == name))
         # A frozen opponent's gain is not ours.
-        returns.append(sum(by_policy[name][-1] for name in config.train.policies or policies))
+        returns.append(sum(by_policy[name][-1] for name in config.train.policies or by_policy))
         lengths.append(episode.length)
         successes.append(succeeded(episode, config))
-    return Scores(
-        round=round,
-        basis=basis(config),
-        returns=returns,
-        lengths=lengths,
-        successes=successes,
-        policies=by_policy,
+        for name, values in infos.items():
+            values.append(_last_info(episode, name.removeprefix("info_")))
+    return Played(
+        returns=returns, lengths=lengths, successes=successes, policies=by_policy, infos=infos
     )
+
+
+def _last_info(episode: Episode, key: str) -> float:
+    """The mean over the agents that report it."""
+    infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
+    try:
+        values = [float(np.asarray(info[key]).item()) for info in infos if key in info]
+    except (TypeError, ValueError):
+        values = []
+    if not values or not np.isfinite(values).all():
+        raise InputError(
+            f"evaluate.limits has info_{key}, but the last info of episode {episode.id} has no "
+            f"finite number named {key}."
+        )
+    return sum(values) / len(values)

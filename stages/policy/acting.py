@@ -43,7 +43,7 @@ class Actor(ABC):
         """[rows, flat], [rows, state] -> the network's output, and the next states."""
         x = self._encode(obs)
         if self._memory:
-            states = _remember(x, states, *self._memory)
+            states = remember(x, states, *self._memory)
             x = np.concatenate([x, states[:, : len(self._memory[1])]], axis=1)
         for i, (weight, bias) in enumerate(self._layers):
             x = (np.maximum(x, 0, out=x) if i else x) @ weight
@@ -134,7 +134,7 @@ def make_actor(policy: PolicyFile) -> Actor:
     return CategoricalActor(policy) if policy.spaces.choices else GaussianActor(policy)
 
 
-def _remember(x: np.ndarray, states: np.ndarray, *weights: np.ndarray) -> np.ndarray:
+def remember(x: np.ndarray, states: np.ndarray, *weights: np.ndarray) -> np.ndarray:
     """One step of torch's GRU or LSTM."""
     from_input, from_state, input_bias, state_bias = weights
     size = len(from_state)

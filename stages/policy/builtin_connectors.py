@@ -45,6 +45,9 @@ class ConvertToNumpyConnector(ActionConnector):
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
         return map_leaves(to_numpy, actions), map_leaves(to_numpy, states), fetches
 
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        return actions
+
 
 def to_numpy(value: Any) -> Any:
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
@@ -72,6 +75,9 @@ class UnsquashActionsConnector(_Bounded, ActionConnector):
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
         return self.space.unflatten(self.middle + self.reach * actions), states, fetches
 
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        return op("Add", op("Mul", actions, self.reach), self.middle)
+
 
 class ClipActionsConnector(_Bounded, ActionConnector):
     """Holds actions inside a space of Boxes, in its dtype."""
@@ -80,6 +86,9 @@ class ClipActionsConnector(_Bounded, ActionConnector):
         clipped = np.minimum(np.maximum(self.space.flatten(actions), self.low), self.high)
         return self.space.unflatten(clipped), states, fetches
 
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        return op("Min", op("Max", actions, self.low), self.high)
+
 
 class IndexToActionConnector(_OfSpace, ActionConnector):
     """Adds a discrete space's start to indices that count from 0."""
@@ -87,12 +96,18 @@ class IndexToActionConnector(_OfSpace, ActionConnector):
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
         return self.space.unflatten(np.ravel(actions) + self.space.start), states, fetches
 
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        return op("Add", actions, np.array(self.space.start, float))
+
 
 class ImmutableActionsConnector(ActionConnector):
     """Makes actions read-only, so that nothing changes one after it is recorded."""
 
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
         return map_leaves(read_only, actions), states, fetches
+
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        return actions
 
 
 def read_only(value: Any) -> Any:

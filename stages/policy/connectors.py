@@ -49,6 +49,10 @@ class ActionConnector(ABC):
         """The constructor's keyword arguments, as JSON."""
         return {}
 
+    def onnx(self, op: Callable[..., str], actions: str) -> str:
+        """`transform` for a float64 [batch, flat], in ONNX operators: `op("Mul", actions, 0.5)`."""
+        raise InputError(f"the connector {self.name} cannot be exported: it has no onnx method.")
+
 
 def register_lambda_action_connector(
     name: str, fn: Callable[[Any, Any, Any], Output]

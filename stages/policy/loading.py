@@ -27,7 +27,12 @@ def load_policy(run: str | Path, round: int | None = None, policy: str | None = 
 
     `policy` is its id, which a run with several policies needs.
     """
-    opened = Run.existing(run)
+    file, number, digest = find_policy(Run.existing(run), round, policy)
+    return (CategoricalPolicy if file.spaces.choices else Policy)._trained(file, number, digest)
+
+
+def find_policy(opened: Run, round: int | None, policy: str | None) -> tuple[PolicyFile, int, str]:
+    """Its file, its round, and that round's digest."""
     state = opened.state
     number = state.promoted_round if round is None else round
     train = state.trained(number or 0)
@@ -38,7 +43,7 @@ def load_policy(run: str | Path, round: int | None = None, policy: str | None = 
     names = list(train.checkpoint)
     name = names[0] if policy is None and len(names) == 1 else policy
     if name is None or name not in names:
-        raise InputError(f"{opened.url} has the policies {', '.join(names)}. Pass one as policy=.")
-    file = PolicyFile.from_bytes(opened.load(train.checkpoint[name].policy))
-    kind = CategoricalPolicy if file.spaces.choices else Policy
-    return kind._trained(file, number, train.digest)
+        raise InputError(
+            f"{opened.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
+        )
+    return PolicyFile.from_bytes(opened.load(train.checkpoint[name].policy)), number, train.digest

@@ -1,8 +1,8 @@
 """One shard's episodes. This runs in a worker process."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from typing import Any
 
 from ..batches.returns import add_discounted_returns, add_n_step_returns
@@ -30,11 +30,18 @@ class Collected:
 
 
 def collect(
-    host: Host, config: Config, step: Step, policies: dict[str, PolicyFile], random: bool
+    host: Host,
+    config: Config,
+    step: Step,
+    policies: dict[str, PolicyFile],
+    random: bool,
+    skip: Collection[str] = (),
 ) -> Collected:
-    count = config.rollout.num_envs
-    simulators = dict(enumerate(host.simulators(config, count), step.shard * count))
-    slots = [Slot(n, each, partial(_book, config, step.round, n)) for n, each in simulators.items()]
+    width = config.rollout.num_envs
+    simulators = dict(enumerate(host.simulators(config, width), step.shard * width))
+    slots = [
+        Slot(n, each, _schedule(config, step.round, n, skip)) for n, each in simulators.items()
+    ]
     arena = Arena(config, slots, policies, "random" if random else "sample", host.heartbeat)
 
     finished, metrics = [], UserMetrics()
@@ -66,11 +73,38 @@ def collect(
     )
 
 
-def _book(config: Config, round: int, slot: int, episodes: int, steps: int) -> Booking | None:
-    if steps >= config.rollout.slot_steps:
-        return None
-    rng = generator(config.seed, "rollout", round, slot, episodes)
-    return Booking(f"r{round}-s{slot}-e{episodes}", rollout_seed(rng), rng)
+def play_one(
+    host: Host,
+    config: Config,
+    round: int,
+    slot: int,
+    number: int,
+    policies: dict[str, PolicyFile],
+    random: bool,
+) -> tuple[int, float]:
+    """One episode of `collect`, and its length and return."""
+    booking, width = _booking(config, round, slot, number), config.rollout.num_envs
+    simulator = host.simulators(config, 1)[0]
+    # The other slots stay empty, but keep the batch's shape, and so its actions' last bits.
+    slots = [Slot(n, simulator, lambda played, steps: None) for n in range(width)]
+    slots[slot % width] = Slot(slot, simulator, lambda played, steps: None if played else booking)
+    arena = Arena(config, slots, policies, "random" if random else "sample", host.heartbeat)
+    (episode,) = arena.episodes()
+    postprocess(episode, config.rollout, arena.hooks, "policy")
+    return episode.length, episode.total_reward
+
+
+def _schedule(
+    config: Config, round: int, slot: int, skip: Collection[str]
+) -> Callable[[int, int], Booking | None]:
+    bookings = (_booking(config, round, slot, number) for number in count())
+    wanted = (booking for booking in bookings if booking.id not in skip)
+    return lambda played, steps: None if steps >= config.rollout.slot_steps else next(wanted)
+
+
+def _booking(config: Config, round: int, slot: int, number: int) -> Booking:
+    rng = generator(config.seed, "rollout", round, slot, number)
+    return Booking(f"r{round}-s{slot}-e{number}", rollout_seed(rng), rng)
 
 
 def _hindsight(

@@ -1,14 +1,17 @@
 """The rollout stage: load the policy, play one shard's episodes, commit them as Parquet."""
 
 import logging
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 
 from ..batches.parquet import BatchMetadata, to_parquet
+from ..config.model import Config
+from ..envs.failures import skipping_failures
 from ..envs.survey import policy_spaces
 from ..envs.workers import Workers
+from ..errors import InputError
 from ..policy.loading import policies_after
 from ..stopwatch import Stopwatch
-from ..store.entries import File, Rollout, Samples
+from ..store.entries import FailedEpisode, File, Rollout, Samples
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
@@ -19,13 +22,20 @@ logger = logging.getLogger("tqcflow.stage")
 
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
+    simulator = workers.renew(config)
+    drops_replay = _drops_replay(run.state, step.round, config, simulator)
     spaces = workers.call(policy_spaces, config)
     run.check_spaces(spaces)
     policies = policies_after(run, step.round - 1, config, spaces)
-    random = _too_few_rows(run.state, step.round, config.rollout.random_steps)
+    random = acts_at_random(run.state, step.round, config)
     watch.lap("load")
 
-    collected = workers.call(collect, config, step, policies, random)
+    collected, failed = skipping_failures(
+        lambda skip: workers.call(collect, config, step, policies, random, skip),
+        config.env.max_failed_episodes,
+        lambda episode: run.replay_command(step, episode),
+        _skipped_before(run.state, work, simulator),
+    )
     watch.lap("play")
 
     files, samples = {}, {}
@@ -57,6 +67,9 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         episodes=collected.episodes,
         custom_metrics=collected.custom_metrics,
         histograms=collected.histograms,
+        failed_episodes=failed,
+        simulator=simulator,
+        drops_replay=drops_replay,
         seconds=watch.seconds(),
     )
     mean = manifest.total_reward / manifest.episode_count
@@ -64,8 +77,33 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     return run.publish(work, manifest, files)
 
 
-def _too_few_rows(state: State, round: int, needed: int) -> bool:
-    """Whether fewer than `needed` rows precede the round."""
-    earlier = (shard for own in state.rounds[: round - 1] for shard in own.shards)
-    rows = (own.rows - own.relabelled for shard in earlier for own in shard.samples.values())
-    return not any(total >= needed for total in accumulate(rows, initial=0))
+def acts_at_random(state: State, round: int, config: Config) -> bool:
+    """Whether fewer than `rollout.random_steps` rows precede the round."""
+    imports = (each for number, own in state.imports.items() if number <= round for each in own)
+    imported = (samples for each in imports for own in each.samples.values() for samples in own)
+    shards = (shard for own in islice(state.rounds, round - 1) for shard in own.shards)
+    collected = (samples for shard in shards for samples in shard.samples.values())
+    rows = (each.rows - each.relabelled for each in chain(imported, collected))
+    return not any(total >= config.rollout.random_steps for total in accumulate(rows, initial=0))
+
+
+def _drops_replay(state: State, round: int, config: Config, simulator: str) -> bool:
+    before = state.round(round - 1)
+    if not before or before.simulator in (None, simulator):
+        return False
+    if config.env.on_change == "fail":
+        raise InputError(
+            f"env.version or the contents of env.files have changed since round {before.number}, "
+            "and env.on_change is fail. Undo the change, or go on with "
+            "--set env.on_change=keep_replay or drop_replay."
+        )
+    logger.warning("the simulator has changed, and env.on_change is %s.", config.env.on_change)
+    return config.env.on_change == "drop_replay"
+
+
+def _skipped_before(state: State, work: Assignment, simulator: str) -> list[FailedEpisode]:
+    """A rerun skips the same episodes, unless it is of another simulator or config."""
+    own = state.round(work.step.round)
+    old = own and own.rollouts.get(work.step.shard)
+    same = old and (old.config, old.simulator) == (work.digest, simulator)
+    return old.failed_episodes if old and same else []

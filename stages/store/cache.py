@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..config.model import fingerprint
@@ -19,20 +20,23 @@ class SampleCache:
         self._disk = DiskStore(f"{folder}/{fingerprint(store.url)}") if wanted else None
 
     def get(self, file: File) -> bytes | None:
-        if self._disk and file.stage != "train":
+        if self._disk and file.path.startswith("samples/"):
             with contextlib.suppress(TqcflowError):
                 data = self._disk.read(file.path)
                 return data if data and file.matches(data) else None
         return None
 
     def put(self, file: File, data: bytes) -> None:
-        if self._disk and file.stage != "train":
+        if self._disk and file.path.startswith("samples/"):
             with contextlib.suppress(TqcflowError):
                 self._disk.write(file.path, data)
 
-    def forget_before(self, round: int) -> None:
-        """Drop the files that have left the replay."""
-        for path in Path(self._disk.url).glob("samples/[0-9]*") if self._disk else ():
-            if int(path.name.partition("-")[0]) < round:
+    def keep_only(self, files: Iterable[File]) -> None:
+        """Drop the files that have left the replays."""
+        if not self._disk:
+            return
+        names = {Path(file.path).name for file in files}
+        for path in Path(self._disk.url).glob("samples/[0-9]*"):
+            if path.name not in names:
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -4,13 +4,16 @@ import hashlib
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
+from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from ..estimates import describe_returns
 from ..spaces import Spaces
 
 FORMAT = 1
+FILE_PATH = r"(samples|checkpoints|media)/(\d+)-([a-z]+)-[\w.-]+"  # folder, round, stage
 Stage = Literal["rollout", "train", "evaluate"]
 
 
@@ -21,9 +24,12 @@ class Record(BaseModel):
 class File(Record):
     """An immutable data file. The pattern keeps a stranger's manifest inside its own run."""
 
-    path: str = Field(pattern=r"^(samples|checkpoints|media)/\d+-[a-z]+-[\w.-]+$")
+    path: str = Field(pattern=f"^{FILE_PATH}$")
     size: int
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+    def __hash__(self) -> int:
+        return hash(self.path)
 
     @classmethod
     def of(cls, data: bytes, stem: str, suffix: str) -> Self:
@@ -40,6 +46,12 @@ class File(Record):
 
     def matches(self, data: bytes) -> bool:
         return len(data) == self.size and hashlib.sha256(data).hexdigest() == self.sha256
+
+    def fault(self, data: bytes | None) -> str:
+        """What is wrong with contents that do not match."""
+        if data is None:
+            return "missing"
+        return f"damaged ({'truncated' if len(data) < self.size else 'altered'})"
 
 
 class _Entry(Record):
@@ -72,6 +84,8 @@ class Forked(_Entry):
     round: int
     pruned: list[int]
     """Rounds whose learner files the source no longer had."""
+    dropped: list[str] = []
+    """Other files that it no longer had."""
 
 
 @cache
@@ -109,6 +123,12 @@ class Distribution(Record):
     quantiles: list[float] = []
 
 
+class FailedEpisode(Record):
+    id: str
+    seed: int
+    cause: str
+
+
 class EpisodeResult(Record):
     id: str
     seed: int
@@ -129,9 +149,40 @@ class Rollout(_Manifest):
     episodes: list[EpisodeResult]
     custom_metrics: dict[str, Distribution] = {}
     histograms: dict[str, Distribution] = {}
+    failed_episodes: list[FailedEpisode] = []
+    simulator: str | None = None
+    """A hash of `env.version` and of the contents of `env.files`."""
+    drops_replay: bool = False
+    """The simulator has changed, and the replay starts anew with this round."""
 
     def files(self) -> list[File]:
         return [samples.file for _, samples in sorted(self.samples.items())]
+
+
+class Imported(_Entry):
+    """One source's logged episodes. They precede the rollouts of `round`."""
+
+    kind: Literal["import"] = "import"
+    round: int = Field(ge=1)
+    config: str
+    name: str
+    sha256: str
+    """Of the source's bytes."""
+    contents: str
+    """A hash of its rows, however they were saved."""
+    spaces: dict[str, Spaces]
+    samples: dict[str, list[Samples]]
+    episode_count: int
+
+    def files(self) -> list[File]:
+        return [each.file for _, own in sorted(self.samples.items()) for each in own]
+
+
+class Dropped(_Entry):
+    """Sample files that are lost, and no longer part of the replay."""
+
+    kind: Literal["drop"] = "drop"
+    paths: list[str]
 
 
 class Checkpoint(Record):
@@ -154,33 +205,62 @@ class Train(_Manifest):
         return [f for _, c in sorted(self.checkpoint.items()) for f in (c.policy, c.learner)]
 
 
-class Scores(Record):
-    """How one round's checkpoint played, episode by episode."""
+class Played(Record):
+    """Episodes that were played to be scored. Those that failed are not in the lists."""
 
-    round: int
-    basis: str
-    """A hash of the simulator's and the evaluation's settings. Only equal ones compare."""
     returns: list[float]
     lengths: list[int]
     successes: list[bool | None]
     policies: dict[str, list[float]]
-
-    @property
-    def success_rate(self) -> float | None:
-        """None if the simulator never reports on success."""
-        if all(flag is None for flag in self.successes):
-            return None
-        return sum(map(bool, self.successes)) / len(self.successes)
+    infos: dict[str, list[float]] = {}
+    """What `evaluate.limits` needs of each episode's last info."""
+    failed_episodes: list[FailedEpisode] = []
+    intervals: dict[str, tuple[float, float]] = {}
+    """95% bootstrap intervals, by metric. A shard's part has none."""
 
     @property
     def mean(self) -> float:
         return sum(self.returns) / len(self.returns)
+
+    def figures(self) -> dict[str, Any]:
+        """Every metric. `success_rate` is None if the simulator never reports on success."""
+        reported = any(flag is not None for flag in self.successes)
+        return {
+            **describe_returns(self.returns),
+            "length": fmean(self.lengths),
+            "success_rate": fmean(map(bool, self.successes)) if reported else None,
+            **{name: fmean(values) for name, values in self.infos.items()},
+        }
+
+
+class Scores(Played):
+    """How one round's checkpoint played the seeds that decide on promotion."""
+
+    round: int
+    basis: str
+    """A hash of the simulator and of the evaluation's settings. Only equal ones compare."""
+
+
+class Calibration(Record):
+    """Weighted sums over the steps of some episodes. `evaluate/bias.py` explains them."""
+
+    weight: float
+    predicted: float
+    realised: float
 
 
 class _Scored(_Manifest):
     scores: Scores
     rescored: Scores | None = None
     """The promoted round, played again because its own scores had another basis."""
+    held_out: Played | None = None
+    """As many other seeds, which decide nothing and so flatter nothing."""
+    scenarios: dict[str, Played] = {}
+    baseline: Played | None = None
+    baseline_scenarios: dict[str, Played] = {}
+    calibration: dict[str, list[Calibration]] = {}
+    """By policy, and then by episode."""
+    video: File | None = None
 
 
 class EvaluationPart(_Scored):
@@ -197,5 +277,14 @@ class Evaluation(_Scored):
     reason: str
 
 
-Entry = Configured | Target | Forked | Rollout | Train | EvaluationPart | Evaluation
+class Pin(_Entry):
+    """A promotion by hand. Without a round, evaluations decide again."""
+
+    kind: Literal["promote"] = "promote"
+    round: int | None = Field(ge=1)
+    reason: str
+
+
+Manifest = Rollout | Train | EvaluationPart | Evaluation
+Entry = Configured | Target | Forked | Imported | Dropped | Pin | Manifest
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -26,10 +27,17 @@ class Store(ABC):
         with self._failing(f"read {path}"), contextlib.suppress(FileNotFoundError):
             return self._read(path)
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str, prefix: str = "") -> list[str]:
+        """The names in a folder that start with `prefix`."""
         with self._failing(f"list {folder}/"), contextlib.suppress(FileNotFoundError):
-            return sorted(self._names(folder))
+            return sorted(name for name in self._names(folder, prefix) if name.startswith(prefix))
         return []
+
+    def age(self, path: str) -> float:
+        """Seconds since a file was written. One that is gone counts as new."""
+        with self._failing(f"look at {path}"), contextlib.suppress(FileNotFoundError):
+            return time.time() - self._modified(path)
+        return 0.0
 
     def write(self, path: str, data: bytes) -> None:
         with self._failing(f"write {path}"):
@@ -85,7 +93,10 @@ class Store(ABC):
     def _read(self, path: str) -> bytes: ...
 
     @abstractmethod
-    def _names(self, folder: str) -> list[str]: ...
+    def _names(self, folder: str, prefix: str) -> list[str]: ...
+
+    @abstractmethod
+    def _modified(self, path: str) -> float: ...
 
     @abstractmethod
     def _write(self, path: str, data: bytes, replace: bool) -> None: ...
@@ -111,8 +122,11 @@ class DiskStore(Store):
     def _read(self, path: str) -> bytes:
         return (self.root / path).read_bytes()
 
-    def _names(self, folder: str) -> list[str]:
+    def _names(self, folder: str, prefix: str) -> list[str]:
         return os.listdir(self.root / folder)
+
+    def _modified(self, path: str) -> float:
+        return (self.root / path).stat().st_mtime
 
     def _write(self, path: str, data: bytes, replace: bool) -> None:
         final = self.root / path
@@ -175,9 +189,14 @@ class RemoteStore(Store):
     def _read(self, path: str) -> bytes:
         return self.fs.cat_file(f"{self.root}/{path}")
 
-    def _names(self, folder: str) -> list[str]:
-        paths = self.fs.ls(f"{self.root}/{folder}", detail=False)
+    def _names(self, folder: str, prefix: str) -> list[str]:
+        place = f"{self.root}/{folder}".rstrip("/")
+        narrow = prefix and self.url.startswith("s3")
+        paths = self.fs.find(place, prefix=prefix) if narrow else self.fs.ls(place, detail=False)
         return [path.rpartition("/")[2] for path in paths]
+
+    def _modified(self, path: str) -> float:
+        return self.fs.modified(f"{self.root}/{path}").timestamp()
 
     def _write(self, path: str, data: bytes, replace: bool) -> None:
         # Not `fs.open`: it commits a partial object when an exception leaves its block.

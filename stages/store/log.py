@@ -12,12 +12,14 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from ..config.model import fingerprint
 from ..errors import DamagedRunError, InputError, StoreError
 from .entries import ENTRY, FORMAT, Entry
 from .files import Store
 from .state import State
 
 SNAPSHOT_EVERY = 100
+_SEAL = "checksum"
 E = TypeVar("E", bound=Entry)
 
 logger = logging.getLogger(__name__)
@@ -27,28 +29,29 @@ def entry_path(number: int) -> str:
     return f"log/{number:08d}.json"
 
 
-def _snapshot_path(number: int) -> str:
+def snapshot_path(number: int) -> str:
     return f"snapshots/{number:08d}.json.gz"
 
 
 class Log:
     """One process's view of the log. Threads may share it."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, use_snapshot: bool = True) -> None:
         self.store = store
         self._lock = threading.RLock()
-        snapshots = self._numbers("snapshots", ".json.gz")  # first, so that none is past the log
-        numbers = self._numbers("log", ".json")
-        last = max(numbers, default=0)
+        self.state = self._newest_snapshot() if use_snapshot else State()
+        last = self._last_listed(self.state.entries)
+        if last < self.state.entries:
+            raise DamagedRunError(
+                f"{store.url}: the log ends before entry {self.state.entries}, which it once "
+                "reached. Restore it from a backup."
+            )
         # A listing made during a commit can miss an entry, so only a read proves a gap.
-        for number in sorted(set(range(1, len(numbers) + 1)) - set(numbers)):
-            if self.read(number) is None:
-                raise DamagedRunError(
-                    f"{store.url}: {entry_path(number)} is missing, though the log goes on to "
-                    f"entry {last}. Restore it from a backup."
-                )
-        self.state = self._newest_snapshot(snapshots, last)
-        self.refresh()
+        if self.refresh().entries < last:
+            raise DamagedRunError(
+                f"{store.url}: {entry_path(self.state.entries + 1)} is missing, though the log "
+                f"goes on to entry {last}. Restore it from a backup."
+            )
 
     def refresh(self) -> State:
         """Take in what has been committed since the last look."""
@@ -69,8 +72,7 @@ class Log:
         """
         with self._lock:
             while entry := decide(self.refresh()):
-                data = entry.model_dump_json(indent=1).encode()
-                if self.store.create(entry_path(self.state.entries + 1), data):
+                if self.store.create(entry_path(self.state.entries + 1), _sealed(entry)):
                     self.state.apply(entry)
                     if self.state.entries % SNAPSHOT_EVERY == 0:
                         self._write_snapshot()
@@ -86,44 +88,63 @@ class Log:
             fields = json.loads(data)
             newer = fields["format"] > FORMAT
             if not newer:
-                return ENTRY.validate_python(fields)
-        except (ValueError, KeyError, TypeError) as error:
+                entry, seal = ENTRY.validate_python(fields), fields.pop(_SEAL, None)
+                if seal not in (None, fingerprint(fields)):
+                    raise ValueError("it was altered after it was committed")
+                return entry
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             cause = _first_problem(error) if isinstance(error, ValidationError) else error
-            raise DamagedRunError(f"{self.store.url}: {path} is damaged: {cause}.") from error
+            message = f"{self.store.url}: {path} is damaged: {cause}. Restore it from a backup."
+            raise DamagedRunError(message) from error
         raise InputError(
             f"{self.store.url} has format {fields['format']}, and this tqcflow reads up to "
             f"format {FORMAT}. Upgrade tqcflow."
         )
 
-    def _numbers(self, folder: str, suffix: str) -> list[int]:
-        pattern = re.compile(r"\d{8}" + re.escape(suffix))
-        return [int(name[:8]) for name in self.store.names(folder) if pattern.fullmatch(name)]
+    def snapshot_numbers(self) -> list[int]:
+        return self._numbers("snapshots", ".json.gz")
 
-    def _newest_snapshot(self, numbers: list[int], last: int) -> State:
-        """A snapshot only saves time, so one that cannot be used is passed over."""
-        for number in reversed(numbers):
-            if number > last:
-                raise DamagedRunError(
-                    f"{self.store.url}: the log ends at entry {last}, but it once reached "
-                    f"{number}. Restore {entry_path(last + 1)} onwards from a backup."
-                )
-            with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
-                data = self.store.read(_snapshot_path(number)) or b""
-                state = State.model_validate_json(gzip.decompress(data))
-                if (state.format, state.entries) == (FORMAT, number):
-                    return state
-        return State()
+    def read_snapshot(self, number: int) -> State | None:
+        """None if it is gone, or cannot be used. A snapshot only saves time."""
+        with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
+            data = self.store.read(snapshot_path(number)) or b""
+            state = State.model_validate_json(gzip.decompress(data))
+            if (state.format, state.entries) == (FORMAT, number):
+                return state
+        return None
+
+    def _numbers(self, folder: str, suffix: str, prefix: str = "") -> list[int]:
+        pattern = re.compile(r"\d{8}" + re.escape(suffix))
+        return sorted(int(n[:8]) for n in self.store.names(folder, prefix) if pattern.fullmatch(n))
+
+    def _last_listed(self, known: int) -> int:
+        """Past a snapshot it lists a hundred at a time, so that a long log opens as fast."""
+        if not known:
+            return max(self._numbers("log", ".json"), default=0)
+        last, hundred = 0, known // 100
+        while numbers := self._numbers("log", ".json", f"{hundred:06d}"):
+            last, hundred = numbers[-1], hundred + 1
+        return last
+
+    def _newest_snapshot(self) -> State:
+        snapshots = map(self.read_snapshot, reversed(self.snapshot_numbers()))
+        return next(filter(None, snapshots), State())
 
     def _write_snapshot(self) -> None:
         number = self.state.entries
         data = gzip.compress(self.state.model_dump_json().encode(), compresslevel=1, mtime=0)
         try:
-            self.store.write(_snapshot_path(number), data)
+            self.store.write(snapshot_path(number), data)
             # Each holds the whole state. The one before stays for readers that have listed it.
             if number > 2 * SNAPSHOT_EVERY:
-                self.store.delete(_snapshot_path(number - 2 * SNAPSHOT_EVERY))
+                self.store.delete(snapshot_path(number - 2 * SNAPSHOT_EVERY))
         except StoreError as error:
             logger.warning("no snapshot was stored, so opening the run will be slower: %s", error)
+
+
+def _sealed(entry: Entry) -> bytes:
+    fields = json.loads(entry.model_dump_json())
+    return json.dumps(fields | {_SEAL: fingerprint(fields)}, indent=1).encode()
 
 
 def _first_problem(error: ValidationError) -> str:

@@ -1,5 +1,6 @@
 """A run as the stages see it: a config and inputs to load, and a way to publish results."""
 
+import json
 import logging
 import shlex
 from collections.abc import Mapping
@@ -96,6 +97,23 @@ class Run:
     def rerun_command(self, stage: str, round: int) -> str:
         return f"tqcflow rerun {shlex.quote(self.url)} {stage} --round {round}"
 
+    def replay_command(self, step: Step, episode: str) -> str:
+        flags = [f"--set={key}={json.dumps(value)}" for key, value in step.overrides.items()]
+        return shlex.join(["tqcflow", "replay", self.url, episode, *flags])
+
+    def remedy(self, file: File) -> str:
+        """What to do about a file that is missing or damaged."""
+        url, state = shlex.quote(self.url), self.state
+        if file.stage == "import":
+            imports = (each for own in state.imports.values() for each in own)
+            name = next(each.name for each in imports if file in each.files())
+            return f"Restore it, with the same flags: tqcflow import {url} {shlex.quote(name)}"
+        if file.stage == "train" and file.round > 1 and file.round - 1 not in state.learners:
+            return (
+                f"Only a backup can restore it: the learner of round {file.round - 1} was pruned."
+            )
+        return f"Restore it: {self.rerun_command(file.stage, file.round)}"
+
     def assign(self, step: Step) -> Assignment:
         """Check that the step can run now, and fix what it works from."""
         state = self.log.refresh()
@@ -145,8 +163,7 @@ class Run:
         data = self.store.read(file.path)
         if data is None or not file.matches(data):
             raise DamagedRunError(
-                f"{self.url}/{file.path} is {'missing' if data is None else 'damaged'}. Restore "
-                f"it: {self.rerun_command(file.stage, file.round)}"
+                f"{self.url}/{file.path} is {file.fault(data)}. " + self.remedy(file)
             )
         self.cache.put(file, data)
         return data
@@ -191,12 +208,28 @@ class Run:
         if not work.step.rerun:
             if old:
                 return Outcome.ALREADY_DONE
-            expected = own.config if own else state.current and state.current.digest
-            return Outcome.COMMITTED if manifest.config == expected else Outcome.DISCARDED
+            if manifest.config != (own.config if own else state.current and state.current.digest):
+                return Outcome.DISCARDED
+            if (
+                isinstance(manifest, Rollout)
+                and own
+                and own.simulator not in (None, manifest.simulator)
+            ):
+                raise InputError(
+                    f"the shards of round {own.number} disagree on the contents of env.files. Give "
+                    "every machine the same files, then: "
+                    + self.rerun_command("rollout", own.number)
+                )
+            return Outcome.COMMITTED
         if old and _same_result(old, manifest):
             return Outcome.REPRODUCED
         if manifest.round < len(state.rounds):
             return Outcome.DIFFERS
+        if manifest.round == state.pinned:
+            raise InputError(
+                f"the rerun gave another result, but round {state.pinned} is pinned, so it is not "
+                f"stored. Fork the run, or first: tqcflow promote {shlex.quote(self.url)} --auto"
+            )
         return Outcome.SUPERSEDED if old else Outcome.COMMITTED
 
     def _restore(self, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
@@ -211,5 +244,7 @@ class Run:
 
 
 def _same_result(old: Rollout | Train, new: Rollout | Train) -> bool:
-    shards = [getattr(manifest, "shards", None) for manifest in (old, new)]
-    return old.files() == new.files() and shards[0] == shards[1]
+    alike = (
+        getattr(old, key, None) == getattr(new, key, None) for key in ("shards", "drops_replay")
+    )
+    return old.files() == new.files() and all(alike)

@@ -1,5 +1,6 @@
 """What a run's log adds up to."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -8,11 +9,16 @@ from ..spaces import Spaces
 from .entries import (
     FORMAT,
     Configured,
+    Dropped,
     Entry,
     Evaluation,
     EvaluationPart,
+    File,
     Forked,
+    Imported,
+    Pin,
     Rollout,
+    Samples,
     Scores,
     Stage,
     Target,
@@ -40,8 +46,25 @@ class Round(BaseModel):
         return any(rollout.shards == len(self.rollouts) for rollout in self.rollouts.values())
 
     @property
+    def simulator(self) -> str | None:
+        """The hash that its shards share."""
+        return next((shard.simulator for shard in self.rollouts.values()), None)
+
+    @property
+    def drops_replay(self) -> bool:
+        return any(shard.drops_replay for shard in self.rollouts.values())
+
+    @property
     def env_steps(self) -> int:
         return sum(rollout.env_steps for rollout in self.rollouts.values())
+
+
+class Champion(BaseModel):
+    """A promoted round, and the scores to beat. One that was promoted by hand may have none."""
+
+    number: int
+    scores: Scores | None
+    by_hand: bool = False
 
 
 class State(BaseModel):
@@ -54,8 +77,13 @@ class State(BaseModel):
     targets: dict[str, int] = {}
     spaces: dict[str, Spaces] = {}
     rounds: list[Round] = []
-    champions: list[Scores] = []
-    """Each round that was promoted, in order, with the scores to beat."""
+    imports: dict[int, list[Imported]] = {}
+    """By the round that they join."""
+    dropped: set[str] = set()
+    champions: list[Champion] = []
+    """In the order of their promotion."""
+    pinned: int | None = None
+    pins: list[Pin] = []
     learners: list[int] = []
     """The rounds whose learner files are kept."""
 
@@ -77,13 +105,40 @@ class State(BaseModel):
     def last_trained(self) -> int:
         return len(self.rounds) - (1 if self.rounds and not self.rounds[-1].train else 0)
 
+    def takes_media(self, number: int) -> bool:
+        """The round before the newest may still be owed its evaluation. Older ones are closed."""
+        return number >= len(self.rounds) - 1
+
     @property
     def promoted_round(self) -> int | None:
-        return self.champions[-1].round if self.champions else None
+        return self.champions[-1].number if self.champions else None
 
-    def champion_before(self, number: int) -> Scores | None:
-        """What a round has to beat: the promoted one, unless it is that round itself."""
-        return next((scores for scores in reversed(self.champions) if scores.round < number), None)
+    def champion_before(self, number: int) -> Champion | None:
+        """What a round has to beat: the promoted one, unless its own evaluation promoted it."""
+        return next((c for c in reversed(self.champions) if c.by_hand or c.number < number), None)
+
+    def samples(self, number: int, policy_id: str) -> list[Samples]:
+        """What a round adds to a policy's replay, in order."""
+        own = self.round(number)
+        found = [
+            s for each in self.imports.get(number, ()) for s in each.samples.get(policy_id, ())
+        ]
+        found += [s.samples[policy_id] for s in own.shards if policy_id in s.samples] if own else []
+        return [each for each in found if each.file.path not in self.dropped]
+
+    def files(self) -> Iterator[File]:
+        """Every file that the run needs, in the order in which they were made."""
+        for number in range(1, len(self.rounds) + 2):
+            for policy_id in self.spaces:
+                yield from (each.file for each in self.samples(number, policy_id))
+            if train := self.trained(number):
+                for checkpoint in train.checkpoint.values():
+                    yield checkpoint.policy
+                    if number in self.learners:
+                        yield checkpoint.learner
+                evaluation = self.rounds[number - 1].evaluation
+                if evaluation and evaluation.video and evaluation.video.path not in self.dropped:
+                    yield evaluation.video
 
     def steps_through(self, number: int) -> int:
         found = self.round(number)
@@ -99,12 +154,14 @@ class State(BaseModel):
             return [c.policy.sha256 for c in train.checkpoint.values()] if train else None
         checkpoints = before.checkpoint.values() if before else ()
         policies = [checkpoint.policy.sha256 for checkpoint in checkpoints]
+        imported = [each.contents for each in self.imports.get(number, ())]
         if stage == "rollout":
-            return policies
+            return [*policies, *imported]
         if not own or not own.collected:
             return None
         samples = [file.sha256 for rollout in own.shards for file in rollout.files()]
-        return [*policies, *(checkpoint.learner.sha256 for checkpoint in checkpoints), *samples]
+        learners = [checkpoint.learner.sha256 for checkpoint in checkpoints]
+        return [*policies, *learners, *imported, *samples, *sorted(self.dropped)]
 
     def apply(self, entry: Entry) -> None:
         match entry:
@@ -116,6 +173,14 @@ class State(BaseModel):
                 self.targets[entry.token] = entry.rounds
             case Forked():
                 self.learners = [n for n in self.learners if n not in entry.pruned]
+                self.dropped = self.dropped | set(entry.dropped)
+            case Imported():
+                self.imports.setdefault(entry.round, []).append(entry)
+                self.spaces = self.spaces | entry.spaces
+            case Dropped():
+                self.dropped = self.dropped | set(entry.paths)
+            case Pin():
+                self._pin(entry)
             case Rollout():
                 self._collect(entry)
             case Train():
@@ -135,7 +200,7 @@ class State(BaseModel):
             self.rounds.append(Round(number=entry.round, config=entry.config, steps_before=steps))
         own = self.rounds[entry.round - 1]
         self._forget_training(own)
-        if entry.config != own.config:
+        if entry.config != own.config or own.simulator not in (None, entry.simulator):
             own.config, own.rollouts = entry.config, {}
         # Bulky details stay in the log only, which keeps snapshots small.
         own.rollouts = own.rollouts | {entry.shard: _brief(entry, episodes=[], spaces={})}
@@ -144,7 +209,7 @@ class State(BaseModel):
     def _forget_training(self, own: Round) -> None:
         if own.train:
             own.train, own.evaluation, own.parts = None, None, {}
-            self.champions = [scores for scores in self.champions if scores.round != own.number]
+            self.champions = [each for each in self.champions if each.number != own.number]
             self.learners = [number for number in self.learners if number != own.number]
 
     def _judge(self, entry: Evaluation) -> None:
@@ -153,10 +218,19 @@ class State(BaseModel):
         if entry.round == len(self.rounds):
             own.config = entry.config
         if entry.round == self.last_trained:
-            earlier = [scores for scores in self.champions if scores.round < entry.round]
+            earlier = [c for c in self.champions if c.by_hand or c.number < entry.round]
             if entry.rescored:
-                earlier[-1] = entry.rescored
-            self.champions = [*earlier, entry.scores] if entry.promoted else earlier
+                earlier[-1].scores = entry.rescored
+            if entry.promoted:
+                earlier.append(Champion(number=entry.round, scores=entry.scores))
+            self.champions = earlier
+
+    def _pin(self, entry: Pin) -> None:
+        self.pinned, self.pins = entry.round, [*self.pins, entry]
+        if entry.round:
+            evaluation = self.rounds[entry.round - 1].evaluation
+            scores = evaluation and evaluation.scores
+            self.champions.append(Champion(number=entry.round, scores=scores, by_hand=True))
 
 
 def _brief(manifest: Any, **emptied: Any) -> Any:

@@ -1,11 +1,12 @@
 """A run as plain JSON: what `show --json` prints and `TQC.train` returns."""
 
-from statistics import fmean, pstdev
+from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from .entries import FORMAT, Distribution, Evaluation
+from .entries import FORMAT, Calibration, Distribution, Evaluation, File, Played
 from .state import Round, State
 
 
@@ -14,6 +15,19 @@ def summarize(state: State) -> dict[str, Any]:
         "format": FORMAT,
         "config": state.current and state.current.config,
         "promoted_round": state.promoted_round,
+        "pinned": state.pinned is not None,
+        "pins": [pin.model_dump(include={"time", "round", "reason"}) for pin in state.pins],
+        "imports": [
+            {
+                "name": each.name,
+                "round": each.round,
+                "episodes": each.episode_count,
+                "rows": sum(samples.rows for own in each.samples.values() for samples in own),
+                "samples": _paths(state, each.files()),
+            }
+            for own in state.imports.values()
+            for each in own
+        ],
         "rounds": [summarize_round(state, own) for own in state.rounds],
     }
 
@@ -31,10 +45,11 @@ def summarize_round(state: State, own: Round) -> dict[str, Any]:
         "round": own.number,
         "env_steps": own.env_steps if own.collected else None,
         "episodes": episodes,
+        "failed_episodes": sum(len(shard.failed_episodes) for shard in shards),
         "rollout_return": sum(s.total_reward for s in shards) / episodes if episodes else None,
         "custom_metrics": _pooled([shard.custom_metrics for shard in shards]),
         "histograms": _pooled([shard.histograms for shard in shards]),
-        "samples": [file.path for shard in shards for file in shard.files()],
+        "samples": _paths(state, [file for shard in shards for file in shard.files()]),
         "updates": train and train.updates,
         "learner": train and train.learner,
         "digest": train and train.digest,
@@ -49,23 +64,51 @@ def summarize_round(state: State, own: Round) -> dict[str, Any]:
     }
 
 
+def _paths(state: State, files: list[File]) -> list[str]:
+    return [file.path for file in files if file.path not in state.dropped]
+
+
 def _summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
-    scores = evaluation.scores
+    baseline = evaluation.baseline and _played(evaluation.baseline, evaluation.baseline_scenarios)
     return {
-        "mean": scores.mean,
-        "std": pstdev(scores.returns),
-        "success_rate": scores.success_rate,
-        "returns": list(scores.returns),
-        "lengths": list(scores.lengths),
-        "policies": {
-            policy_id: {"mean": fmean(returns), "returns": list(returns)}
-            for policy_id, returns in scores.policies.items()
+        **_played(evaluation.scores, evaluation.scenarios),
+        "held_out": evaluation.held_out and _played(evaluation.held_out),
+        "baseline": baseline,
+        "critics": {
+            policy_id: figures
+            for policy_id, episodes in evaluation.calibration.items()
+            if (figures := _bias(episodes))
         },
-        "scenarios": {},
+        "video": evaluation.video and evaluation.video.path,
         "promoted": evaluation.promoted,
         "regressed": evaluation.regressed,
         "reason": evaluation.reason,
     }
+
+
+def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> dict[str, Any]:
+    result = {
+        **played.figures(),
+        "intervals": {name: list(ends) for name, ends in played.intervals.items()},
+        "returns": list(played.returns),
+        "lengths": list(played.lengths),
+        "failed_episodes": len(played.failed_episodes),
+        "policies": {
+            policy_id: {"mean": fmean(returns), "returns": list(returns)}
+            for policy_id, returns in played.policies.items()
+        },
+    }
+    if scenarios is not None:
+        result["scenarios"] = {name: _played(own) for name, own in scenarios.items()}
+    return result
+
+
+def _bias(episodes: list[Calibration]) -> dict[str, float] | None:
+    if not (weight := sum(each.weight for each in episodes)):
+        return None
+    predicted = sum(each.predicted for each in episodes) / weight
+    realised = sum(each.realised for each in episodes) / weight
+    return {"predicted": predicted, "realised": realised, "bias": predicted - realised}
 
 
 def _pooled(shards: list[dict[str, Distribution]]) -> dict[str, dict[str, Any]]:

@@ -8,11 +8,10 @@ from ..batches.parquet import from_parquet
 from ..batches.returns import add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import TrainConfig
-from ..errors import InputError
-from ..machine import usable_memory
 from ..spaces import Discrete, Spaces
-from ..store.entries import File, Samples
+from ..store.entries import File
 from ..store.run import Run
+from ..store.state import State
 
 _RETURNS = ["n_step_return", "n_step_discount", "n_step_offset"]
 _COLUMNS = ["obs", "new_obs", "policy_actions", "train_rewards", "terminateds", "truncateds"]
@@ -41,12 +40,7 @@ def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
     return rows
 
 
-def round_samples(run: Run, round: int, policy_id: str) -> list[Samples]:
-    shards = run.state.rounds[round - 1].shards
-    return [shard.samples[policy_id] for shard in shards if policy_id in shard.samples]
-
-
-def _row_types(spaces: Spaces) -> dict[str, np.dtype]:
+def row_types(spaces: Spaces) -> dict[str, np.dtype]:
     obs = np.dtype((spaces.observation.flat_dtype, (spaces.observation.size,)))
     number, masks = np.dtype(np.float32), np.dtype((bool, (spaces.choices,)))
     actions = np.dtype((np.float32, (1 if spaces.choices else spaces.action.size,)))
@@ -55,15 +49,19 @@ def _row_types(spaces: Spaces) -> dict[str, np.dtype]:
     return types | ({"masks": masks, "new_masks": masks} if spaces.choices else {})
 
 
-def check_replay_fits(spaces: Mapping[str, Spaces], train: TrainConfig) -> None:
-    row = sum(kind.itemsize for own in spaces.values() for kind in _row_types(own).values())
-    memory = usable_memory()
-    if row * train.replay_capacity > memory:
-        raise InputError(
-            f"train.replay_capacity is {train.replay_capacity:,} rows of {row:,} bytes, which "
-            f"needs {row * train.replay_capacity / 2**30:,.1f} GiB. The train stage has "
-            f"{memory / 2**30:.1f} GiB, enough for at most {memory // row:,} rows."
-        )
+def _newest_files(
+    state: State, policy_id: str, capacity: int, last: int, after: int = 0
+) -> tuple[list[File], bool]:
+    """The replay's files from the rounds after one, and whether they leave no room for older."""
+    wanted, rows = [], 0
+    for number in range(last, after, -1):
+        for samples in reversed(state.samples(number, policy_id)):
+            if rows < capacity:
+                wanted.append(samples.file)
+                rows += samples.rows
+        if rows >= capacity or state.rounds[number - 1].drops_replay:
+            return wanted[::-1], True
+    return wanted[::-1], False
 
 
 class Replay:
@@ -73,10 +71,10 @@ class Replay:
         self._policy_id, self._train = policy_id, train
         self._capacity = capacity = train.replay_capacity
         # Memory is only taken as rows arrive.
-        self.columns = {name: np.empty(capacity, kind) for name, kind in _row_types(spaces).items()}
+        self.columns = {name: np.empty(capacity, kind) for name, kind in row_types(spaces).items()}
         self._written = self._reported = 0
         self._round = 0
-        self._newest: list[Samples] = []
+        self._held: object = None
 
     @property
     def size(self) -> int:
@@ -88,25 +86,27 @@ class Replay:
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
         """Hold the rows up to this round's, reading only files that are neither held nor known."""
-        # Of the rounds that we hold, only the last can have been superseded since.
-        held = 0 < self._round <= round and round_samples(run, self._round, self._policy_id)
-        if held != self._newest:
+        state = run.state
+        if not 0 < self._round <= round or self._held != self._mark(state, self._round):
             self._written = self._reported = self._round = 0
-        wanted, rows = [], 0
-        for number in range(round, self._round, -1):
-            for samples in reversed(round_samples(run, number, self._policy_id)):
-                if rows < self._capacity:
-                    wanted.append(samples.file)
-                    rows += samples.rows
-            if rows >= self._capacity:
-                break
-
+        wanted, whole = _newest_files(state, self._policy_id, self._capacity, round, self._round)
+        if whole:
+            self._written = self._reported = 0
         self._round = 0  # until all is read, so that a failure leaves nothing half loaded
-        for file in reversed(wanted):
+        for file in wanted:
             self.append(known.get(file) or load_transitions(run, file, self._train))
-        if rows >= self._capacity:
-            run.cache.forget_before(wanted[-1].round)
-        self._round, self._newest = round, round_samples(run, round, self._policy_id)
+        self._round, self._held = round, self._mark(state, round)
+        if whole:
+            others = (_newest_files(state, name, self._capacity, round)[0] for name in state.spaces)
+            run.cache.keep_only(file for files in others for file in files)
+
+    def _mark(self, state: State, round: int) -> object:
+        """It changes when rows up to this round do. Only the last round can be superseded."""
+        return (
+            state.samples(round, self._policy_id),
+            state.rounds[round - 1].drops_replay,
+            len(state.dropped),
+        )
 
     def rows(self, indices: np.ndarray | None = None) -> SampleBatch:
         """All the rows or some, counting from the oldest."""

@@ -12,7 +12,8 @@ from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
 from .choice import Learners, choose
-from .replay import Replay, check_replay_fits
+from .replay import Replay
+from .room import check_room
 from .trainee import Trainee
 
 logger = logging.getLogger("tqcflow.stage")
@@ -22,7 +23,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
     """`replays`, by policy id, and `learners` are what the caller keeps warm."""
     number, config, watch = work.step.round, work.config, Stopwatch()
     choice = choose(config)
-    check_replay_fits(run.state.spaces, config.train)
+    check_room(run.state.spaces, config)
     policies = policies_after(run, number - 1, config, run.state.spaces)
     trainees = {name: Trainee(run, number, config, name, own) for name, own in policies.items()}
 
@@ -80,4 +81,4 @@ def _surplus_learners(state: State, round: int, settings: TrainConfig) -> list[i
         return []
     champion = state.champion_before(round)
     old = (number for number in state.learners if number <= round - settings.keep_learners)
-    return [number for number in old if not champion or number != champion.round]
+    return [number for number in old if not champion or number != champion.number]

@@ -14,9 +14,11 @@ from ..store.run import Run
 from .choice import Choice, Learners
 from .learner import Statistics, TQCLearner, initial_state
 from .prioritized import carry_over, prioritized_sgd
-from .replay import Replay, load_transitions, round_samples
+from .replay import Replay, load_transitions
 from .sequences import sample_sequences
 from .sgd import do_minibatch_sgd
+
+_KEPT_VALUES = 10**7  # a larger round is read twice, rather than held in memory twice
 
 
 def first_state(config: Config, policy_id: str, policy: PolicyFile) -> Tensors:
@@ -51,12 +53,13 @@ class Trainee:
 
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
-        files = [samples.file for samples in round_samples(self._run, self._round, self._name)]
-        fresh = {file: load_transitions(self._run, file, self._config.train) for file in files}
-        moments = self.policy.moments
-        for batch in fresh.values():
+        moments, fresh = self.policy.moments, {}
+        for samples in self._run.state.samples(self._round, self._name):
+            batch = load_transitions(self._run, samples.file, self._config.train)
             moments = moments and moments.merged(batch["obs"])
             self._new_rows += batch.count
+            if self._new_rows * batch["obs"].shape[1] < _KEPT_VALUES:
+                fresh[samples.file] = batch
         self.policy = dataclasses.replace(self.policy, moments=moments)
         replay.update(self._run, self._round, fresh)
 

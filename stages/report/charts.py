@@ -3,8 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
+from typing import NamedTuple, TypeVar
 
 Points = Sequence[tuple[float, float]]
+T = TypeVar("T")
+
+
+class Series(NamedTuple):
+    points: Points
+    band: Sequence[tuple[float, float, float]] = ()
+    """(x, low, high)"""
+
 
 WIDTH, HEIGHT = 640, 240
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 34, 38
@@ -13,11 +22,14 @@ _MAX_POINTS = 400
 
 
 def line_chart(
-    title: str, series: Mapping[str, Points], star: Points = (), x_title: str = "environment steps"
+    title: str, series: Mapping[str, Series], star: Points = (), x_title: str = "environment steps"
 ) -> str:
     """Each series, with a ring around the points in `star`."""
-    series = {name: _thinned(points) for name, points in series.items() if points}
-    everything = [*star, *(point for points in series.values() for point in points)] or [(0, 0)]
+    lines = {name: _thinned(own.points) for name, own in series.items()}
+    outlines = {name: _outline(_thinned(own.band)) for name, own in series.items()}
+    everything = [*star, *(p for own in (*lines.values(), *outlines.values()) for p in own)] or [
+        (0, 0)
+    ]
     xs = ticks(min(x for x, _ in everything), max(x for x, _ in everything))
     ys = ticks(min(y for _, y in everything), max(y for _, y in everything))
 
@@ -25,6 +37,9 @@ def line_chart(
         across = (x - xs[0]) / (xs[-1] - xs[0]) * (WIDTH - _LEFT - _RIGHT)
         up = (y - ys[0]) / (ys[-1] - ys[0]) * (HEIGHT - _TOP - _BOTTOM)
         return round(_LEFT + across, 1), round(HEIGHT - _BOTTOM - up, 1)
+
+    def path(points: Points) -> str:
+        return " ".join("{},{}".format(*place(*point)) for point in points)
 
     parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" rx="6" fill="#fff"/>']
     parts.append(_text(_LEFT, 20, title, 'font-weight="bold" font-size="13"'))
@@ -37,12 +52,17 @@ def line_chart(
     parts.append(_text((WIDTH + _LEFT) / 2, HEIGHT - 6, x_title, middle))
 
     legend = []
-    for number, (name, points) in enumerate(series.items()):
+    for number, (name, points) in enumerate(lines.items()):
+        if not points:
+            continue
         colour = _COLOURS[number % len(_COLOURS)]
-        path = " ".join("{},{}".format(*place(*point)) for point in [points[0], *points])
+        if outlines[name]:
+            parts.append(
+                f'<polygon points="{path(outlines[name])}" fill="{colour}" opacity=".18"/>'
+            )
         line = f'stroke="{colour}" stroke-width="2" stroke-linecap="round" stroke-linejoin="round"'
-        parts.append(f'<polyline points="{path}" fill="none" {line}/>')
-        legend.append(f'<tspan dx="12" fill="{colour}">━ {escape(name)}</tspan>')
+        parts.append(f'<polyline points="{path([points[0], *points])}" fill="none" {line}/>')
+        legend += [f'<tspan dx="12" fill="{colour}">━ {escape(name)}</tspan>'] * bool(name)
     for x, y in (place(*point) for point in star):
         parts.append(
             f'<circle cx="{x}" cy="{y}" r="5" fill="none" stroke="#000" stroke-width="2"/>'
@@ -51,6 +71,7 @@ def line_chart(
     parts.append(f'<text x="{WIDTH - _RIGHT}" y="20" text-anchor="end">{"".join(legend)}</text>')
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
+        f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(title)}" '
         f'font-family="sans-serif" font-size="11" fill="#24292f">{"".join(parts)}</svg>'
     )
 
@@ -64,9 +85,13 @@ def ticks(low: float, high: float) -> list[float]:
     return [n * step for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
 
 
-def _thinned(points: Points) -> Points:
+def _outline(band: Sequence[tuple[float, float, float]]) -> Points:
+    return [*((x, low) for x, low, _ in band), *((x, high) for x, _, high in reversed(band))]
+
+
+def _thinned(points: Sequence[T]) -> Sequence[T]:
     """At most about _MAX_POINTS, always with the last."""
-    return points[:: -math.ceil(len(points) / _MAX_POINTS)][::-1]
+    return points[:: -max(math.ceil(len(points) / _MAX_POINTS), 1)][::-1]
 
 
 def _label(value: float) -> str:

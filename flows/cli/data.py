@@ -1,0 +1,106 @@
+"""The commands that add to, copy, check and tidy what a run stores."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from ...stages.errors import DamagedRunError, InputError
+from ..terminal import stdout
+from .app import Assignments, Whole, app, logger
+
+
+@app.command(name="import")
+def import_(
+    run: str,
+    /,
+    *files: str,
+    source: str | None = None,
+    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
+    actions: Literal["env", "normalized"] | None = None,
+    policy: str | None = None,
+    decimal_comma: bool = False,
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
+    assignments: Assignments = (),
+) -> None:
+    """Add logged transitions to a run's replay.
+
+    Args:
+        run: The run's folder or URL. It is created if need be.
+        files: Parquet or CSV tables, folders of them, or Minari datasets.
+        source: An environment id or config file, which a new run needs.
+        column: OURS=THEIRS, such as rewards=profit or obs=level,wanted. May be repeated.
+        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
+        policy: The policy that they are for, if the run has several and no column says.
+        decimal_comma: The CSV writes 0,5 for 0.5.
+        encoding: The CSV's encoding.
+    """
+    from ...stages.config.files import parse_assignments
+    from ...stages.importing.columns import parse_columns
+    from ...stages.importing.ingest import import_sources
+    from ...stages.importing.source import Options
+    from ...stages.opening import open_run
+
+    if not files:
+        raise InputError("name at least one file after the run.")
+    options = Options(parse_columns(column), actions, policy, decimal_comma, encoding)
+    import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
+
+
+@app.command
+def fork(run: str, /, *, round: Whole, to: str) -> None:
+    """Copy a run's first rounds to a new run.
+
+    Args:
+        run: The run's folder or URL.
+        round: The last round to copy.
+        to: The new run's folder or URL.
+    """
+    from ...stages import fork as forking
+    from ...stages.store.run import Run
+
+    url = forking.fork(Run.existing(run), round, to).url
+    logger.info("Copied rounds 1 to %d. Continue: tqcflow train --run %s", round, shlex.quote(url))
+
+
+@app.command
+def verify(run: str, /, *, drop: bool = False) -> None:
+    """Check every entry and file of a run, and say how to repair what is damaged.
+
+    Args:
+        run: The run's folder or URL.
+        drop: Take the damaged sample files out of the replay, for good.
+    """
+    from ...stages.store import upkeep
+    from ...stages.store.run import Run
+
+    opened = Run.existing(run)
+    files, damage = upkeep.verify(opened)
+    dropped = upkeep.drop(opened, damage) if drop else []
+    for each in damage:
+        remedy = "It is dropped." if each.path in dropped else each.remedy
+        stdout.print(f"{each.path} is {each.fault}. {remedy}")
+    if left := len(damage) - len(dropped):
+        raise DamagedRunError(
+            f"{opened.url} has {left:,} damaged file{'s' * (left > 1)}. Repair them in the order "
+            "listed. Samples that cannot be restored can be given up, with --drop."
+        )
+    stdout.print(f"{opened.state.entries:,} entries and {files - len(dropped):,} files are sound.")
+
+
+@app.command
+def gc(run: str, /, *, dry_run: bool = False) -> None:
+    """Delete the files of a run that nothing refers to. It is safe while the run trains.
+
+    Args:
+        run: The run's folder or URL.
+        dry_run: Only list them.
+    """
+    from ...stages.store.run import Run
+    from ...stages.store.upkeep import collect_garbage
+
+    paths = collect_garbage(Run.existing(run), dry_run)
+    for path in paths:
+        stdout.print(path)
+    logger.info("Files %s: %d.", "that would be deleted" if dry_run else "deleted", len(paths))

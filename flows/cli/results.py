@@ -1,0 +1,139 @@
+"""The commands that look at a run's results, choose among them, and ship them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ...stages.errors import InputError, TqcflowError
+from .app import MaybeWhole, app, logger, print_json
+
+
+@app.command
+def show(run: str, /, *, json: bool = False) -> None:
+    """Show a run's rounds, scores and promoted policy.
+
+    Args:
+        run: The run's folder or URL.
+        json: Print everything, as JSON.
+    """
+    from ...stages.store.run import Run
+    from ...stages.store.summary import summarize
+    from ..printing import print_run
+
+    opened = Run.existing(run)
+    if json:
+        print_json(summarize(opened.state))
+    else:
+        print_run(opened.url, summarize(opened.state))
+
+
+@app.command
+def promote(
+    run: str, /, *, round: MaybeWhole = None, auto: bool = False, reason: str | None = None
+) -> None:
+    """Pin the round that is served, which is also how to roll back.
+
+    Args:
+        run: The run's folder or URL.
+        round: The round to pin. Nothing replaces it until --auto.
+        auto: Let evaluations promote again. The pinned round stays until one beats it.
+        reason: Why, for the log.
+    """
+    from ...stages.store.pinning import pin
+    from ...stages.store.run import Run
+    from ...stages.store.summary import summarize
+    from ..printing import policy_line
+
+    if auto == (round is not None):
+        raise InputError("give either --round N or --auto.")
+    opened = Run.existing(run)
+    entry = pin(opened, round, reason)
+    logger.info("%s", policy_line(opened.url, summarize(opened.state)))
+    if entry is None:
+        return
+    # Only now, because a rollback must not wait for Prefect, or fail with it.
+    from ..embedded import flush_clients, prefect_server
+    from ..ui.events import announce_pin
+
+    try:
+        with prefect_server() as wait_for_server:
+            wait_for_server()
+            announce_pin(opened, entry)
+            flush_clients()
+    except TqcflowError as error:
+        logger.warning("that is stored, but no event was sent: %s", error)
+
+
+@app.command
+def export(
+    run: str,
+    /,
+    *,
+    out: Path,
+    round: MaybeWhole = None,
+    policy: str | None = None,
+    action_mask: bool = False,
+    imports: Annotated[list[str] | None, Parameter(name="--import", json_list=False)] = None,
+) -> None:
+    """Write the promoted policy as an ONNX model.
+
+    Args:
+        run: The run's folder or URL.
+        out: The file to write.
+        round: Export this round instead.
+        policy: Its id, if the run has several.
+        action_mask: Give the model an input for a mask that is not in the observation.
+        imports: A module that registers a connector of the policy. May be repeated.
+    """
+    import sys
+
+    from ...stages.envs.user_code import import_module
+    from ...stages.policy.export import to_onnx
+    from ...stages.policy.loading import find_policy
+    from ...stages.store.run import Run
+
+    opened = Run.existing(run)
+    file, number, digest = find_policy(opened, round, policy)
+    for module in imports or ():
+        sys.path.append(str(Path.cwd()))
+        import_module(module, "--import")
+    _save(out, to_onnx(file, {"round": str(number), "digest": digest}, action_mask))
+
+
+@app.command
+def report(
+    *runs: str, out: Path | None = None, csv: Path | None = None, tensorboard: Path | None = None
+) -> None:
+    """Write one HTML page about a run, or about several side by side.
+
+    Args:
+        runs: Folders or URLs. Runs that differ only in their seed are pooled.
+        out: The page. By default report.html, unless another output is asked for.
+        csv: Write every figure of every round to this file.
+        tensorboard: Write them as TensorBoard events into this folder.
+    """
+    from ...stages.report.curves import read_records
+    from ...stages.report.metrics import to_csv, write_tensorboard
+    from ...stages.report.page import render
+
+    if not runs:
+        raise InputError("name at least one run.")
+    records = read_records(runs)
+    if tensorboard:
+        write_tensorboard(records, tensorboard)
+        logger.info("Wrote %s.", tensorboard)
+    if csv:
+        _save(csv, to_csv(records).encode())
+    if out or not (csv or tensorboard):
+        _save(out or Path("report.html"), render(records).encode())
+
+
+def _save(path: Path, data: bytes) -> None:
+    """All or nothing, since a server may be watching the file."""
+    from ...stages.store.files import DiskStore
+
+    if path.is_dir() or path.parts[0].endswith(":"):
+        raise InputError(f"{path} cannot be written: it must be a file on this machine.")
+    DiskStore(str(path.parent)).write(path.name, data)
+    logger.info("Wrote %s.", path)

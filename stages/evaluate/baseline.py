@@ -1,0 +1,47 @@
+"""The user's own controller, in a policy's place."""
+
+from collections.abc import Sequence
+from inspect import isclass
+from typing import Any
+
+import numpy as np
+
+from ..envs.episode import Episode
+from ..envs.players import Turn
+from ..envs.user_code import find, users_fault
+from ..errors import InputError
+from ..policy.builtin_connectors import ClipActionsConnector
+from ..spaces import Box, Discrete, Spaces
+
+
+class BaselinePlayer:
+    """A class gets a new instance for each agent in each episode, so it may keep state."""
+
+    def __init__(self, reference: str, spaces: Spaces) -> None:
+        self._name, self._spaces = f"evaluate.baseline {reference}", spaces
+        self._found = find(reference, "evaluate.baseline")
+        self._clip = None if spaces.choices else ClipActionsConnector(spaces.action)
+        self._controllers: dict[int, tuple[Episode, Any]] = {}
+
+    def act(self, turns: Sequence[Turn]) -> list[Any]:
+        return [self._act(turn) for turn in turns]
+
+    def _act(self, turn: Turn) -> Any:
+        with users_fault(self._name):
+            episode, controller = self._controllers.get(turn.seat, (None, None))
+            if episode is not turn.episode:
+                controller = self._found() if isclass(self._found) else self._found
+                self._controllers[turn.seat] = turn.episode, controller
+            action = controller(self._spaces.observation.unflatten(turn.obs))  # pyright: ignore
+        space = self._spaces.action
+        try:
+            if isinstance(space, Box | Discrete) and space.size == np.size(action) == 1:
+                action = np.reshape(action, space.shape)
+            row = space.flatten(action)
+            if not np.isfinite(row).all():
+                raise ValueError(f"it is {action}")
+        except ValueError as error:
+            message = f"{self._name} gave an unusable action in {turn.episode.place()}: {error}."
+            raise InputError(message) from None
+        turn.episode.record_action(turn.agent, actions=row)
+        return self._clip.transform(action, None, {})[0] if self._clip else space.unflatten(row)

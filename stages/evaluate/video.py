@@ -1,0 +1,53 @@
+"""Filming an episode. This runs in a worker process."""
+
+import io
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from typing import Any, cast
+
+import numpy as np
+
+from ..config.model import Config
+from ..envs.feedback import RenderingSimulator
+from ..envs.host import Host
+from ..errors import InputError
+from ..lazy import extra
+from .scoring import Match, arena
+
+_MAX_FRAMES, _WIDTH = 2000, 480
+
+
+def camera(host: Host, config: Config) -> RenderingSimulator:
+    extra("av", "video", "evaluate.video")
+    simulator = host.variant(config, {"render_mode": "rgb_array"}, "evaluate.video")
+    if not simulator.description.frame_rate:
+        raise InputError("evaluate.video needs a Gymnasium simulator.")
+    return cast(RenderingSimulator, simulator)
+
+
+def film(host: Host, config: Config, match: Match, skip: Collection[str]) -> bytes | None:
+    """An MP4 of the match, unless all of it is skipped. The same frames give the same bytes."""
+    simulator = camera(host, config)
+
+    def frames() -> Iterator[np.ndarray]:
+        for episode in arena(host, config, match, skip, simulator).steps():
+            host.heartbeat.enter(episode.id, episode.seed, episode.length)
+            frame = simulator.render()
+            host.heartbeat.leave()
+            if np.ndim(frame) != 3 or np.shape(frame)[2] != 3:
+                raise InputError(f"evaluate.video: render gave {frame!r:.40}, not an RGB image.")
+            yield np.ascontiguousarray(frame, np.uint8)
+
+    pictures = islice(frames(), _MAX_FRAMES)
+    if (first := next(pictures, None)) is None:
+        return None
+    av, sink = extra("av", "video", "evaluate.video"), io.BytesIO()
+    with av.open(sink, "w", format="mp4", options={"fflags": "+bitexact"}) as container:
+        options = {"crf": "28", "preset": "veryfast", "threads": "1"}
+        stream: Any = container.add_stream("libx264", simulator.description.frame_rate, options)
+        scale = min(_WIDTH / first.shape[1], 1)
+        stream.height, stream.width = (max(int(n * scale) // 2 * 2, 2) for n in first.shape[:2])
+        for picture in chain([first], pictures):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())
+    return sink.getvalue()

@@ -1,0 +1,1 @@
+"""Logged transitions, from tables and Minari datasets into a run's replay."""

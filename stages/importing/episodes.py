@@ -1,0 +1,79 @@
+"""From a stream of logged rows, whose episodes may be interleaved or unfinished, to whole ones.
+
+Two rows are joined only if nothing says that they are apart. Wherever a piece ends without having
+terminated it is marked as truncated, which is always safe to learn from.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from ..batches.sample_batch import SampleBatch
+from .source import CHUNK_VALUES, Source
+
+_MAX_HELD = 4 * CHUNK_VALUES
+
+
+def whole_episodes(chunks: Iterable[SampleBatch], source: Source) -> Iterator[SampleBatch]:
+    """Batches in which `t` counts from 0 in each episode, and `new_obs` is always there."""
+    held: list[SampleBatch] = []
+    for chunk in chain(chunks, [None]):
+        if not (parts := held if chunk is None else [*held, chunk]):
+            return
+        rows, same = _by_episode(SampleBatch.concatenate(parts))
+        flagged = rows["terminateds"] | rows["truncateds"]
+        joined = _joined(rows, same & ~flagged, source)
+
+        # An episode that the newest chunk has added to may go on in the next.
+        going = ~same & ~flagged & (chunk is not None and rows["row"] >= chunk["row"][0])
+        pieces = np.cumsum(~np.roll(joined, 1))
+        waiting = np.isin(pieces, pieces[going])
+        if 2 * rows["obs"][waiting].size > _MAX_HELD:
+            waiting = going
+        held = [rows.take(np.flatnonzero(waiting))] if waiting.any() else []
+
+        ready = ~waiting
+        if "new_obs" not in rows:
+            # The last row has no next one to take it from, and only a termination needs none.
+            ready &= joined | rows["terminateds"]
+            for name in {"obs", "action_mask"} & rows.keys():
+                rows[f"new_{name}"] = rows[name][np.arange(rows.count) + joined]
+        if ready.any():
+            last = ~(joined & np.roll(ready, -1))[ready]
+            yield _numbered(rows.take(np.flatnonzero(ready)), last)
+
+
+def _by_episode(rows: SampleBatch) -> tuple[SampleBatch, np.ndarray]:
+    """Each agent's rows of each episode together, and whether the next row is of the same."""
+    codes = np.zeros(rows.count, np.int64)
+    for name in "eps_id", "agent_id":
+        if name in rows:
+            found = pa.array(rows[name], pa.string()).dictionary_encode().indices.to_numpy()
+            codes = codes * rows.count + found
+    order = np.argsort(codes, kind="stable")
+    return SampleBatch(rows.take(order)), np.append(np.diff(codes[order]) == 0, False)
+
+
+def _joined(rows: SampleBatch, possible: np.ndarray, source: Source) -> np.ndarray:
+    """Whether the next row is the next step."""
+    follows = np.ones(rows.count, bool)
+    if "t" in rows:
+        step = np.diff(rows["t"], append=0)
+        for row in np.flatnonzero(possible & (step <= 0) & ("eps_id" in rows))[:1]:
+            before, after = rows["t"][row : row + 2]
+            problem = f"step {after:g} follows step {before:g}. Sort each episode's rows by it."
+            raise source.fault(rows["row"].item(row + 1), "t", 0, problem)
+        follows = step > 0 if "new_obs" in rows else step == 1
+    if "new_obs" in rows:
+        follows &= (rows["new_obs"] == np.roll(rows["obs"], -1, axis=0)).all(axis=1)
+    return possible & follows
+
+
+def _numbered(rows: SampleBatch, last: np.ndarray) -> SampleBatch:
+    names = sorted(rows.keys() - {"row", "eps_id", "t"})
+    result, places = SampleBatch({name: rows[name] for name in names}), np.arange(rows.count)
+    result["truncateds"] = rows["truncateds"] | (last & ~rows["terminateds"])
+    result["t"] = (places - np.maximum.accumulate(places * np.roll(last, 1))).astype(np.int32)
+    return result

@@ -1,0 +1,49 @@
+"""From the names on a command line to the sources that they stand for."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import fsspec
+
+from ..errors import InputError
+from .minari_dataset import MinariDataset, dataset_folder
+from .source import Options, Source
+from .tables import Table
+
+_NOT_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pkl", ".pickle", ".npy", ".npz")
+
+
+def find_sources(names: Sequence[str], options: Options, downloads: Path) -> Iterator[Source]:
+    """A name is a table, a folder of tables or a Minari dataset, here or at a URL."""
+    for number, name in enumerate(names):
+        try:
+            path = (
+                _fetch(name, downloads / str(number)) if "://" in name else Path(name).expanduser()
+            )
+            if folder := dataset_folder(path):
+                yield MinariDataset(folder, name)
+            elif path.is_dir():
+                tables = sorted(
+                    p for p in path.rglob("[!.]*") if p.suffix.lower() in (".csv", ".parquet")
+                )
+                if not tables:
+                    raise InputError(f"{name} holds no Parquet or CSV file, and no Minari dataset.")
+                for each in tables:
+                    yield Table(each, f"{name.rstrip('/')}/{each.relative_to(path)}", options)
+            elif path.suffix.lower() in _NOT_TABLES:
+                raise InputError(f"{name} is a {path.suffix} file. Save it as CSV or Parquet.")
+            else:
+                yield Table(path, name, options)
+        except OSError as error:
+            raise InputError(f"{name} cannot be read: {error.strerror or repr(error)}.") from error
+
+
+def _fetch(url: str, folder: Path) -> Path:
+    try:
+        filesystem, remote = fsspec.url_to_fs(url)
+        local = folder / Path(remote).name
+        folder.mkdir()
+        filesystem.get(remote, str(local), recursive=True)
+    except Exception as error:  # botocore's errors share no base with the others
+        raise InputError(f"{url} cannot be fetched: {error!r}.") from error
+    return local

@@ -1,0 +1,39 @@
+"""What every kind of logged data gives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from ..batches.sample_batch import SampleBatch
+from ..errors import InputError
+
+CHUNK_VALUES = 2_000_000
+Recorder = Literal["tqcflow", "RLlib"] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    actions: Literal["env", "normalized"] | None = None
+    policy: str | None = None
+    decimal_comma: bool = False
+    encoding: str = "utf-8"
+
+
+class Source(Protocol):
+    name: str
+    paths: list[Path]
+    """The files that it is made of."""
+    recorder: Recorder
+
+    def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+        """The rows of one of the run's policies, or with None all rows, some at a time.
+
+        They have those of `columns.NAMES` that the source has, in float64, and `row` for `fault`.
+        """
+        ...
+
+    def fault(self, row: int, column: str, index: int, problem: str) -> InputError:
+        """The error for a value, which is number `index` of one of our columns."""
+        ...

@@ -1,0 +1,1 @@
+"""Runs as an HTML page, as CSV, and as TensorBoard events."""

@@ -1,0 +1,92 @@
+"""Finding what a run has lost, and removing what it no longer needs."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from ..errors import DamagedRunError
+from .entries import FILE_PATH, Dropped, File
+from .files import Store
+from .log import Log, snapshot_path
+from .run import Run
+from .state import State
+
+# A temporary file or a part of an import has no round to close, so only its age shows it abandoned.
+GRACE = 24 * 3600
+_FOLDERS = ("samples", "checkpoints", "media", "log", "snapshots", "")
+_TEMPORARY = re.compile(r"\.probe-[0-9a-f]{32}|\..+\.[0-9a-f]{32}\.tmp")
+
+
+@dataclass(frozen=True)
+class Damage:
+    path: str
+    fault: str
+    remedy: str
+
+
+def verify(run: Run) -> tuple[int, list[Damage]]:
+    """How many files there should be, and their damage in the order to repair it in.
+
+    A damaged log raises, because nothing after it can be judged.
+    """
+    Log(run.store, use_snapshot=False)
+    files = list(run.log.refresh().files())
+    with ThreadPoolExecutor(4) as pool:
+        faults = dict(
+            zip(files, pool.map(lambda file: _fault(run.store, file), files), strict=True)
+        )
+    needed = set(run.log.refresh().files())  # a writer may have pruned some meanwhile
+    found = [Damage(f.path, x, run.remedy(f)) for f, x in faults.items() if x and f in needed]
+    return len(files), [*_damaged_snapshots(run.log), *found]
+
+
+def drop(run: Run, damage: list[Damage]) -> list[str]:
+    """Give up the damaged sample files and videos. Returns their paths."""
+    paths = [each.path for each in damage if each.path.startswith(("samples/", "media/"))]
+    run.log.commit(lambda state: None if set(paths) <= state.dropped else Dropped(paths=paths))
+    return paths
+
+
+def collect_garbage(run: Run, dry_run: bool = False) -> list[str]:
+    """Delete the files that nothing refers to, and that no writer can still commit."""
+    store = run.store
+    present = [
+        f"{folder}/{name}".lstrip("/") for folder in _FOLDERS for name in store.names(folder)
+    ]
+    state = Log(store, use_snapshot=False).state  # a snapshot is not trusted with deleting
+    needed = {file.path for file in state.files()}
+    garbage = [path for path in present if path not in needed and _abandoned(store, state, path)]
+    for path in () if dry_run else garbage:
+        store.delete(path)
+    return garbage
+
+
+def _abandoned(store: Store, state: State, path: str) -> bool:
+    named = re.fullmatch(FILE_PATH, path)
+    if not named:  # a file of the user's own stays
+        return bool(_TEMPORARY.fullmatch(path.rpartition("/")[2])) and store.age(path) > GRACE
+    folder, round, stage = named[1], int(named[2]), named[3]
+    if stage == "import":
+        return store.age(path) > GRACE
+    return not state.takes_media(round) if folder == "media" else round < len(state.rounds)
+
+
+def _fault(store: Store, file: File) -> str | None:
+    data = store.read(file.path)
+    return None if data is not None and file.matches(data) else file.fault(data)
+
+
+def _damaged_snapshots(log: Log) -> Iterator[Damage]:
+    state = State()
+    for number in log.snapshot_numbers():
+        while state.entries < number:
+            if (entry := log.read(state.entries + 1)) is None:
+                raise DamagedRunError(
+                    f"{log.store.url}: the log ends at entry {state.entries}, but it once reached "
+                    f"{number}. Restore it from a backup."
+                )
+            state.apply(entry)
+        path = snapshot_path(number)
+        if log.read_snapshot(number) != state and log.store.read(path) is not None:
+            yield Damage(path, "not what the log adds up to", "Delete it: it only saves time.")
