@@ -8,8 +8,12 @@ import argparse
 import statistics
 import subprocess
 import sys
+import timeit
 from collections import defaultdict
+from itertools import pairwise
 
+import numpy as np
+from contestants import ACTIONS, ACTOR, BATCH, OBS, QUANTILES, SIZES
 from machine import describe_machine
 from peers import HERE, peer_python
 
@@ -17,6 +21,30 @@ from tqcflow.stages.machine import usable_cores
 
 # Updates in one call. SBX gets as many as we do, because it compiles them into one loop.
 UPDATES = {"tqcflow": 1000, "tqcflow reference": 200, "SBX": 1000, "sb3-contrib": 200}
+
+
+def matrix_floor(size: str, threads: int) -> float:
+    """Milliseconds for the update's products, unpadded and dense, at the best rate that we find."""
+    from tqcflow.stages.train.tuned.matrices import multiply, zeros
+    from tqcflow.stages.train.tuned.program import Program
+
+    def square() -> np.ndarray:
+        return zeros(256, 256)[:, :256]
+
+    ours = Program([[[multiply(square(), square(), square())] * 20 for _ in range(threads)]])
+    a = np.ones((1024, 1024), np.float32)
+    rate = max(
+        2 * 256**3 * 20 * threads * 5 / min(timeit.repeat(lambda: ours.run(5, threads), number=1)),
+        2 * 1024**3 / min(timeit.repeat(lambda: a @ a, number=1)),
+    )
+    critics, hidden = SIZES[size]
+    actor, critic = (
+        [a * b for a, b in pairwise(widths)]
+        for widths in ([OBS, *ACTOR, 2 * ACTIONS], [OBS + ACTIONS, *hidden, QUANTILES])
+    )
+    # Forward passes and weight gradients take every layer, and backward passes all but the first.
+    terms = 3 * sum(actor) + sum(actor[1:]) + critics * (4 * sum(critic) + 2 * sum(critic[1:]))
+    return 1000 * 2 * BATCH * terms / rate
 
 
 class Contestant:
@@ -70,6 +98,8 @@ def main() -> None:
         times = turns[contestant]
         median, spread = statistics.median(times), f"{min(times):.2f} to {max(times):.2f}"
         print(f"| {name} | {contestant.threads} | {median:.2f} | {spread} | {median / ours:.1f}× |")
+    floor = matrix_floor(arguments.size, cores)
+    print(f"\nThe matrix-multiply floor is {floor:.2f} ms. We take {ours / floor:.2f} times that.")
 
 
 if __name__ == "__main__":

@@ -28,3 +28,9 @@ class Tank(gymnasium.Env):
 
     def observe(self) -> np.ndarray:
         return np.array([self.level, self.wanted], np.float32)
+
+
+def float_valve(obs: np.ndarray) -> float:
+    """The controller to beat: the pump runs flat out whenever the level is too low."""
+    level, wanted = obs
+    return 1.0 if level < wanted else 0.0

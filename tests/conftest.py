@@ -1,32 +1,26 @@
 import os
 import signal
-import sys
 import tempfile
-import uuid
 from pathlib import Path
 
+import hypothesis
 import pytest
-from servers import answers, free_port, program, running
+from servers import isolate, minio_server, new_bucket, prefect_server, program, running
 
-# Before Prefect or botocore is imported: no telemetry, and none of the developer's own servers.
-for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "DOCKER_"))]:
-    del os.environ[name]
+isolate()
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
     PREFECT_HOME=_home.name,
-    PREFECT_SERVER_ANALYTICS_ENABLED="false",
-    DO_NOT_TRACK="1",
-    AWS_ACCESS_KEY_ID="dummy-user",
-    AWS_SECRET_ACCESS_KEY="dummy-password",
-    AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_CONFIG_FILE=os.devnull,
-    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     CONTAINERS_CONF=str(Path(__file__).parent / "containers/containers.conf"),
     PYTHONPATH=str(Path(__file__).parent),
 )
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -40,12 +34,9 @@ def run(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def prefect_server(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("prefect"), free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--port", port]
-    environment = os.environ | {"PREFECT_HOME": str(folder), "PREFECT_API_URL": url}
-    with running(command, folder / "log", lambda: answers(f"{url}/health"), env=environment):
+def prefect_url(tmp_path_factory):
+    url, start = prefect_server(tmp_path_factory.mktemp("prefect"))
+    with start():
         yield url
         from tqcflow.flows.embedded import flush_clients
 
@@ -53,32 +44,20 @@ def prefect_server(tmp_path_factory):
 
 
 @pytest.fixture
-def prefect(prefect_server, monkeypatch):
+def prefect(prefect_url, monkeypatch):
     """A client of the Prefect server that this test's flows and commands use."""
     from prefect import get_client
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
-    with temporary_settings({PREFECT_API_URL: prefect_server}), get_client(sync_client=True) as api:
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    with temporary_settings({PREFECT_API_URL: prefect_url}), get_client(sync_client=True) as api:
         yield api
 
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("minio"), free_port()
-    url = f"http://127.0.0.1:{port}"
-    addresses = ["--address", f"127.0.0.1:{port}", "--console-address", f"127.0.0.1:{free_port()}"]
-    environment = os.environ | {
-        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
-        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
-        "MINIO_UPDATE": "off",
-        "MINIO_CALLHOME_ENABLE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    command = [program("minio"), "server", folder / "data", *addresses]
-    with running(
-        command, folder / "log", lambda: answers(f"{url}/minio/health/cluster"), env=environment
-    ):
+    url, start = minio_server(tmp_path_factory.mktemp("minio"))
+    with start():
         yield url
 
 
@@ -94,15 +73,27 @@ def engine(tmp_path_factory):
 
 @pytest.fixture
 def bucket(minio, monkeypatch):
-    import s3fs
-
     monkeypatch.setenv("AWS_ENDPOINT_URL", minio)
-    name = f"test-{uuid.uuid4().hex}"
-    s3fs.S3FileSystem(skip_instance_cache=True).mkdir(name)
-    return f"s3://{name}"
+    return new_bucket()
 
 
 @pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.services)])
 def address(request, run):
     """A place for a run, on each kind of store."""
     return str(run) if request.param == "disk" else f"{request.getfixturevalue('bucket')}/run"
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1100})
+        page.route(
+            lambda url: not url.startswith(("http://127.0.0.1", "file:")),
+            lambda route: route.abort(),
+        )
+        expect.set_options(timeout=60_000)
+        yield page
+        browser.close()

@@ -53,3 +53,27 @@ def misbehave(batch, others, episode, how):
 
 def by_coin(agent, episode):
     return "rival" if agent == "b" and episode.seed % 2 else "main"
+
+
+def follow(obs):
+    """Perfect on Target."""
+    return obs
+
+
+def idle(obs):
+    return 0
+
+
+class Ramp:
+    """Acts 0.25, 0.5, … in each episode."""
+
+    def __init__(self):
+        self.level = 0.0
+
+    def __call__(self, obs):
+        self.level += 0.25
+        return [self.level]
+
+
+def two_actions(obs):
+    return [0, 0]

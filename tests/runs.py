@@ -3,9 +3,9 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from tqcflow.flows.cli import app
 from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
 from tqcflow.stages.config.builder import given_settings
@@ -69,12 +69,10 @@ def tqcflow(*arguments, status=0, **options):
     return done
 
 
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
+def command(*arguments):
+    """Run the command in this process, which is quicker. An error is raised, not printed."""
+    function, bound, _ = app.parse_args([*map(str, arguments)], exit_on_error=False)
+    function(*bound.args, **bound.kwargs)
 
 
 def is_running(pid):

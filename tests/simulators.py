@@ -81,6 +81,8 @@ class Faulty(Counter):
                 raise ZeroDivisionError("the valve is shut")
             case "segfault":
                 ctypes.string_at(0)
+            case "killed":
+                os.kill(os.getpid(), 9)
             case "exit":
                 os._exit(3)
             case "hang":
@@ -285,3 +287,68 @@ class ScaleReward(gym.RewardWrapper):
 
 
 gym.register("Registered-v0", entry_point=Counter, kwargs={"length": 99}, max_episode_steps=3)
+
+
+class Echo(Counter):
+    """Pays `gain` times its action, and reports the last one."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}
+
+    def __init__(self, gain=1.0, length=5, render_mode=None):
+        super().__init__(length)
+        self.gain, self.render_mode = gain, render_mode
+
+    def step(self, action):
+        obs, _, *flags, _ = super().step(action)
+        return obs, self.gain * float(action[0]), *flags, {"wear": abs(self.gain)}
+
+    def render(self):
+        return np.full((48, 64, 3), 40 * self.t, np.uint8)
+
+
+class Lottery(Counter):
+    """Pays a number that depends on the seed alone."""
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.np_random.normal(), *rest
+
+
+class Unlucky(Faulty):
+    """Goes wrong only from some seeds."""
+
+    def __init__(self, fault, seeds):
+        super().__init__(fault)
+        self.seeds = seeds
+
+    def reset(self, seed=None, options=None):
+        self.at = 7 if seed in self.seeds else None
+        return super().reset(seed=seed)
+
+
+class Tariff(Counter):
+    """Pays the number that a file held when it was made."""
+
+    def __init__(self):
+        super().__init__()
+        self.price = float(Path("price.txt").read_text())
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, self.price, *rest
+
+
+class Patient(Target):
+    """Waits for as long as a file exists, and leaves one of its own beside it."""
+
+    def __init__(self, pause):
+        super().__init__()
+        self.pause = Path(pause)
+
+    def step(self, action):
+        if self.pause.exists():
+            print("waiting")
+            self.pause.with_suffix(f".{os.getpid()}").touch()
+        while self.pause.exists():
+            time.sleep(0.05)
+        return super().step(action)

@@ -10,16 +10,17 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
     {"algorithm", "check"},
-    {"planner", "runner", "opening", "fork"},
+    {"planner", "runner", "opening", "fork", "replaying"},
     {"probes"},
-    {"rollout", "train", "evaluate"},
+    {"rollout", "train", "evaluate", "importing", "report"},
     {"envs"},
     {"policy"},
     {"batches"},
     {"store"},
     {"gym_spaces"},
     {"spaces", "config"},
-    {"errors", "lazy", "machine", "seeds", "stopwatch"},
+    {"lazy"},
+    {"errors", "estimates", "machine", "seeds", "stopwatch"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -11,8 +11,8 @@ from urllib.request import urlopen
 import pytest
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from runs import TINY_FLAGS, digests, flow_runs, summary, tiny, train, wait_for
-from servers import free_port, program
+from runs import TINY_FLAGS, digests, flow_runs, summary, tiny, train
+from servers import free_port, program, wait_for
 from webhook import alerts
 
 pytestmark = pytest.mark.services

@@ -22,9 +22,8 @@ from runs import (
     tiny,
     tqcflow,
     train,
-    wait_for,
 )
-from servers import running
+from servers import running, wait_for
 
 from tqcflow.flows import stage_flow, training_flow
 from tqcflow.stages.errors import InputError, RunnerError, SimulatorOutputError

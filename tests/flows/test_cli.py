@@ -9,9 +9,9 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from runs import TINY_FLAGS, TQCFLOW, digests, is_running, summary, tqcflow, wait_for
+from runs import TINY_FLAGS, TQCFLOW, digests, is_running, summary, tqcflow
 from scoring import fresh_scores
-from servers import free_port
+from servers import free_port, wait_for
 
 TARGET = ["simulators:Target", *TINY_FLAGS]
 
@@ -177,7 +177,7 @@ def children(pid):
     return subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout.split()
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_leaves_no_process_and_the_run_continues(how, run, tmp_path, prefect):
     command = [TQCFLOW, "train", *TARGET, "--run", run, "--rounds", "100000"]
     embedded = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
@@ -191,7 +191,7 @@ def test_stopping_leaves_no_process_and_the_run_continues(how, run, tmp_path, pr
         process.kill()
     assert len(helpers) == 2  # a worker and the server
     wait_for(lambda: not any(map(is_running, helpers)), 20)
-    if how == signal.SIGINT:
+    if how != signal.SIGKILL:
         assert rest.endswith(f"Continue: tqcflow train --run {run} --rounds 100000\n")
         assert "Traceback" not in rest
     total = len(digests(run)) + 1

@@ -48,7 +48,7 @@ def test_limits_and_mounts(tmp_path, run):
     options = container_options(
         config, "rollout", open_store(run), {"SecurityOptions": ["name=rootless"]}
     )
-    assert (options["cpu_quota"], options["mem_limit"], options["user"]) == (150_000, "2g", "0:0")
+    assert (options["cpu_quota"], options["mem_limit"], options["user"]) == (150_000, 2**31, "0:0")
     assert options["volumes"] == [f"{tmp_path}:/app:ro", "data:/data", f"{run}:/run-data"]
     with pytest.raises(InputError, match="gone, which does not exist"):
         container_options(config.resources("rollout", volumes=["./gone:/app"]), "rollout", None, {})

@@ -9,8 +9,8 @@ import simulators
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.flow_engine import run_flow
 from prefect.states import Late, Running
-from runs import TQCFLOW, digests, flow_runs, saved, summary, tiny, tqcflow, wait_for
-from servers import running
+from runs import TQCFLOW, digests, flow_runs, saved, summary, tiny, tqcflow
+from servers import running, wait_for
 from webhook import alerts
 
 from tqcflow.flows import overlap, training_flow

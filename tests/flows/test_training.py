@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
-from runs import digests, flow_runs, logs, summary, tiny, train, wait_for
+from runs import digests, flow_runs, logs, summary, tiny, train
+from servers import wait_for
 
 from tqcflow.flows import training_flow
 from tqcflow.flows.request import Extent

@@ -5,27 +5,16 @@ import re
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prefect import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from runs import TQCFLOW, flow_runs, summary, tqcflow, wait_for
-from servers import answers, free_port, program, running
+from runs import TQCFLOW, flow_runs, summary, tqcflow
+from servers import answers, free_port, running, wait_for
 
 from tqcflow.flows.ui.names import run_key
 from tqcflow.stages.store.files import open_store
 
 pytestmark = pytest.mark.services
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 1100})
-        page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
-        expect.set_options(timeout=60_000)
-        yield page
-        browser.close()
 
 
 def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, monkeypatch):

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from runs import contents, entries, is_running, rows, tiny, train, wait_for
+from runs import contents, entries, is_running, rows, tiny, train
+from servers import wait_for
 
 from tqcflow.stages.errors import InputError, SimulatorError
 
@@ -140,7 +141,7 @@ def test_a_hung_worker_and_its_children_end_when_the_parent_is_killed():
 def test_a_flood_of_output_is_cut_short(run, caplog):
     with caplog.at_level(logging.INFO, "tqcflow"):
         train(tiny("Faulty", fault="flood"), run)
-    assert caplog.text.count("noise") == 400  # of one rollout and one evaluation
+    assert caplog.text.count("noise") == 4 * 200  # a rollout, and three series of episodes
     assert "and 199800 more lines" in caplog.text
 
 

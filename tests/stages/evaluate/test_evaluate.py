@@ -82,7 +82,8 @@ def test_only_every_nth_round_and_the_last_are_scored(run):
         ("success_rate", 3, -999, True, False),
         ("success_rate", 1, 0, False, True),
         ("success_rate", 2, -999, False, False),
-        ("success_rate", 2, -100, True, False),
+        ("success_rate", 2, -100, False, False),
+        ("success_rate", 2, -99, True, False),
     ],
 )
 def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(

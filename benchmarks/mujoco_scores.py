@@ -1,0 +1,111 @@
+"""Learning curves on HalfCheetah-v5 and Hopper-v5, beside SBX at the same settings.
+
+Each run takes one core. Finished runs are kept in benchmarks/.scores, so the command can be stopped
+and continued. It ends by printing a table, and drawing the curves into docs/.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from statistics import fmean
+
+from peers import HERE, peer_python
+
+TASKS, SEEDS, EVERY, EPISODES = ("HalfCheetah-v5", "Hopper-v5"), (0, 1, 2), 10_000, 5
+Curve = dict[int, float]
+
+
+def sbx_command(task: str, seed: int, steps: int, every: int) -> list[str]:
+    from tqcflow.stages.config.resolve import resolve
+    from tqcflow.stages.config.settings import Setting
+
+    preset = resolve([Setting("env.id", task)])
+    options = {
+        "seed": seed,
+        "steps": steps,
+        "random-steps": preset.rollout.random_steps,
+        "drop": preset.train.top_quantiles_to_drop_per_net,
+        "round": preset.rollout.steps,
+        "score-every": every,
+        "episodes": EPISODES,
+    }
+    return [
+        peer_python(),
+        str(HERE / "sbx_run.py"),
+        task,
+        *(f"--{k}={v}" for k, v in options.items()),
+    ]
+
+
+def sbx(task: str, seed: int, steps: int) -> Curve:
+    printed = subprocess.check_output(sbx_command(task, seed, steps, EVERY))
+    return json.loads(printed.splitlines()[-1])["curve"]
+
+
+def ours(task: str, seed: int, steps: int) -> Curve:
+    from tqcflow.stages import TQCConfig
+
+    config = TQCConfig().environment(task).general(seed=seed).evaluation(episodes=EPISODES)
+    curve, done = {}, 0
+    with tempfile.TemporaryDirectory() as run, config.build(run) as algorithm:
+        while max(curve, default=0) < steps:
+            result = algorithm.train()
+            done += result["env_steps"]
+            if result["evaluation"]:
+                curve[done] = result["evaluation"]["mean"]
+    return curve
+
+
+def at(curve: Curve, steps: int) -> float:
+    """Between the two nearest scores. Our rounds end with an episode, not on a round number."""
+    import numpy as np
+
+    return float(np.interp(steps, [*map(int, curve)], [*curve.values()]))
+
+
+def report(curves: dict[tuple[str, str], list[Curve]], steps: int) -> None:
+    from tqcflow.stages.report.charts import Series, line_chart
+
+    marks = range(EVERY, steps + 1, EVERY)
+    print("| task | | seed 0 | seed 1 | seed 2 | mean | mean of the curve |\n" + "|---" * 7 + "|")
+    for task in TASKS:
+        series = {}
+        for name in "tqcflow", "SBX":
+            table = [[at(curve, x) for curve in curves[task, name]] for x in marks]
+            points = [(x, fmean(row)) for x, row in zip(marks, table, strict=True)]
+            band = [(x, min(row), max(row)) for x, row in zip(marks, table, strict=True)]
+            series[name] = Series(points, band)
+            figures = [*table[-1], points[-1][1], fmean(y for _, y in points)]
+            print(f"| {task} | {name} | {' | '.join(f'{x:,.0f}' for x in figures)} |")
+        chart = line_chart(f"{task}: mean and range of three seeds", series)
+        (HERE.parent / "docs" / f"{task}.svg").write_text(chart)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--only", choices=["tqcflow", "SBX"], help="to run both at once")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--core", type=int, default=0)
+    given = parser.parse_args()
+    os.sched_setaffinity(0, {given.core})
+    (folder := HERE / ".scores").mkdir(exist_ok=True)
+
+    curves: dict[tuple[str, str], list[Curve]] = {}
+    for task in given.tasks:
+        for seed in given.seeds:
+            for name, train in ("tqcflow", ours), ("SBX", sbx):
+                if given.only in (None, name):
+                    path = folder / f"{name}-{task}-{given.steps}-{seed}.json"
+                    if not path.exists():
+                        path.write_text(json.dumps(train(task, seed, given.steps)))
+                    curves.setdefault((task, name), []).append(json.loads(path.read_text()))
+    if len(curves) == 2 * len(TASKS) and tuple(given.seeds) == SEEDS:
+        report(curves, given.steps)
+
+
+if __name__ == "__main__":
+    main()

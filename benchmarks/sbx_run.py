@@ -1,0 +1,45 @@
+"""Train SBX's TQC on a MuJoCo task at our preset's settings. It runs in the peers' environment.
+
+It prints one line of JSON: the updates made, and the mean return at each point of the curve.
+"""
+
+import argparse
+import json
+
+import gymnasium
+from sbx import TQC
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("env")
+    for name in "seed", "steps", "random-steps", "drop", "round", "score-every", "episodes":
+        parser.add_argument(f"--{name}", type=int, required=True)
+    given = parser.parse_args()
+
+    model = TQC(
+        "MlpPolicy",
+        gymnasium.make(given.env),
+        learning_starts=given.random_steps,
+        train_freq=given.round,
+        gradient_steps=given.round,
+        top_quantiles_to_drop_per_net=given.drop,
+        seed=given.seed,
+    )
+    model.learn(given.random_steps)
+    # We also train on the random steps, so SBX makes up for them.
+    for _ in range(given.random_steps // given.round):
+        model.train(given.round, model.batch_size)
+
+    curve, judge = {}, Monitor(gymnasium.make(given.env))
+    for steps in range(given.score_every, given.steps + 1, given.score_every):
+        model.learn(steps - model.num_timesteps, reset_num_timesteps=False)
+        judge.reset(seed=2**29)
+        curve[steps] = float(evaluate_policy(model, judge, given.episodes)[0])
+    print(json.dumps({"updates": model._n_updates, "curve": curve}))
+
+
+if __name__ == "__main__":
+    main()

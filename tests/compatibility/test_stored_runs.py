@@ -1,0 +1,47 @@
+"""Runs that earlier releases stored open whole, act as they did, and continue."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from runs import command, contents, summary, train
+
+from tqcflow.stages import TQCConfig
+from tqcflow.stages.store.entries import FORMAT
+
+HERE = Path(__file__).parent
+RECORDER = runpy.run_path(HERE / "record.py")
+
+
+def assert_holds(now, then, where="show"):
+    """Later releases may add keys."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_holds(now[key], value, f"{where}.{key}")
+    elif isinstance(then, list):
+        for i, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where}[{i}]")
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
+@pytest.mark.parametrize("kind", RECORDER["KINDS"])
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_a_stored_run(format, kind):
+    shutil.unpack_archive(HERE / f"format-{format}.zip")
+    expected, before = json.loads(Path(f"{kind}.json").read_text()), contents(kind)
+    assert_holds(summary(kind), expected["show"])
+    for name, actions in RECORDER["actions"](kind, expected["observations"]).items():
+        assert np.array(actions) == pytest.approx(np.array(expected["actions"][name]), abs=1e-5)
+    command("report", kind)
+
+    shutil.rmtree(Path(kind, "snapshots"))  # whose contents are private
+    command("verify", kind)
+    (third,) = train(TQCConfig(), kind)
+    assert (third["round"], bool(third["evaluation"])) == (3, True)
+    assert {(path, data) for path, data in before.items() if "snapshots" not in path} < set(
+        contents(kind).items()
+    )

@@ -1,0 +1,123 @@
+"""What an import does to a run."""
+
+from pathlib import Path
+
+import duckdb
+import gymnasium
+import minari
+import numpy as np
+import pytest
+from minari.data_collector import EpisodeBuffer
+from runs import command, contents, digests, entries, rows, saved, summary, tiny, train
+
+from tqcflow.stages import SampleBatch
+from tqcflow.stages.batches.parquet import from_parquet
+from tqcflow.stages.errors import DamagedRunError, InputError
+from tqcflow.stages.runner import LocalRunner
+from tqcflow.stages.store.run import Run
+from tqcflow.stages.store.steps import Outcome, Step
+
+
+def imported(run):
+    paths = [path for each in summary(run)["imports"] for path in each["samples"]]
+    return SampleBatch.concatenate(
+        [from_parquet(Run.existing(run).store.read(p))[0] for p in paths]
+    )
+
+
+def log(name="log.csv", count=600, seed=0):
+    """Random actions on Target."""
+    obs, actions = np.random.default_rng(seed).uniform(-0.8, 0.8, (2, count)).round(3)
+    lines = (f"{o},{a},{-abs(o - a)},1" for o, a in zip(obs, actions, strict=True))
+    Path(name).write_text("\n".join(["obs,action,reward,terminated", *lines]))
+    return name
+
+
+def test_a_policy_is_learnt_from_imported_rows_alone(address):
+    config = tiny().rollouts(steps=1).training(updates=1500, actor_lr=3e-3, critic_lr=3e-3, gamma=0)
+    command("import", address, log(), "--source", saved(config.training(initial_alpha=0.01)))
+    (result,) = train(config, address)
+    assert result["env_steps"] == 5
+    assert result["evaluation"]["held_out"]["mean"] > -0.5  # untrained, about −2
+    assert set(rows(address)["source"]) == {"policy"}  # imported rows count against random_steps
+
+
+def test_our_own_files_come_back_as_they_were(run, tmp_path):
+    config = tiny("zoo:Shifts", odd_one="b").environment(policy_mapping={"a": "crew", "b": "boss"})
+    train(config, run)
+    command("import", tmp_path / "copy", run / "samples", "--source", saved(config))
+    assert [each["round"] for each in summary(tmp_path / "copy")["imports"]] == [1, 1]
+    columns = "agent_id, obs, new_obs, actions, rewards, terminateds, truncateds, t, n_step_return"
+    for policy in "crew", "boss":
+        ours, copied = (
+            duckdb.sql(
+                f"SELECT {columns} FROM '{folder}/samples/*{policy}*.parquet' ORDER BY ALL"
+            ).fetchall()
+            for folder in (run, tmp_path / "copy")
+        )
+        assert ours == copied != []
+    marks = duckdb.sql(
+        f"SELECT DISTINCT source, action_logp FROM '{tmp_path}/copy/samples/*.parquet'"
+    )
+    assert marks.fetchall() == [("imported", None)]
+
+
+def test_importing_twice_adds_nothing_and_restores_what_is_lost(run):
+    command("import", run, log(), "log.csv", "--source", saved(tiny()))
+    before = contents(run)
+    Path("again.csv").write_text(Path("log.csv").read_text().replace(",", ";"))
+    command("import", run, "again.csv", "log.csv")
+    assert contents(run) == before
+    assert len(set(imported(run)["eps_id"])) == 600
+
+    (run / summary(run)["imports"][0]["samples"][0]).unlink()
+    with pytest.raises(DamagedRunError, match=r"is missing. Restore it.*tqcflow import .* log.csv"):
+        train(tiny(), run)
+    command("import", run, "log.csv")
+    assert train(tiny(), run)[0]["digest"]
+
+
+def test_one_bad_file_imports_nothing(run):
+    Path("bad.csv").write_text(Path(log()).read_text() + "\n0,0,oops,1")
+    with pytest.raises(InputError, match=r"bad.csv, row 602, column reward"):
+        command("import", run, "log.csv", "bad.csv", "--source", saved(tiny()))
+    assert not run.exists()
+    with pytest.raises(InputError, match=r"gone.csv cannot be read"):
+        command("import", run, "gone.csv", "--source", "config.json")
+
+
+def test_an_import_joins_the_next_unopened_round(run, tmp_path):
+    train(tiny(), tmp_path / "between")
+    command("import", tmp_path / "between", log())
+    train(tiny(), tmp_path / "between")
+
+    with tiny().build(run) as algorithm, LocalRunner(Run.existing(run)) as runner:
+        runner.execute(Step("rollout", 1))
+        command("import", run, "log.csv")
+        algorithm.train(), algorithm.train()
+        assert runner.execute(Step("train", 2, rerun=True)) is Outcome.REPRODUCED
+    assert entries(run, "import")[0]["round"] == 2
+    assert digests(run) == digests(tmp_path / "between")
+    command("fork", run, "--round", 1, "--to", tmp_path / "fork")
+    assert summary(tmp_path / "fork")["imports"] == []
+
+
+def test_a_minari_dataset(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    obs = np.arange(4, dtype=np.float32)[:, None] / 10
+    episode = EpisodeBuffer(
+        observations=obs,
+        actions=obs[1:],
+        rewards=[1, 2, 3],
+        terminations=[False] * 3,
+        truncations=[False, False, True],
+    )
+    box = gymnasium.spaces.Box(-1, 1, (1,))
+    with pytest.warns(UserWarning, match="is set to None|is None"):
+        minari.create_dataset_from_buffers(
+            "logged-v0", [episode] * 2, observation_space=box, action_space=box
+        )
+    command("import", run, tmp_path / "logged-v0", "--source", saved(tiny()))
+    found = imported(run)
+    assert found["new_obs"][:, 0] == pytest.approx([0.1, 0.2, 0.3] * 2)
+    assert (found["t"].tolist(), len(set(found["eps_id"]))) == ([0, 1, 2] * 2, 2)

@@ -1,0 +1,200 @@
+"""Tables as people and programs save them."""
+
+import base64
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tqcflow.stages import SampleBatch
+from tqcflow.stages.errors import InputError
+from tqcflow.stages.importing import episodes, tables
+from tqcflow.stages.importing.columns import parse_columns
+from tqcflow.stages.importing.conforming import Conformer
+from tqcflow.stages.importing.finding import find_sources
+from tqcflow.stages.importing.source import Options
+from tqcflow.stages.spaces import Box, Dict, Discrete, Spaces
+
+BOX = Box.between(np.full(2, -9), np.full(2, 9), np.float32)
+SPACES = Spaces(observation=BOX, action=Box.between(np.zeros(1), np.full(1, 4), np.float32))
+CLEAN = """episode,obs_0,obs_1,next_obs_0,next_obs_1,action,reward,terminated
+a,0.5,1,1.5,2,1,0.25,false
+a,1.5,2,2.5,3,4,-1.5,true
+b,3.5,4,4.5,5,2,1000.5,false
+"""
+EXPECTED = {
+    "obs": [[0.5, 1], [1.5, 2], [3.5, 4]],
+    "new_obs": [[1.5, 2], [2.5, 3], [4.5, 5]],
+    "actions": [[1], [4], [2]],
+    "policy_actions": [[-0.5], [1], [0]],
+    "rewards": [0.25, -1.5, 1000.5],
+    "terminateds": [False, True, False],
+    "truncateds": [False, False, True],
+    "t": [0, 1, 0],
+}
+HEADER, *LINES = CLEAN.splitlines()
+SEMICOLONS = CLEAN.replace(",", ";")
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "upper case": CLEAN.upper(),
+    "spaces in names": CLEAN.replace("next_obs_", "Next Obs "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "ones and zeros": CLEAN.replace("false", "0").replace("true", "1.0"),
+    "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "empty lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "empty rows": SEMICOLONS.replace("\n", "\n;;;;;;;\n"),
+    "a title": "Rewards of May, line 2\n\n" + CLEAN,
+    "a spreadsheet's title": "Rewards of May;;;;;;;\n;;;;;;;\n" + SEMICOLONS,
+    "Excel's hint": "sep=;\n" + SEMICOLONS,
+    "an empty last column": CLEAN.replace("\n", ",\n"),
+    "pandas' index": f",{HEADER}\n" + "".join(f"{i},{line}\n" for i, line in enumerate(LINES)),
+    "interleaved": "\n".join([HEADER, LINES[0], LINES[2], LINES[1]]),
+    "a name like a comment": CLEAN.replace("a,", "#1,"),
+    "lists": re.sub(r"(?m)^(\w),(.*?,.*?),(.*?,.*?),", r'\1,"[\2]","[\3]",', CLEAN).replace("obs_0,obs_1,next_obs_0,next_obs_1", "obs,new_obs"),
+}  # fmt: skip
+
+
+def read(data, *columns, name="log [1].csv", spaces=SPACES, **options):
+    if isinstance(data, dict):
+        pq.write_table(pa.table(data), name := "log.parquet")
+    else:
+        Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    options = Options(parse_columns(columns), **options)
+    (source,) = find_sources([name], options, Path())
+    chunks = map(Conformer(source, spaces, options, False), source.chunks(None, []))
+    batch = SampleBatch.concatenate([*episodes.whole_episodes(chunks, source)])
+    return {name: values.tolist() for name, values in batch.items() if name != "agent_id"}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_each_way_of_saving_gives_the_same_rows(text):
+    assert read(text) == EXPECTED
+
+
+def test_what_is_ambiguous_is_read_once_it_is_said():
+    assert read(SEMICOLONS.replace(".", ","), decimal_comma=True) == EXPECTED
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16") == EXPECTED
+    assert read(CLEAN.replace("terminated", "done"), "terminateds=done") == EXPECTED
+    theirs = CLEAN.replace("obs_0", "level (m)").replace("obs_1", 'it\'s "x"')
+    assert (
+        read(theirs, 'obs=Level (m),it\'s "x"', "new_obs=next_level (m)", 'new_obs=next_it\'s "x"')
+        == EXPECTED
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SEMICOLONS.replace(".", ","), "row 2, column obs_0: '0,5' is not a finite number.*--decimal-comma"),
+        (CLEAN.replace("1000.5", '"1,000"'), "row 4, column reward: '1,000' is not a finite number"),
+        (CLEAN.replace("1000.5", "1,000.5"), "row 4: it has more cells than the header"),
+        (CLEAN.replace("-1.5", "#N/A"), "row 3, column reward: '#N/A' is not"),
+        (CLEAN.replace("-1.5", "nan"), "row 3, column reward: 'nan' is not"),
+        (CLEAN.replace("-1.5", ""), "row 3, column reward: it is empty"),
+        (CLEAN + "Total\n", "row 5, column obs_0: it is empty"),
+        (CLEAN.replace("true", "2"), "row 3, column terminated: 2 is neither true nor false"),
+        (CLEAN.replace("\nb,", "\n,"), "row 4, column episode: an empty cell"),
+        (CLEAN.replace("4.5,5", "4.5,50"), r"row 4, column next_obs_1: 50 is not in Box"),
+        (CLEAN.replace(",4,-1.5", ",-1,-1.5"), "row 3, column action: -1 is not in .*--actions normalized"),
+        (CLEAN.replace("obs_1", "x"), r"row 2, column obs_0: obs has 1 values, but Box.* has 2"),
+        (CLEAN.replace("terminated", "done"), "column done may mean that the task ended, or only that time ran out"),
+        (CLEAN.replace("reward", "profit"), "no column for rewards. Its columns are episode, obs_0"),
+        (CLEAN.replace("episode", "Reward"), "it has 2 columns named reward"),
+        (CLEAN.replace("episode", "rewards"), "both rewards and reward could be rewards"),
+        ("\n".join([f"{HEADER},step", f"{LINES[0]},1", f"{LINES[1]},0"]), "row 3, column step: step 0 follows step 1"),
+        (CLEAN.encode("utf-16"), "cannot be read: .*utf-8.*--encoding"),
+        ("", "is empty"),
+    ],
+)  # fmt: skip
+def test_a_wrong_or_ambiguous_table_is_refused_with_the_cause(text, message):
+    with pytest.raises(InputError, match=rf"^log \[1\].csv.*{message}"):
+        read(text)
+
+
+def test_without_new_obs_the_next_row_gives_it():
+    rows = ["1,0,0,1,1,0", "1,1,1,1,2,1", "2,5,5,1,3,0", "2,6,6,1,4,0", "2,7,7,1,5,0"]
+    found = read("\n".join(["episode,obs0,obs1,action,reward,terminated", *rows]))
+    assert found["rewards"] == [1, 2, 3, 4]  # what followed the last row is unknown
+    assert [row[0] for row in found["new_obs"]] == [1, 1, 6, 7]
+    assert found["truncateds"] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("held", [10**6, 100])
+def test_chunks_lose_no_row_and_join_no_strangers(monkeypatch, held):
+    monkeypatch.setattr(tables, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(episodes, "_MAX_HELD", held)
+    t, sensor = np.divmod(np.arange(9000), 3)  # three episodes of 3,000 steps, interleaved
+    obs = np.stack([sensor, t / 1000], axis=1).tolist()
+    found = read({"eps_id": sensor, "obs": obs, "actions": [1] * 9000, "rewards": t})
+    assert sorted(found["rewards"]) == sorted([*range(2999)] * 3)
+    assert np.subtract(found["new_obs"], found["obs"]) == pytest.approx(
+        np.tile([0, 0.001], (8997, 1)), abs=1e-6
+    )
+    assert (sum(found["truncateds"]) == 3) == (held > 100)
+
+
+def rllib(obs):
+    return {
+        "eps_id": ["x", "x"],
+        "agent_id": pa.nulls(2),
+        "module_id": pa.nulls(2),
+        "obs": obs,
+        "new_obs": pa.array([[1, 1], [2, 2]], pa.large_list(pa.float32())),
+        "actions": pa.array([[3.7], [-0.5]], pa.large_list(pa.float32())),
+        "rewards": [1.0, 2.0],
+        "terminateds": [False, False],
+        "truncateds": [False, False],
+        "weights_seq_no": [0, 0],
+    }
+
+
+def test_rllibs_actions_are_normalised_and_unclipped():
+    table = rllib(pa.array([[0, 0], [1, 1]], pa.large_list(pa.float32())))
+    with pytest.raises(InputError, match=r"recorded by RLlib.*--actions normalized"):
+        read(table)
+    found = read(table, actions="normalized")
+    assert (found["actions"], found["policy_actions"]) == ([[4], [1]], [[1], [-0.5]])
+    assert (found["t"], found["truncateds"]) == ([0, 1], [False, True])
+
+
+class Trap:
+    def __reduce__(self):
+        return Path("sprung").touch, ()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        rllib([pickle.dumps(Trap())] * 2),
+        rllib([base64.b64encode(pickle.dumps(Trap())).decode()] * 2),
+        {"item": [pickle.dumps(Trap())]},
+    ],
+)
+def test_packed_cells_are_refused_with_advice(table):
+    with pytest.raises(InputError, match=r"Pickled or packed.*output_compress_columns"):
+        read(table, actions="normalized")
+    assert not Path("sprung").exists()
+
+
+def test_structs_choices_and_masks():
+    flags = Box.between(np.zeros(3), np.ones(3), np.int8)
+    spaces = Spaces(
+        observation=Dict(spaces={"x": BOX, "action_mask": flags}),
+        action=Discrete(n=(3,), start=(-1,)),
+    )
+    obs = [{"x": [5, 6], "action_mask": [1, 0, 1]}, {"x": [7, 8], "action_mask": [0, 1, 0]}]
+    table = {"obs": obs, "actions": [1, 0], "rewards": [0, 0], "terminateds": [False, True]}
+    found = read(table, spaces=spaces)
+    assert (found["obs"][0], found["policy_actions"]) == ([1, 0, 1, 5, 6], [2, 1])
+    assert found["new_action_mask"][0] == [False, True, False]
+    with pytest.raises(InputError, match=r"row 1, column actions: 0 is an action that .* forbids"):
+        read(table | {"actions": [0, 0]}, spaces=spaces)
+    with pytest.raises(InputError, match=r"row 2, column actions: 0.5 is not in Discrete"):
+        read(table | {"actions": [1, 0.5]}, spaces=spaces)
