@@ -1,7 +1,7 @@
 """Learning curves on HalfCheetah-v5 and Hopper-v5, beside SBX at the same settings.
 
-Each run takes one core. Finished runs are kept in benchmarks/.scores, so the command can be stopped
-and continued. It ends by printing a table, and drawing the curves into docs/.
+Each run takes one core. Finished runs are kept in benchmarks/scores, so the command can be stopped
+and continued; empty that folder to measure anew. It ends by printing a table, and drawing the curves into docs/.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--core", type=int, default=0)
     given = parser.parse_args()
     os.sched_setaffinity(0, {given.core})
-    (folder := HERE / ".scores").mkdir(exist_ok=True)
+    (folder := HERE / "scores").mkdir(exist_ok=True)
 
     curves: dict[tuple[str, str], list[Curve]] = {}
     for task in given.tasks:

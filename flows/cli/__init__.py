@@ -41,7 +41,7 @@ def _report(error: BaseException) -> int:
         terminal.show_error(str(error))
         return getattr(error, "exit_status", 2)
     if isinstance(error, KeyboardInterrupt):
-        terminal.show_error("interrupted.")
+        terminal.show_error("interrupted. To continue, run the same command again.")
     else:
         terminal.show_error(f"{type(error).__name__}: {error}\nAdd --debug for the traceback.")
     return 1

@@ -4,12 +4,14 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
 import ray
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
 from prefect_ray.context import remote_options
 from prefect_ray.task_runners import RayTaskRunner
 from ray.exceptions import RayError
@@ -68,8 +70,7 @@ class RayRunner:
         options: Any = {"task_run_name": f"{name}, on Ray", "cache_policy": NO_CACHE}
         remote = task(name=f"ray-{stage}", persist_result=False, **options)(function)
         interruptions = self._interruptions
-        with remote_options(**ray_options(self._config, stage, ray.cluster_resources())):
-            future = self._tasks.submit(remote, parameters)
+        future = copy_context().run(self._submit, remote, stage, parameters)
         try:
             while not ray.wait([future.wrapped_future], timeout=_POLL)[0]:
                 if self._interruptions != interruptions:
@@ -80,7 +81,14 @@ class RayRunner:
         try:
             return future.result()
         except RayError as error:
-            raise RunnerError(f"{name} failed on Ray: {error}") from error
+            cause = str(error).strip().partition("\n")[0]  # the rest is a node's log
+            raise RunnerError(f"{name} failed on Ray: {cause[:500]}") from error
+
+    def _submit(self, remote: Any, stage: str, parameters: dict[str, Any]) -> Any:
+        # prefect-ray would pickle the task that we are in, and with it this runner.
+        TaskRunContext.__var__.set(None)  # pyright: ignore[reportArgumentType]
+        with remote_options(**ray_options(self._config, stage, ray.cluster_resources())):
+            return self._tasks.submit(remote, parameters)
 
 
 def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def _settle(
             f"the shards of round {part.round}'s evaluation disagree on the contents of env.files. "
             f"Give every machine the same files, then: {run.rerun_command('evaluate', part.round)}"
         )
-    parts = [each for each in parts if each.scores.basis == part.scores.basis]
+    parts = [each for each in parts if each.terms == part.terms]
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
 

@@ -23,7 +23,7 @@ h2 { border-top: 1px solid #d0d7de; padding-top: 1em; margin-top: 1.5em }
 svg { width: 100%; height: auto; border: 1px solid #d0d7de; border-radius: 6px }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 th, td { text-align: left; padding: 4px 20px 4px 0; border-bottom: 1px solid #e1e4e8 }
-video { max-width: 100% } summary { cursor: pointer; margin: .8em 0 }
+video { width: 480px; max-width: 100% } summary { cursor: pointer; margin: .8em 0 }
 </style>"""
 _METRICS = {
     "mean": "mean",
@@ -61,7 +61,7 @@ def _figure(played: dict[str, Any] | None, metric: str) -> str:
     if not played or played[metric] is None:
         return "–"
     ends = played["intervals"].get(metric)
-    return f"{played[metric]:.5g}" + (f" [{ends[0]:.4g}, {ends[1]:.4g}]" if ends else "")
+    return f"{played[metric]:.4g}" + (f" [{ends[0]:.4g},\xa0{ends[1]:.4g}]" if ends else "")
 
 
 def _overview(groups: dict[str, list[Record]]) -> Markup:
@@ -74,7 +74,7 @@ def _overview(groups: dict[str, list[Record]]) -> Markup:
             seed, rounds = summary["config"]["seed"], len(each.steps)
             rows.append([name, each.url, seed, rounds, steps, promoted, _figure(score, "mean")])
         if len(group) > 1 and all(scores):
-            mean = f"{fmean(score['mean'] for score in scores if score):.5g}"
+            mean = f"{fmean(score['mean'] for score in scores if score):.4g}"
             rows.append([name, tag("b", f"mean of {len(group)} seeds"), *[""] * 4, tag("b", mean)])
     return table(["", "run", "seed", "rounds", "steps", "promoted round", "held-out return"], rows)
 

@@ -269,6 +269,11 @@ class EvaluationPart(_Scored):
     kind: Literal["evaluation_part"] = "evaluation_part"
     shard: int
 
+    @property
+    def terms(self) -> tuple[str, str, int | None]:
+        """Only parts with equal terms make one evaluation."""
+        return self.config, self.scores.basis, self.rescored and self.rescored.round
+
 
 class Evaluation(_Scored):
     kind: Literal["evaluate"] = "evaluate"

@@ -189,7 +189,9 @@ class State(BaseModel):
                 own.config, own.train = entry.config, _brief(entry)
                 self.learners = [n for n in (*self.learners, own.number) if n not in entry.pruned]
             case EvaluationPart():
-                self.rounds[entry.round - 1].parts[entry.shard] = _brief(entry)
+                own = self.rounds[entry.round - 1]
+                kept = {n: part for n, part in own.parts.items() if part.terms == entry.terms}
+                own.parts = kept | {entry.shard: _brief(entry)}
             case Evaluation():
                 self._judge(entry)
         self.entries += 1

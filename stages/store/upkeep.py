@@ -1,6 +1,8 @@
 """Finding what a run has lost, and removing what it no longer needs."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -77,6 +79,14 @@ def _fault(store: Store, file: File) -> str | None:
     return None if data is not None and file.matches(data) else file.fault(data)
 
 
+def _intact(snapshot: bytes | None) -> bool:
+    """One in another release's layout is no damage, and nor is one that was just replaced."""
+    try:
+        return snapshot is None or bool(gzip.decompress(snapshot))
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
 def _damaged_snapshots(log: Log) -> Iterator[Damage]:
     state = State()
     for number in log.snapshot_numbers():
@@ -88,5 +98,5 @@ def _damaged_snapshots(log: Log) -> Iterator[Damage]:
                 )
             state.apply(entry)
         path = snapshot_path(number)
-        if log.read_snapshot(number) != state and log.store.read(path) is not None:
+        if not _intact(log.store.read(path)) or log.read_snapshot(number) not in (None, state):
             yield Damage(path, "not what the log adds up to", "Delete it: it only saves time.")

@@ -36,7 +36,7 @@ def test_no_cluster_is_started_behind_the_users_back():
 
 
 @pytest.mark.services
-def test_on_two_nodes():
+def test_on_two_nodes(tmp_path):
     """Ray asks cloud metadata addresses at start-up, so it only runs where there is no route out."""
     inner = [
         sys.executable,
@@ -52,8 +52,8 @@ def test_on_two_nodes():
     environment = os.environ | {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "HOME": str(tmp_path),  # where Ray stores a token
     }
     command = [*namespace, "sh", "-c", 'ip link set lo up && "$@"', "sh", *inner]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
-    print(done.stdout)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from ray.cluster_utils import Cluster
 from runs import TQCFLOW, digests, flow_runs, logs, saved, summary, tiny, train
-from servers import wait_for
+from servers import running, wait_for
 
 
 @pytest.fixture
@@ -28,17 +28,13 @@ def test_a_node_dies_in_mid_rollout(cluster, prefect, bucket, run, tmp_path):
     config = tiny("Patient", pause=str(pause)).rollouts(shards=2).evaluation(shards=2)
     pause.touch()
     command = [TQCFLOW, "train", saved(config), "--run", url, "--rounds=3", "--runner=ray"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            # Each node has one CPU, so with two shards waiting, each is in the middle of one.
-            wait_for(
-                lambda: process.poll() is not None or len(list(tmp_path.glob("pause.*"))) == 2, 200
-            )
-            cluster.remove_node(other, allow_graceful=False)
-            pause.unlink()
-            said = process.communicate(timeout=400)[1]
-        finally:
-            process.kill()
+    with running(command, tmp_path / "said") as process:
+        # Each node has one CPU, so with two shards waiting, each is in the middle of one.
+        wait_for(lambda: process.poll() or len(list(tmp_path.glob("pause.*"))) == 2, 200)
+        cluster.remove_node(other, allow_graceful=False)
+        pause.unlink()
+        process.wait(400)
+    said = (tmp_path / "said").read_text()
     assert process.returncode == 0, said
     assert re.search(
         r"round 1 rollout, shard \d failed, and will be tried again: .* failed on Ray", said
@@ -51,4 +47,3 @@ def test_a_node_dies_in_mid_rollout(cluster, prefect, bucket, run, tmp_path):
     assert f"Running on Ray node {cluster.head_node.node_id[:8]}" in logs(
         prefect, flow_runs(prefect)[0]
     )
-    print(said)

@@ -37,8 +37,6 @@ def test_a_stored_run(format, kind):
     for name, actions in RECORDER["actions"](kind, expected["observations"]).items():
         assert np.array(actions) == pytest.approx(np.array(expected["actions"][name]), abs=1e-5)
     command("report", kind)
-
-    shutil.rmtree(Path(kind, "snapshots"))  # whose contents are private
     command("verify", kind)
     (third,) = train(TQCConfig(), kind)
     assert (third["round"], bool(third["evaluation"])) == (3, True)

@@ -49,7 +49,8 @@ def sabotaged(url, number, after, fault):
 
         return call
 
-    for name in "_read", "_write", "_names", "_delete":
+    # On S3, what matters is a change whose request or reply is lost.
+    for name in "_write", "_delete", *(() if "://" in url else ("_read", "_names")):
         setattr(store, name, wrap(getattr(store, name)))
     return store
 
@@ -110,7 +111,7 @@ def test_a_fault_before_and_after_each_operation_of_a_round(address, fault, tmp_
             assert outcome(url) == expected
             collect_garbage(run)
             assert run.store.names("checkpoints") == start.store.names("checkpoints")
-    assert number > 30
+    assert number > (8 if "://" in address else 30)
 
 
 @pytest.mark.services

@@ -177,3 +177,17 @@ def test_a_pinned_round_without_a_score_plays_before_it_is_compared(run):
         command("promote", run, "--round", 3)
     with pytest.raises(InputError, match="either --round N or --auto"):
         command("promote", run)
+
+
+def test_a_pin_between_two_shards_has_the_first_played_again(run):
+    with (
+        tiny().evaluation(every=2, shards=2).build(run) as algorithm,
+        LocalRunner(Run.existing(run)) as runner,
+    ):
+        algorithm.train()
+        for stage in "rollout", "train", "evaluate":
+            runner.execute(Step(stage, 2))
+        pin(runner.run, 1)
+        assert algorithm.train()["digest"]
+    (entry,) = entries(run, "evaluate")
+    assert (entry["rescored"]["round"], len(entry["rescored"]["returns"])) == (1, 2)
