@@ -1,7 +1,8 @@
 """Learning curves on HalfCheetah-v5 and Hopper-v5, beside SBX at the same settings.
 
 Each run takes one core. Finished runs are kept in benchmarks/scores, so the command can be stopped
-and continued; empty that folder to measure anew. It ends by printing a table, and drawing the curves into docs/.
+and continued; empty that folder to measure anew. It ends by printing a table, and drawing the
+curves into docs/.
 """
 
 import argparse

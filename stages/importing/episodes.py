@@ -16,8 +16,13 @@ from .source import CHUNK_VALUES, Source
 _MAX_HELD = 4 * CHUNK_VALUES
 
 
-def whole_episodes(chunks: Iterable[SampleBatch], source: Source) -> Iterator[SampleBatch]:
-    """Batches in which `t` counts from 0 in each episode, and `new_obs` is always there."""
+def whole_episodes(
+    chunks: Iterable[SampleBatch], source: Source, left_out: list[int] | None = None
+) -> Iterator[SampleBatch]:
+    """Batches in which `t` counts from 0 in each episode, and `new_obs` is always there.
+
+    The numbers of the rows that have none are added to `left_out`.
+    """
     held: list[SampleBatch] = []
     for chunk in chain(chunks, [None]):
         if not (parts := held if chunk is None else [*held, chunk]):
@@ -38,6 +43,8 @@ def whole_episodes(chunks: Iterable[SampleBatch], source: Source) -> Iterator[Sa
         if "new_obs" not in rows:
             # The last row has no next one to take it from, and only a termination needs none.
             ready &= joined | rows["terminateds"]
+            if left_out is not None:
+                left_out += rows["row"][~ready & ~waiting].tolist()
             for name in {"obs", "action_mask"} & rows.keys():
                 rows[f"new_{name}"] = rows[name][np.arange(rows.count) + joined]
         if ready.any():

@@ -36,19 +36,20 @@ class _Reading:
     config: Config
     options: Options
 
-    def batches(self) -> Iterator[tuple[str, SampleBatch]]:
+    def batches(self, left_out: list[int] | None = None) -> Iterator[tuple[str, SampleBatch]]:
         """Whole episodes, with the policy that they are for."""
         source, names = self.source, [self.options.policy] if self.options.policy else self.spaces
         for name in names:
             connectors = bool(self.config.policy.connectors)
             conform = Conformer(source, self.spaces[name], self.options, connectors)
             chunks = source.chunks(name if len(names) > 1 else None, [*self.spaces])
-            yield from ((name, batch) for batch in whole_episodes(map(conform, chunks), source))
+            for batch in whole_episodes(map(conform, chunks), source, left_out):
+                yield name, batch
 
     def contents(self) -> str:
         """A hash of the rows, however they were saved. Computing it checks them all."""
-        hashes = {}
-        for policy_id, batch in self.batches():
+        hashes, left_out = {}, []
+        for policy_id, batch in self.batches(left_out):
             for name, values in batch.items():
                 if values.dtype != object:
                     own = hashes.setdefault(f"{policy_id}/{name}", hashlib.sha256())
@@ -57,6 +58,12 @@ class _Reading:
             raise InputError(
                 f"{self.source.name} holds no transition. Each needs new_obs, or a next row in its "
                 "episode."
+            )
+        if left_out:
+            logger.warning(
+                "%s has no new_obs, so the last row of each episode that did not terminate is left "
+                "out: %d in all, first row %d.",
+                *(self.source.name, len(left_out), min(left_out)),
             )
         return fingerprint({name: own.hexdigest() for name, own in hashes.items()})
 

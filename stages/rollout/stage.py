@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..policy.loading import policies_after
 from ..stopwatch import Stopwatch
 from ..store.entries import FailedEpisode, File, Rollout, Samples
+from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
@@ -74,7 +75,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     )
     mean = manifest.total_reward / manifest.episode_count
     logger.info("Played %d steps, with a mean return of %.5g.", manifest.env_steps, mean)
-    return run.publish(work, manifest, files)
+    return publish(run, work, manifest, files)
 
 
 def acts_at_random(state: State, round: int, config: Config) -> bool:

@@ -1,4 +1,4 @@
-"""A run as the stages see it: a config and inputs to load, and a way to publish results."""
+"""A run as the stages see it: its config, the work that it can assign, and its files."""
 
 import json
 import logging
@@ -13,13 +13,12 @@ from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces import Spaces
 from .cache import SampleCache
-from .entries import Configured, File, Rollout, Train
+from .entries import Configured, File
 from .files import Store, open_store
 from .log import Log
 from .state import State
-from .steps import Outcome, Step
+from .steps import Step
 
-_WRITES = (Outcome.COMMITTED, Outcome.SUPERSEDED)
 # The sections that a rerun of each stage may change.
 _READS = {
     "rollout": ("run_on", "imports", "env", "rollout", "policy", "train", "evaluate"),
@@ -173,78 +172,3 @@ class Run:
         entry = Configured(digest=work.digest, config=work.config.as_json(), current=False)
         if work.digest not in self.state.configs:
             self.log.commit(lambda state: None if work.digest in state.configs else entry)
-
-    def publish(
-        self, work: Assignment, manifest: Rollout | Train, files: Mapping[File, bytes]
-    ) -> Outcome:
-        """Store a stage's files and commit its manifest, unless the log says otherwise."""
-        outcome = self._settle(self.log.refresh(), work, manifest)
-        if outcome is Outcome.REPRODUCED:
-            return Outcome.RESTORED if self._restore(manifest, files) else outcome
-        if outcome not in _WRITES:
-            return outcome
-        for file, data in files.items():
-            self.store.write(file.path, data)
-        self.remember_config(work)
-
-        def decide(state: State) -> Rollout | Train | None:
-            nonlocal outcome
-            outcome = self._settle(state, work, manifest)
-            return manifest if outcome in _WRITES else None
-
-        self.log.commit(decide)
-        return outcome
-
-    def _settle(self, state: State, work: Assignment, manifest: Rollout | Train) -> Outcome:
-        if state.inputs(manifest.kind, manifest.round) != manifest.inputs:
-            return Outcome.DISCARDED
-        own = state.round(manifest.round)
-        if isinstance(manifest, Rollout):
-            self.check_spaces(manifest.spaces)
-            old = own.rollouts.get(manifest.shard) if own else None
-        else:
-            old = own.train if own else None
-
-        if not work.step.rerun:
-            if old:
-                return Outcome.ALREADY_DONE
-            if manifest.config != (own.config if own else state.current and state.current.digest):
-                return Outcome.DISCARDED
-            if (
-                isinstance(manifest, Rollout)
-                and own
-                and own.simulator not in (None, manifest.simulator)
-            ):
-                raise InputError(
-                    f"the shards of round {own.number} disagree on the contents of env.files. Give "
-                    "every machine the same files, then: "
-                    + self.rerun_command("rollout", own.number)
-                )
-            return Outcome.COMMITTED
-        if old and _same_result(old, manifest):
-            return Outcome.REPRODUCED
-        if manifest.round < len(state.rounds):
-            return Outcome.DIFFERS
-        if manifest.round == state.pinned:
-            raise InputError(
-                f"the rerun gave another result, but round {state.pinned} is pinned, so it is not "
-                f"stored. Fork the run, or first: tqcflow promote {shlex.quote(self.url)} --auto"
-            )
-        return Outcome.SUPERSEDED if old else Outcome.COMMITTED
-
-    def _restore(self, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
-        wanted = dict(files)
-        if isinstance(manifest, Train) and manifest.round not in self.state.learners:
-            for pruned in manifest.checkpoint.values():
-                del wanted[pruned.learner]
-        lost = [file for file, data in wanted.items() if self.store.read(file.path) != data]
-        for file in lost:
-            self.store.write(file.path, files[file])
-        return bool(lost)
-
-
-def _same_result(old: Rollout | Train, new: Rollout | Train) -> bool:
-    alike = (
-        getattr(old, key, None) == getattr(new, key, None) for key in ("shards", "drops_replay")
-    )
-    return old.files() == new.files() and all(alike)

@@ -8,6 +8,7 @@ from ..policy.loading import policies_after
 from ..stopwatch import Stopwatch
 from ..store.checkpoints import pack, tensor_digest
 from ..store.entries import Checkpoint, File, Train
+from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
@@ -52,7 +53,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )
-    outcome = run.publish(work, manifest, contents)
+    outcome = publish(run, work, manifest, contents)
     if outcome in (Outcome.COMMITTED, Outcome.SUPERSEDED):
         for old in filter(None, map(run.state.trained, manifest.pruned)):
             for checkpoint in old.checkpoint.values():

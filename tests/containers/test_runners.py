@@ -152,6 +152,21 @@ def test_a_stopped_flow_leaves_no_container(containers, run, tmp_path, how, monk
     assert not containers()
 
 
+def test_a_killed_container_is_tried_again(containers, run, tmp_path):
+    config = mounted(tiny("Patient", pause="/run-data/pause"), retries=1)
+    config.build(run).close()
+    (run / "pause").touch()
+    command = [TQCFLOW, "train", "--run", run, "--rounds=1", "--runner=container"]
+    with running(command, tmp_path / "log") as flow:
+        wait_for(lambda: list(run.glob("pause.*")), 120)
+        (container,) = containers()
+        container.kill()
+        (run / "pause").unlink()
+        assert flow.wait(200) == 0
+    assert "was killed (status 137)" in (tmp_path / "log").read_text()
+    assert digests(run) == [train(config, tmp_path / "calm")[0]["digest"]]
+
+
 @pytest.fixture
 def pools(prefect, containers, bucket, tmp_path):
     """Places the simulator's stages in a process pool, and train in a Docker pool."""

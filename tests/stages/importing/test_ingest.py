@@ -121,3 +121,10 @@ def test_a_minari_dataset(run, tmp_path, monkeypatch):
     found = imported(run)
     assert found["new_obs"][:, 0] == pytest.approx([0.1, 0.2, 0.3] * 2)
     assert (found["t"].tolist(), len(set(found["eps_id"]))) == ([0, 1, 2] * 2, 2)
+
+
+def test_rows_that_are_left_out_are_counted(run, caplog):
+    Path("log.csv").write_text("episode,obs,action,reward\na,0,0,0\na,0,0,0\nA,0,0,0\n")
+    command("import", run, "log.csv", "--source", saved(tiny()))
+    assert "left out: 2 in all, first row 3" in caplog.text
+    assert imported(run).count == 1

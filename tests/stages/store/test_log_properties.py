@@ -16,6 +16,7 @@ from tqcflow.stages.spaces import Discrete, Spaces
 from tqcflow.stages.store import files, log
 from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Train
 from tqcflow.stages.store.pinning import pin
+from tqcflow.stages.store.publishing import publish
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 from tqcflow.stages.store.upkeep import collect_garbage, verify
@@ -76,7 +77,7 @@ class LogMachine(RuleBasedStateMachine):
     def work_calmly(self, steps):
         for _ in range(steps):
             writer, *result = self.prepare(self.next_step(0), 0)
-            assert writer.publish(*result) is Outcome.COMMITTED
+            assert publish(writer, *result) is Outcome.COMMITTED
 
     @rule(choice=st.integers(0, 1), variant=st.integers(0, 1))
     def begin_a_step(self, choice, variant):
@@ -114,7 +115,7 @@ class LogMachine(RuleBasedStateMachine):
 
         writer.log.commit = interrupted
         with suppress(InputError):  # a pinned round's rerun
-            writer.publish(*result)
+            publish(writer, *result)
 
     @precondition(lambda self: self.run.state.last_trained)
     @rule(back=st.integers(0, 1), lift=st.booleans())

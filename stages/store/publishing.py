@@ -1,0 +1,89 @@
+"""Committing a rollout or a training, given what other writers and earlier runs have committed."""
+
+import shlex
+from collections.abc import Mapping
+
+from ..errors import InputError
+from .entries import File, Rollout, Train
+from .run import Assignment, Run
+from .state import State
+from .steps import Outcome
+
+_WRITES = (Outcome.COMMITTED, Outcome.SUPERSEDED)
+
+
+def publish(
+    run: Run, work: Assignment, manifest: Rollout | Train, files: Mapping[File, bytes]
+) -> Outcome:
+    """Store a stage's files and commit its manifest, unless the log says otherwise."""
+    outcome = _settle(run, run.log.refresh(), work, manifest)
+    if outcome is Outcome.REPRODUCED:
+        return Outcome.RESTORED if _restore(run, manifest, files) else outcome
+    if outcome not in _WRITES:
+        return outcome
+    for file, data in files.items():
+        run.store.write(file.path, data)
+    run.remember_config(work)
+
+    def decide(state: State) -> Rollout | Train | None:
+        nonlocal outcome
+        outcome = _settle(run, state, work, manifest)
+        return manifest if outcome in _WRITES else None
+
+    run.log.commit(decide)
+    return outcome
+
+
+def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train) -> Outcome:
+    if state.inputs(manifest.kind, manifest.round) != manifest.inputs:
+        return Outcome.DISCARDED
+    own = state.round(manifest.round)
+    if isinstance(manifest, Rollout):
+        run.check_spaces(manifest.spaces)
+        old = own.rollouts.get(manifest.shard) if own else None
+    else:
+        old = own.train if own else None
+
+    if not work.step.rerun:
+        if old:
+            return Outcome.ALREADY_DONE
+        if manifest.config != (own.config if own else state.current and state.current.digest):
+            return Outcome.DISCARDED
+        if (
+            isinstance(manifest, Rollout)
+            and own
+            and own.simulator not in (None, manifest.simulator)
+        ):
+            raise InputError(
+                f"the shards of round {own.number} disagree on the contents of env.files. Give "
+                "every machine the same files, then: " + run.rerun_command("rollout", own.number)
+            )
+        return Outcome.COMMITTED
+    if old and _same_result(old, manifest):
+        return Outcome.REPRODUCED
+    if manifest.round < len(state.rounds):
+        return Outcome.DIFFERS
+    if manifest.round == state.pinned:
+        raise InputError(
+            f"the rerun gave another result, but round {state.pinned} is pinned, so it is not "
+            f"stored. Fork the run, or first: tqcflow promote {shlex.quote(run.url)} --auto"
+        )
+    return Outcome.SUPERSEDED if old else Outcome.COMMITTED
+
+
+def _restore(run: Run, manifest: Rollout | Train, files: Mapping[File, bytes]) -> bool:
+    wanted = dict(files)
+    if isinstance(manifest, Train) and manifest.round not in run.state.learners:
+        for pruned in manifest.checkpoint.values():
+            del wanted[pruned.learner]
+    lost = [file for file, data in wanted.items() if run.store.read(file.path) != data]
+    for file in lost:
+        run.store.write(file.path, files[file])
+    return bool(lost)
+
+
+def _same_result(old: Rollout | Train, new: Rollout | Train) -> bool:
+    alike = (
+        getattr(old, key, None) == getattr(new, key, None) for key in ("shards", "drops_replay")
+    )
+    return old.files() == new.files() and all(alike)
