@@ -10,6 +10,8 @@ import json
 import os
 import subprocess
 import tempfile
+from itertools import product
+from pathlib import Path
 from statistics import fmean
 
 from peers import HERE, peer_python
@@ -66,46 +68,56 @@ def at(curve: Curve, steps: int) -> float:
     return float(np.interp(steps, [*map(int, curve)], [*curve.values()]))
 
 
-def report(curves: dict[tuple[str, str], list[Curve]], steps: int) -> None:
+def saved(name: str, task: str, steps: int, seed: int) -> Path:
+    return HERE / "scores" / f"{name}-{task}-{steps}-{seed}.json"
+
+
+def report(steps: int) -> None:
+    """Of the runs that are finished."""
     from tqcflow.stages.report.charts import Series, line_chart
 
     marks = range(EVERY, steps + 1, EVERY)
-    print("| task | | seed 0 | seed 1 | seed 2 | mean | mean of the curve |\n" + "|---" * 7 + "|")
+    print("| task | | last score of each seed | mean | mean of the curve |\n" + "|---" * 5 + "|")
     for task in TASKS:
         series = {}
-        for name in "tqcflow", "SBX":
-            table = [[at(curve, x) for curve in curves[task, name]] for x in marks]
-            points = [(x, fmean(row)) for x, row in zip(marks, table, strict=True)]
-            band = [(x, min(row), max(row)) for x, row in zip(marks, table, strict=True)]
-            series[name] = Series(points, band)
-            figures = [*table[-1], points[-1][1], fmean(y for _, y in points)]
-            print(f"| {task} | {name} | {' | '.join(f'{x:,.0f}' for x in figures)} |")
-        chart = line_chart(f"{task}: mean and range of three seeds", series)
-        (HERE.parent / "docs" / f"{task}.svg").write_text(chart)
+        for name in TRAINERS:
+            paths = [path for seed in SEEDS if (path := saved(name, task, steps, seed)).exists()]
+            if not paths:
+                continue
+            table = {x: [at(json.loads(path.read_text()), x) for path in paths] for x in marks}
+            points = [(x, fmean(row)) for x, row in table.items()]
+            band = [(x, min(row), max(row)) for x, row in table.items()]
+            series[f"{name}, {len(paths)} seeds"] = Series(points, band)
+            last, area = (
+                "; ".join(f"{y:,.0f}" for y in table[marks[-1]]),
+                fmean(y for _, y in points),
+            )
+            print(f"| {task} | {name} | {last} | {points[-1][1]:,.0f} | {area:,.0f} |")
+        if series:
+            (HERE.parent / "docs" / f"{task}.svg").write_text(
+                line_chart(f"{task}: mean and range", series)
+            )
+
+
+TRAINERS = {"tqcflow": ours, "SBX": sbx}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--only", choices=["tqcflow", "SBX"], help="to run both at once")
+    parser.add_argument(
+        "--only", nargs="*", choices=TRAINERS, default=TRAINERS, help="none: only draw"
+    )
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--core", type=int, default=0)
+    parser.add_argument("--core", type=int, default=0, help="to run several commands at once")
     given = parser.parse_args()
     os.sched_setaffinity(0, {given.core})
-    (folder := HERE / "scores").mkdir(exist_ok=True)
-
-    curves: dict[tuple[str, str], list[Curve]] = {}
-    for task in given.tasks:
-        for seed in given.seeds:
-            for name, train in ("tqcflow", ours), ("SBX", sbx):
-                if given.only in (None, name):
-                    path = folder / f"{name}-{task}-{given.steps}-{seed}.json"
-                    if not path.exists():
-                        path.write_text(json.dumps(train(task, seed, given.steps)))
-                    curves.setdefault((task, name), []).append(json.loads(path.read_text()))
-    if len(curves) == 2 * len(TASKS) and tuple(given.seeds) == SEEDS:
-        report(curves, given.steps)
+    for task, seed, name in product(given.tasks, given.seeds, given.only):
+        if not (path := saved(name, task, given.steps, seed)).exists():
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(json.dumps(TRAINERS[name](task, seed, given.steps)))
+    report(given.steps)
 
 
 if __name__ == "__main__":

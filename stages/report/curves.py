@@ -16,6 +16,7 @@ from .charts import Series
 
 Key = tuple[str, ...]
 _MAX_POOLED_POINTS = 200
+_WITH_INTERVALS = ("mean", "iqm", "worst_tenth", "success_rate")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def _numbers(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, fl
             yield from _numbers(value, (*above, name))
         elif isinstance(value, int | float) and (*above, name) != ("round",):
             yield (*above, name), float(value)
-        elif isinstance(value, list) and above[-1:] == ("intervals",):
+        elif isinstance(value, list) and name in _WITH_INTERVALS:
             yield from zip([(*above, name, "low"), (*above, name, "high")], value, strict=True)
 
 

@@ -69,15 +69,15 @@ def test_a_changed_rollout_in_the_newest_round_redoes_its_later_stages(run, tmp_
 
 def test_superseding_the_promoted_round_hands_promotion_back(run):
     config = tiny().policies(normalize_obs=False).evaluation(episodes=10)
-    train(config.training(actor_lr=0.01, updates=100), run)
-    train(config.training(actor_lr=1e-30), run)  # a tie, which the newer wins
+    train(config.training(actor_lr=1e-30, initial_alpha=0.01, gamma=0).rollouts(steps=200), run)
+    train(config.training(actor_lr=3e-3, critic_lr=3e-3, updates=1000), run)  # only now it learns
     assert load_policy(run).round == 2
     stage_flow(run, "train", shard=0, overrides={"train.actor_lr": 1})  # and nothing after it
     assert (load_policy(run).round, summary(run)["rounds"][1]["evaluation"]) == (1, None)
     stage_flow(run, "evaluate")
     first, second = (own["evaluation"] for own in summary(run)["rounds"])
     assert f"round 1's {first['mean']:.6g}" in second["reason"]
-    assert load_policy(run).round == (2 if second["mean"] >= first["mean"] else 1)
+    assert load_policy(run).round == (2 if second["mean"] > first["mean"] else 1)
 
 
 def test_an_old_round_can_be_scored_again_but_is_not_promoted(run):
