@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,6 +14,8 @@ from machine import describe_machine, memory_mib
 from servers import prefect_server, serving
 
 WINDOWS = (100, 200), (1000, 1100), (2000, 2100)
+OPEN = """import sys, timeit; from tqcflow.stages.store.run import Run
+print(timeit.timeit(lambda: Run.existing(sys.argv[1]), number=1))"""
 SMALL = {
     "env.max_episode_steps": 10,
     "rollout.steps": 10,
@@ -43,20 +46,14 @@ class Watcher(logging.Handler):
         return counted
 
     def emit(self, record: logging.LogRecord) -> None:
-        from tqcflow.stages.store.run import Run
-
         number = getattr(getattr(record, "progress", None), "round", None)
         if any(number in window for window in WINDOWS):
-            arrived, requests = time.perf_counter(), self.requests
+            arrived = time.perf_counter()
             gc.collect()
-            held, began = (
-                (memory_mib("VmRSS"), len(os.listdir("/proc/self/fd"))),
-                time.perf_counter(),
-            )
-            Run.existing(self.run)
-            opening = time.perf_counter() - began, self.requests - requests
-            self.requests = requests
-            self.readings[number] = arrived, time.perf_counter(), requests, *held, *opening
+            held = memory_mib("VmRSS"), len(os.listdir("/proc/self/fd"))
+            # In another process, or its second copy of the state would count as our memory.
+            cold = float(subprocess.check_output([sys.executable, "-c", OPEN, self.run]))
+            self.readings[number] = arrived, time.perf_counter(), self.requests, *held, cold
 
 
 def main() -> None:
@@ -74,12 +71,12 @@ def main() -> None:
     print("|---" * 6 + "|")
     costs = []
     for first, last in WINDOWS:
-        (_, began, before, *_), (ended, _, after, mib, files, cold, asked) = map(
+        (_, began, before, *_), (ended, _, after, mib, files, cold) = map(
             watcher.readings.get, (first, last)
         )
         costs.append([1000 * (ended - began) / (last - first), (after - before) / (last - first)])
         cells = f"{costs[-1][0]:.0f} | {costs[-1][1]:.1f} | {mib:.0f} | {files}"
-        print(f"| {first + 1:,} to {last:,} | {cells} | {1000 * cold:.0f} ms, {asked} requests |")
+        print(f"| {first + 1:,} to {last:,} | {cells} | {1000 * cold:.0f} ms |")
     if any(late > 1.2 * early for early, late in zip(costs[0], costs[-1], strict=True)):
         sys.exit("late rounds cost more than 1.2 times early ones")
 

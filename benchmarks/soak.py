@@ -134,7 +134,10 @@ def main() -> None:
             runs.append(run := soak(url, [*events, "flow"], rng))
             assert verify(run)[1] == []
             counts = Counter([*events, "flow"])
-            print(f"{url[:3]}…: {dict(counts)}, {run.state.last_trained} rounds", flush=True)
+            print(
+                f"{'MinIO' if '://' in url else 'disk'}: {dict(counts)}, {run.state.last_trained} rounds",
+                flush=True,
+            )
         with TQCConfig().general(**SETTINGS).build(f"{name}/calm") as calm:
             for _ in range(max(run.state.last_trained for run in runs)):
                 calm.train()

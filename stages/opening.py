@@ -29,7 +29,9 @@ def open_run(
     if not run.state.current and source is None and not given:
         raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
     # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
-    if run.state.current and (run.state.rounds or source is None):
+    # After an import it adds to the stored config instead, unless it picks another preset.
+    imported = run.state.imports and all(setting.key != "preset" for setting in given)
+    if run.state.current and (run.state.rounds or imported or source is None):
         config = resolve(given, run.state.current.config)
         if run.state.rounds:
             refuse_unsafe_changes(run.config(), config)

@@ -10,7 +10,7 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 from runs import command, contents, digests, entries, rows, saved, summary, tiny, train
 
-from tqcflow.stages import SampleBatch
+from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
 from tqcflow.stages.errors import DamagedRunError, InputError
 from tqcflow.stages.runner import LocalRunner
@@ -36,7 +36,7 @@ def log(name="log.csv", count=600, seed=0):
 def test_a_policy_is_learnt_from_imported_rows_alone(address):
     config = tiny().rollouts(steps=1).training(updates=1500, actor_lr=3e-3, critic_lr=3e-3, gamma=0)
     command("import", address, log(), "--source", saved(config.training(initial_alpha=0.01)))
-    (result,) = train(config, address)
+    (result,) = train(TQCConfig(), address)  # the import has stored the config
     assert result["env_steps"] == 5
     assert result["evaluation"]["held_out"]["mean"] > -0.5  # untrained, about −2
     assert set(rows(address)["source"]) == {"policy"}  # imported rows count against random_steps
