@@ -87,7 +87,7 @@ def report(steps: int) -> None:
             table = {x: [at(json.loads(path.read_text()), x) for path in paths] for x in marks}
             points = [(x, fmean(row)) for x, row in table.items()]
             band = [(x, min(row), max(row)) for x, row in table.items()]
-            series[f"{name}, {len(paths)} seeds"] = Series(points, band)
+            series[f"{name} (seeds: {len(paths)})"] = Series(points, band)
             last, area = (
                 "; ".join(f"{y:,.0f}" for y in table[marks[-1]]),
                 fmean(y for _, y in points),
