@@ -133,11 +133,8 @@ def main() -> None:
             rng.shuffle(events)
             runs.append(run := soak(url, [*events, "flow"], rng))
             assert verify(run)[1] == []
-            counts = Counter([*events, "flow"])
-            print(
-                f"{'MinIO' if '://' in url else 'disk'}: {dict(counts)}, {run.state.last_trained} rounds",
-                flush=True,
-            )
+            counts, place = dict(Counter([*events, "flow"])), "MinIO" if "://" in url else "disk"
+            print(f"{place}: {counts}, {run.state.last_trained} rounds", flush=True)
         with TQCConfig().general(**SETTINGS).build(f"{name}/calm") as calm:
             for _ in range(max(run.state.last_trained for run in runs)):
                 calm.train()
