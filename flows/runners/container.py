@@ -159,7 +159,11 @@ class ContainerRunner:
     def _sweep(self) -> None:
         """Remove the stopped containers that a killed flow left of this run."""
         filters: Any = {"label": f"{LABEL}={self.run.url}", "status": "exited"}
-        for container in self._client.containers.list(True, filters=filters, ignore_removed=True):
+        try:
+            stopped = self._client.containers.list(True, filters=filters, ignore_removed=True)
+        except APIError:  # Podman fails a listing during which a container ends
+            return  # they cost nothing until the next flow looks
+        for container in stopped:
             ended = datetime.fromisoformat(container.attrs["State"]["FinishedAt"])
             if datetime.now(UTC) - ended > _ABANDONED:  # a live flow removes its own at once
                 _remove(container)

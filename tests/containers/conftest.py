@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 from pathlib import Path
 
@@ -33,9 +34,12 @@ def containers(engine, images, monkeypatch):
     client = docker.from_env()
 
     def listed():
-        return client.containers.list(
-            all=True, filters={"label": "tqcflow.run"}, ignore_removed=True
-        )
+        options = {"all": True, "filters": {"label": "tqcflow.run"}, "ignore_removed": True}
+        for _ in range(10):
+            # Podman fails a listing during which a container ends.
+            with contextlib.suppress(docker.errors.APIError):
+                return client.containers.list(**options)
+        return client.containers.list(**options)
 
     yield listed
     left = listed()

@@ -8,8 +8,11 @@ import sys
 import time
 import uuid
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from docker.errors import APIError
+from docker.models.containers import ContainerCollection
 from prefect.blocks.system import Secret
 from runs import (
     TQCFLOW,
@@ -148,6 +151,12 @@ def test_a_stopped_flow_leaves_no_container(containers, run, tmp_path, how, monk
     if how == signal.SIGKILL:  # they stop by themselves, and the next flow removes them
         wait_for(lambda: all(c.status == "exited" for c in containers()), 30)
         time.sleep(11)
+        with monkeypatch.context() as patch:  # a listing that fails does not fail the flow
+            patch.setattr(
+                ContainerCollection, "list", Mock(side_effect=APIError("no such process"))
+            )
+            training_flow(run=run, max_time="0.001s", runner="container")
+        assert len(containers()) == 2
         training_flow(run=run, max_time="0.001s", runner="container")
     assert not containers()
 
