@@ -55,7 +55,7 @@ def training(run: str, rounds: int, cache: str = "") -> tuple[list[dict[str, flo
     with TQCConfig().build(run) as algorithm:
         for _ in range(rounds):
             algorithm.train()
-    laps = [own.train.seconds for own in Run.existing(run).state.rounds[-rounds:]]
+    laps = [own.train.seconds for own in Run.existing(run).state.rounds][-rounds:]
     return laps, sum(path.startswith("samples/") for path in paths), memory_mib("VmHWM")
 
 

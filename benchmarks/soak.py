@@ -108,7 +108,7 @@ def soak(url: str, events: list[str], rng: random.Random) -> Any:
 def history(state: Any, rounds: int) -> list[Any]:
     return [
         (own.train.digest, own.evaluation.scores, own.evaluation.promoted)
-        for own in state.rounds[:rounds]
+        for own in list(state.rounds)[:rounds]
     ]
 
 

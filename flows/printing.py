@@ -59,7 +59,8 @@ def policy_line(url: str, summary: dict[str, Any]) -> str:
 
 def promoted_score(summary: dict[str, Any]) -> str:
     """A clause. The score is from the seeds that did not pick the round, if it has those."""
-    evaluation = summary["rounds"][summary["promoted_round"] - 1]["evaluation"]
+    number = summary["promoted_round"]
+    evaluation = next(own["evaluation"] for own in summary["rounds"] if own["round"] == number)
     if not evaluation:
         return ""
     if not (held_out := evaluation["held_out"]):

@@ -33,6 +33,8 @@ class Meter:
         self._goal, self._began = goal, time.monotonic()
         self._first_round = self._reported = state.last_trained
         self._first_steps = state.steps_through(state.last_trained)
+        self._score: float | None = None
+        self._searched = 0  # the rounds up to this one hold no newer score
 
     def advance(self, state: State) -> Progress | None:
         """The progress, once for each newly trained round."""
@@ -47,11 +49,14 @@ class Meter:
         left = elapsed * max(wanted - done, 0) / max(done, 1)
         if goal.deadline is not None:
             left = min(left, max(goal.deadline - now, 0))
-        scored = next((own.evaluation for own in reversed(state.rounds) if own.evaluation), None)
+        newer = (state.rounds[n - 1].evaluation for n in range(last, self._searched, -1))
+        if scored := next(filter(None, newer), None):
+            self._score = scored.scores.mean
+        self._searched = last - 1
         return Progress(
             round=last,
             fraction=elapsed / (elapsed + left),
-            score=scored and scored.scores.mean,
+            score=self._score,
             steps=steps,
             steps_per_second=(steps - self._first_steps) / elapsed,
             seconds_left=left,

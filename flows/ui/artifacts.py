@@ -8,7 +8,6 @@ from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.context import FlowRunContext
 
 from ...stages.store.run import Run
-from ...stages.store.summary import summarize
 from ..progress import Progress
 from .logs import logger
 from .names import run_key
@@ -30,7 +29,7 @@ class Artifacts:
             if progress:
                 self._put("progress", None, round(100 * progress.fraction, 1), str(progress))
             if self._run.state.rounds:
-                page = summary_page(url, summarize(self._run.state))
+                page = summary_page(url, self._run.state)
                 self._put("markdown", f"tqcflow-{run_key(url)}", page, "Summary of the run")
         except Exception as error:  # a picture is not worth a night's training
             logger.warning("the run's artifacts could not be updated: %s", error)

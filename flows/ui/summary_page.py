@@ -2,20 +2,24 @@
 
 import base64
 import json
+import math
 import re
-from itertools import accumulate
-from typing import Any
 
 from ...stages.report.charts import Points, Series, line_chart
+from ...stages.store.rounds import Round
+from ...stages.store.state import State
+from ...stages.store.summary import summarize
 from ..printing import COLUMNS, promoted_score, round_rows
 
-_TABLE_ROWS, _MAX_CUSTOM = 50, 12
+_TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS = 50, 12, 200
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
 
 
-def summary_page(url: str, summary: dict[str, Any]) -> str:
+def summary_page(url: str, state: State) -> str:
+    shown = _shown_rounds(state)
+    summary = summarize(state, shown)
     rounds, config, best = summary["rounds"], summary["config"], summary["promoted_round"]
-    steps = list(accumulate(own["env_steps"] or 0 for own in rounds))
+    steps = [own.steps_before + own.env_steps for own in shown]
 
     def curve(*keys: str) -> Points:
         values = rounds
@@ -26,8 +30,8 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     parts = [f"# {_literal(url)}"]
     star = []
     if best:
-        evaluation = rounds[best - 1]["evaluation"]
-        star = [(steps[best - 1], evaluation["mean"])] if evaluation else []
+        evaluation = state.rounds[best - 1].evaluation
+        star = [(state.steps_through(best), evaluation.scores.mean)] if evaluation else []
         name, how = _literal(config["env"]["id"]), "pinned" if summary["pinned"] else "promoted"
         parts.append(f"{name}: **round {best} is {how}**{promoted_score(summary)}.")
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
@@ -53,7 +57,7 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     for name, histogram in [*rounds[-1]["histograms"].items()][:_MAX_CUSTOM]:
         edges, heights = histogram["edges"], [0, *histogram["counts"], 0]
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
-        parts.append(_picture(name, {f"round {len(rounds)}": outline}, x_title="value"))
+        parts.append(_picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
 
     rows = round_rows(summary)
     newest = f"The newest {_TABLE_ROWS}" if len(rows) > _TABLE_ROWS else "Newest"
@@ -63,6 +67,17 @@ def summary_page(url: str, summary: dict[str, Any]) -> str:
     # Indented, so that no text of the user's can end the block.
     parts += ["## Config", re.sub(r"(?m)^", "    ", json.dumps(config, indent=2))]
     return "\n\n".join(parts)
+
+
+def _shown_rounds(state: State) -> list[Round]:
+    """The newest, the promoted one, and one from each stretch of the run: a scored one if any."""
+    rounds, last = state.rounds, len(state.rounds)
+    numbers = {*range(max(last - _TABLE_ROWS, 0) + 1, last + 1), state.promoted_round or last}
+    stride = math.ceil(last / _MAX_POINTS)
+    for first in range(1, last + 1, stride):
+        stretch = range(first, min(first + stride, last + 1))
+        numbers.add(next((n for n in stretch if rounds[n - 1].evaluation), first))
+    return [rounds[number - 1] for number in sorted(numbers)]
 
 
 def _picture(title: str, series: dict[str, Points], star: Points = (), **options: str) -> str:

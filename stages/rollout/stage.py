@@ -1,7 +1,6 @@
 """The rollout stage: load the policy, play one shard's episodes, commit them as Parquet."""
 
 import logging
-from itertools import accumulate, chain, islice
 
 from ..batches.parquet import BatchMetadata, to_parquet
 from ..config.model import Config
@@ -81,11 +80,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
 def acts_at_random(state: State, round: int, config: Config) -> bool:
     """Whether fewer than `rollout.random_steps` rows precede the round."""
     imports = (each for number, own in state.imports.items() if number <= round for each in own)
-    imported = (samples for each in imports for own in each.samples.values() for samples in own)
-    shards = (shard for own in islice(state.rounds, round - 1) for shard in own.shards)
-    collected = (samples for shard in shards for samples in shard.samples.values())
-    rows = (each.rows - each.relabelled for each in chain(imported, collected))
-    return not any(total >= config.rollout.random_steps for total in accumulate(rows, initial=0))
+    imported = sum(s.rows for each in imports for own in each.samples.values() for s in own)
+    return imported + state.rows_through(round - 1) < config.rollout.random_steps
 
 
 def _drops_replay(state: State, round: int, config: Config, simulator: str) -> bool:

@@ -132,7 +132,9 @@ class Log:
 
     def _write_snapshot(self) -> None:
         number = self.state.entries
-        data = gzip.compress(self.state.model_dump_json().encode(), compresslevel=1, mtime=0)
+        data = gzip.compress(
+            self.state.model_dump_json(by_alias=True).encode(), compresslevel=1, mtime=0
+        )
         try:
             self.store.write(snapshot_path(number), data)
             # Each holds the whole state. The one before stays for readers that have listed it.

@@ -1,9 +1,10 @@
 """What a run's log adds up to."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..spaces import Spaces
 from .entries import (
@@ -16,6 +17,7 @@ from .entries import (
     File,
     Forked,
     Imported,
+    Manifest,
     Pin,
     Rollout,
     Samples,
@@ -24,39 +26,7 @@ from .entries import (
     Target,
     Train,
 )
-
-
-class Round(BaseModel):
-    """A round's manifests that have not been superseded."""
-
-    number: int
-    config: str
-    steps_before: int
-    rollouts: dict[int, Rollout] = {}
-    train: Train | None = None
-    parts: dict[int, EvaluationPart] = {}
-    evaluation: Evaluation | None = None
-
-    @property
-    def shards(self) -> list[Rollout]:
-        return [self.rollouts[shard] for shard in sorted(self.rollouts)]
-
-    @property
-    def collected(self) -> bool:
-        return any(rollout.shards == len(self.rollouts) for rollout in self.rollouts.values())
-
-    @property
-    def simulator(self) -> str | None:
-        """The hash that its shards share."""
-        return next((shard.simulator for shard in self.rollouts.values()), None)
-
-    @property
-    def drops_replay(self) -> bool:
-        return any(shard.drops_replay for shard in self.rollouts.values())
-
-    @property
-    def env_steps(self) -> int:
-        return sum(rollout.env_steps for rollout in self.rollouts.values())
+from .rounds import Held, Round, Rounds
 
 
 class Champion(BaseModel):
@@ -68,7 +38,9 @@ class Champion(BaseModel):
 
 
 class State(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64"
+    )
 
     format: int = FORMAT
     entries: int = 0
@@ -76,7 +48,8 @@ class State(BaseModel):
     configs: dict[str, dict[str, Any]] = {}
     targets: dict[str, int] = {}
     spaces: dict[str, Spaces] = {}
-    rounds: list[Round] = []
+    held: Held = Field([], alias="rounds")
+    """Under that name, a release with another layout refuses the snapshot, and reads the log."""
     imports: dict[int, list[Imported]] = {}
     """By the round that they join."""
     dropped: set[str] = set()
@@ -86,6 +59,15 @@ class State(BaseModel):
     pins: list[Pin] = []
     learners: list[int] = []
     """The rounds whose learner files are kept."""
+
+    @property
+    def rounds(self) -> Rounds:
+        return Rounds(self.held)
+
+    def agrees_with(self, other: "State") -> bool:
+        """Not `==`: two builds of zlib may compress a round differently."""
+        mine, theirs = (each.model_copy(update={"held": []}) for each in (self, other))
+        return mine == theirs and all(a == b for a, b in zip_longest(self.rounds, other.rounds))
 
     def round(self, number: int) -> Round | None:
         return self.rounds[number - 1] if 1 <= number <= len(self.rounds) else None
@@ -144,6 +126,10 @@ class State(BaseModel):
         found = self.round(number)
         return found.steps_before + found.env_steps if found else 0
 
+    def rows_through(self, number: int) -> int:
+        found = self.round(number)
+        return found.rows_before + found.rows if found else 0
+
     def inputs(self, stage: Stage, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
         before, own = self.trained(number - 1), self.round(number)
@@ -181,26 +167,33 @@ class State(BaseModel):
                 self.dropped = self.dropped | set(entry.paths)
             case Pin():
                 self._pin(entry)
+            case _:
+                if isinstance(entry, Rollout) and entry.round > len(self.rounds):
+                    self._begin(entry)
+                with self.rounds.changing(entry.round) as own:
+                    self._record(own, entry)
+        self.entries += 1
+
+    def _begin(self, entry: Rollout) -> None:
+        steps, rows = self.steps_through(entry.round - 1), self.rows_through(entry.round - 1)
+        new = Round(number=entry.round, config=entry.config, steps_before=steps, rows_before=rows)
+        self.rounds.append(new)
+
+    def _record(self, own: Round, entry: Manifest) -> None:
+        match entry:
             case Rollout():
-                self._collect(entry)
+                self._collect(own, entry)
             case Train():
-                own = self.rounds[entry.round - 1]
                 self._forget_training(own)
                 own.config, own.train = entry.config, _brief(entry)
                 self.learners = [n for n in (*self.learners, own.number) if n not in entry.pruned]
             case EvaluationPart():
-                own = self.rounds[entry.round - 1]
                 kept = {n: part for n, part in own.parts.items() if part.terms == entry.terms}
                 own.parts = kept | {entry.shard: _brief(entry)}
             case Evaluation():
-                self._judge(entry)
-        self.entries += 1
+                self._judge(own, entry)
 
-    def _collect(self, entry: Rollout) -> None:
-        if entry.round > len(self.rounds):
-            steps = self.steps_through(entry.round - 1)
-            self.rounds.append(Round(number=entry.round, config=entry.config, steps_before=steps))
-        own = self.rounds[entry.round - 1]
+    def _collect(self, own: Round, entry: Rollout) -> None:
         self._forget_training(own)
         if entry.config != own.config or own.simulator not in (None, entry.simulator):
             own.config, own.rollouts = entry.config, {}
@@ -214,8 +207,7 @@ class State(BaseModel):
             self.champions = [each for each in self.champions if each.number != own.number]
             self.learners = [number for number in self.learners if number != own.number]
 
-    def _judge(self, entry: Evaluation) -> None:
-        own = self.rounds[entry.round - 1]
+    def _judge(self, own: Round, entry: Evaluation) -> None:
         own.evaluation, own.parts = _brief(entry), {}
         if entry.round == len(self.rounds):
             own.config = entry.config

@@ -1,16 +1,18 @@
 """A run as plain JSON: what `show --json` prints and `TQC.train` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from .entries import FORMAT, Calibration, Distribution, Evaluation, File, Played
-from .state import Round, State
+from .rounds import Round
+from .state import State
 
 
-def summarize(state: State) -> dict[str, Any]:
+def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
+    """With all its rounds, or only those given."""
     return {
         "format": FORMAT,
         "config": state.current and state.current.config,
@@ -28,7 +30,7 @@ def summarize(state: State) -> dict[str, Any]:
             for own in state.imports.values()
             for each in own
         ],
-        "rounds": [summarize_round(state, own) for own in state.rounds],
+        "rounds": [summarize_round(state, own) for own in rounds or state.rounds],
     }
 
 

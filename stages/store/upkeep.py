@@ -32,13 +32,14 @@ def verify(run: Run) -> tuple[int, list[Damage]]:
 
     A damaged log raises, because nothing after it can be judged.
     """
-    Log(run.store, use_snapshot=False)
-    files = list(run.log.refresh().files())
+    log = Log(run.store, use_snapshot=False)
+    files = list(log.state.files())
     with ThreadPoolExecutor(4) as pool:
         faults = dict(
             zip(files, pool.map(lambda file: _fault(run.store, file), files), strict=True)
         )
-    needed = set(run.log.refresh().files())  # a writer may have pruned some meanwhile
+    needed = set(log.refresh().files())  # a writer may have pruned some meanwhile
+    run.log.refresh()  # for the remedies
     found = [Damage(f.path, x, run.remedy(f)) for f, x in faults.items() if x and f in needed]
     return len(files), [*_damaged_snapshots(run.log), *found]
 
@@ -87,6 +88,13 @@ def _intact(snapshot: bytes | None) -> bool:
         return False
 
 
+def _disagrees(snapshot: State | None, state: State) -> bool:
+    try:
+        return snapshot is not None and not snapshot.agrees_with(state)
+    except DamagedRunError:
+        return True
+
+
 def _damaged_snapshots(log: Log) -> Iterator[Damage]:
     state = State()
     for number in log.snapshot_numbers():
@@ -98,5 +106,5 @@ def _damaged_snapshots(log: Log) -> Iterator[Damage]:
                 )
             state.apply(entry)
         path = snapshot_path(number)
-        if not _intact(log.store.read(path)) or log.read_snapshot(number) not in (None, state):
+        if not _intact(log.store.read(path)) or _disagrees(log.read_snapshot(number), state):
             yield Damage(path, "not what the log adds up to", "Delete it: it only saves time.")

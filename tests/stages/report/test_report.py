@@ -75,7 +75,7 @@ def test_csv_and_tensorboard_hold_the_figures(runs):
 
 
 def test_a_scenarios_name_is_no_markup_in_the_ui(runs):
-    outside_config = summary_page(runs[0], summary(runs[0])).partition("## Config")[0]
+    outside_config = summary_page(runs[0], Run.existing(runs[0]).state).partition("## Config")[0]
     assert "![Return in each scenario]" in outside_config
     assert "<script>" not in outside_config
 

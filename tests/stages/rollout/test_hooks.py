@@ -3,7 +3,7 @@ from base64 import b64decode
 
 import numpy as np
 import pytest
-from runs import entries, rows, summary, tiny, train
+from runs import entries, rows, tiny, train
 
 from tqcflow.flows.ui.summary_page import summary_page
 from tqcflow.stages.errors import TqcflowError
@@ -33,7 +33,7 @@ def test_custom_metrics_reach_the_manifest_and_the_ui(run):
         250,
         250,
     ]
-    page = summary_page(str(run), summary(run)).partition("## Config")[0]
+    page = summary_page(str(run), Run.existing(run).state).partition("## Config")[0]
     pictures = [b64decode(data).decode() for data in re.findall(r"base64,([^)]+)", page)]
     assert (">slot<" in pictures[-2], "&lt;b&gt;](x)" in pictures[-1]) == (True, True)
     assert "<b>" not in page

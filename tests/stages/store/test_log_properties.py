@@ -129,7 +129,7 @@ class LogMachine(RuleBasedStateMachine):
     def go_on_in_a_fork(self, back):
         number, self.forks = max(self.run.state.last_trained - back, 1), self.forks + 1
         forked = fork(self.run, number, f"{self.folder.name}/{self.forks}")
-        assert forked.state.rounds == self.run.state.rounds[:number]
+        assert list(forked.state.rounds) == list(self.run.state.rounds)[:number]
         self.closed = {n: kept for n, kept in self.closed.items() if n < number}
         self.run, self.pending, self.pinned = forked, [], None
 
@@ -151,7 +151,7 @@ class LogMachine(RuleBasedStateMachine):
         for own in state.rounds:
             for manifest in filter(None, [*own.shards, own.train]):
                 assert manifest.inputs == state.inputs(manifest.kind, own.number)
-            if own is not state.rounds[-1]:
+            if own.number < len(state.rounds):
                 assert self.closed.setdefault(own.number, own.model_dump()) == own.model_dump()
         if self.pinned:
             assert (

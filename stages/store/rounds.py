@@ -1,0 +1,100 @@
+"""A run's rounds, of which all but the newest are held compressed."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..errors import DamagedRunError
+from .entries import Evaluation, EvaluationPart, Rollout, Train
+
+_OPEN = 2  # the newest round, and the one before, which may still be owed its evaluation
+
+
+class Round(BaseModel):
+    """A round's manifests that have not been superseded."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    number: int
+    config: str
+    steps_before: int
+    rows_before: int
+    rollouts: dict[int, Rollout] = {}
+    train: Train | None = None
+    parts: dict[int, EvaluationPart] = {}
+    evaluation: Evaluation | None = None
+
+    @property
+    def shards(self) -> list[Rollout]:
+        return [self.rollouts[shard] for shard in sorted(self.rollouts)]
+
+    @property
+    def collected(self) -> bool:
+        return any(rollout.shards == len(self.rollouts) for rollout in self.rollouts.values())
+
+    @property
+    def simulator(self) -> str | None:
+        """The hash that its shards share."""
+        return next((shard.simulator for shard in self.rollouts.values()), None)
+
+    @property
+    def drops_replay(self) -> bool:
+        return any(shard.drops_replay for shard in self.rollouts.values())
+
+    @property
+    def env_steps(self) -> int:
+        return sum(rollout.env_steps for rollout in self.rollouts.values())
+
+    @property
+    def rows(self) -> int:
+        """Of all policies, without those that hindsight made."""
+        collected = (samples for shard in self.shards for samples in shard.samples.values())
+        return sum(samples.rows - samples.relabelled for samples in collected)
+
+
+Held = list[Round | bytes]
+
+
+class Rounds(Sequence[Round]):
+    """A view of what a state holds. As objects, a round would take twenty times the memory."""
+
+    def __init__(self, held: Held) -> None:
+        self._held = held
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def __getitem__(self, index: int) -> Round:  # type: ignore[override]
+        held = self._held[index]
+        return _unpack(held) if isinstance(held, bytes) else held
+
+    def append(self, new: Round) -> None:
+        self._held.append(new)
+        if len(self) > _OPEN:
+            self._held[-_OPEN - 1] = _pack(self[-_OPEN - 1])
+
+    @contextmanager
+    def changing(self, number: int) -> Iterator[Round]:
+        if number > len(self) - _OPEN:
+            yield self[number - 1]
+        else:
+            yield (own := self[number - 1].model_copy())
+            self._held[number - 1] = _pack(own)
+
+
+def _pack(own: Round) -> bytes:
+    return zlib.compress(own.model_dump_json().encode())
+
+
+@lru_cache(8)
+def _unpack(data: bytes) -> Round:
+    try:
+        return Round.model_validate_json(zlib.decompress(data))
+    except (zlib.error, ValidationError) as error:
+        raise DamagedRunError(
+            "a snapshot of the run is damaged. Delete the files in its snapshots/ folder: they "
+            "only save time."
+        ) from error
