@@ -22,8 +22,9 @@ from tqcflow.stages.importing.source import Options
 from tqcflow.stages.opening import open_run
 from tqcflow.stages.store.files import RemoteStore
 from tqcflow.stages.store.run import Run
+from tqcflow.stages.train.replay import row_types
 
-ROW_BYTES, GROUP = 172, 50_000
+GROUP = 50_000
 
 
 def write_log(path: Path, rows: int) -> None:
@@ -72,7 +73,8 @@ def measure(rows: int, folder: Path) -> dict[str, str]:
     _, _, first_peak = alone(training, run, 1, cache)
     (cached,), fetched, _ = alone(training, run, 1, cache)
     (cold, *warm), files, peak = alone(training, run, 6)
-    arrays = rows * ROW_BYTES / 2**20
+    (spaces,) = Run.existing(run).state.spaces.values()
+    arrays = rows * sum(kind.itemsize for kind in row_types(spaces).values()) / 2**20
     return {
         "import": f"{seconds:.0f} s, in {import_peak:,.0f} MiB",
         "the replay's arrays": f"{arrays:,.0f} MiB",

@@ -212,7 +212,8 @@ def _s3(process: int, settings: object) -> Any:
     import s3fs
 
     options: Any = {"use_listings_cache": False, "skip_instance_cache": True}
-    fs = s3fs.S3FileSystem(config_kwargs=_S3_CLIENT, **options)
+    # With more concurrency, every read first asks for the file's size.
+    fs = s3fs.S3FileSystem(config_kwargs=_S3_CLIENT, max_concurrency=1, **options)
     fs.retries = 2
     return fs
 
