@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from .program import Floats, Integers, kernel
-from .tiles import GATED, PLAIN, emit_finish
+from .tiles import FEW_REGISTERS, GATED, PLAIN, emit_finish
 from .vectors import (
     LANES,
     ZERO,
@@ -26,6 +26,7 @@ from .vectors import (
 
 _VECTORS = 8  # sums in flight: two multiply-add units with a latency of four need this many
 STRIP = _VECTORS * LANES
+_BROAD = STRIP * 3 // 2
 # Rows of `right` at a time: one bit for each fills a word, and their strip the first-level cache.
 _BLOCK = 64
 _I64, _size = ir.IntType(64), types.int64
@@ -38,30 +39,37 @@ def _nonzero_lanes(builder: Any, pointer: Any, index: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _I64)
 
 
-@instruction(types.void, floats, floats, floats, floats, _size, _size, _size, floats)
-def _strip(builder: Any, *values: Any) -> None:
+def _strip(width: int) -> Any:
     """out = start + Σ left[k] · right[k], over the k whose bits are set."""
-    out, start, left, right, right_pitch, bits, finish, gate = values
-    offsets = [_I64(i * LANES) for i in range(_VECTORS)]
-    sums = [cgutils.alloca_once_value(builder, emit_load(builder, start, i)) for i in offsets]
-    remaining = cgutils.alloca_once_value(builder, bits)
 
-    test, body, end = (builder.append_basic_block(name) for name in ("test", "body", "end"))
-    builder.branch(test)
-    builder.position_at_end(test)
-    bits = builder.load(remaining)
-    builder.cbranch(builder.icmp_unsigned("!=", bits, _I64(0)), body, end)
-    builder.position_at_end(body)
-    k = builder.cttz(bits, ir.IntType(1)(1))
-    factor = emit_splat(builder, builder.load(builder.gep(left, [k])))
-    row = builder.gep(right, [builder.mul(k, right_pitch)])
-    for offset, total in zip(offsets, sums, strict=True):
-        term = emit_load(builder, row, offset)
-        builder.store(call_llvm(builder, "fmuladd", factor, term, builder.load(total)), total)
-    builder.store(builder.and_(bits, builder.sub(bits, _I64(1))), remaining)
-    builder.branch(test)
-    builder.position_at_end(end)
-    emit_finish(builder, out, gate, finish, list(zip(offsets, sums, strict=True)))
+    @instruction(types.void, floats, floats, floats, floats, _size, _size, _size, floats)
+    def strip(builder: Any, *values: Any) -> None:
+        out, start, left, right, right_pitch, bits, finish, gate = values
+        offsets = [_I64(i) for i in range(0, width, LANES)]
+        sums = [cgutils.alloca_once_value(builder, emit_load(builder, start, i)) for i in offsets]
+        remaining = cgutils.alloca_once_value(builder, bits)
+
+        test, body, end = (builder.append_basic_block(name) for name in ("test", "body", "end"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        bits = builder.load(remaining)
+        builder.cbranch(builder.icmp_unsigned("!=", bits, _I64(0)), body, end)
+        builder.position_at_end(body)
+        k = builder.cttz(bits, ir.IntType(1)(1))
+        factor = emit_splat(builder, builder.load(builder.gep(left, [k])))
+        row = builder.gep(right, [builder.mul(k, right_pitch)])
+        for offset, total in zip(offsets, sums, strict=True):
+            term = emit_load(builder, row, offset)
+            builder.store(call_llvm(builder, "fmuladd", factor, term, builder.load(total)), total)
+        builder.store(builder.and_(bits, builder.sub(bits, _I64(1))), remaining)
+        builder.branch(test)
+        builder.position_at_end(end)
+        emit_finish(builder, out, gate, finish, list(zip(offsets, sums, strict=True)))
+
+    return strip
+
+
+_plain_strip, _broad_strip = _strip(STRIP), _strip(_BROAD)
 
 
 @kernel
@@ -81,6 +89,7 @@ def multiply_sparse(
     masks: Integers,
 ) -> None:
     """out = bias + left @ right, for whole strips of columns. `masks` has room for each row's."""
+    broad_end = columns - columns % (2 * _BROAD)
     for first in range(0, depth, _BLOCK):
         count = min(depth - first, _BLOCK)
         valid = -1 if count == _BLOCK else (1 << count) - 1
@@ -90,16 +99,22 @@ def multiply_sparse(
                 bits |= _nonzero_lanes(left, row * left_pitch + first + k) << k
             masks[row] = bits & valid
         mode = finish if first + count == depth else PLAIN
-        for column in range(0, columns, STRIP):
+        column = 0
+        while column < columns:
+            broad = FEW_REGISTERS and column < broad_end
             block = advance(right, first * right_pitch + column)
             for row in range(rows):
                 a, at = advance(left, row * left_pitch + first), row * out_pitch + column
                 c, g = advance(out, at), advance(gate, at)
                 for line in range(0, _BLOCK, 16):
                     prefetch(a, left_pitch + line)
-                for line in range(0, STRIP, 16):
+                for line in range(0, _BROAD if FEW_REGISTERS else STRIP, 16):
                     prefetch(c, out_pitch + line)
                     if mode == GATED:
                         prefetch(g, line)
                 start = c if first else advance(bias, column)
-                _strip(c, start, a, block, right_pitch, masks[row], mode, g)
+                if broad:
+                    _broad_strip(c, start, a, block, right_pitch, masks[row], mode, g)
+                else:
+                    _plain_strip(c, start, a, block, right_pitch, masks[row], mode, g)
+            column += _BROAD if broad else STRIP

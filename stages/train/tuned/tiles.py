@@ -22,6 +22,9 @@ from .vectors import (
 
 # A tile is TILE_ROWS × 2 vectors, so that its sums fill half of the registers.
 TILE_ROWS = REGISTERS // 4
+# Half of 16 registers barely keeps a core busy, so there two larger tiles replace each three.
+FEW_REGISTERS = REGISTERS == 16
+_TALL_ROWS = TILE_ROWS * 3 // 2
 PLAIN, RELU, GATED = range(3)
 
 _I64 = ir.IntType(64)
@@ -39,8 +42,8 @@ def emit_finish(builder: Any, out: Any, gate: Any, finish: Any, sums: list[Any])
                 emit_store(builder, out, index, value)
 
 
-def _tile(vectors: int) -> Any:
-    """TILE_ROWS × `vectors` vectors of a product, summed in registers."""
+def _tile(rows: int, vectors: int) -> Any:
+    """`rows` × `vectors` vectors of a product, summed in registers."""
     size = types.int64
 
     @instruction(types.void, floats, size, floats, size, size, floats, size, size, size, floats)
@@ -48,14 +51,14 @@ def _tile(vectors: int) -> Any:
         out, out_pitch, left, left_pitch, left_step, right, right_pitch, depth, finish, gate = (
             values
         )
-        cells = [(row, column) for row in range(TILE_ROWS) for column in range(vectors)]
+        cells = [(row, column) for row in range(rows) for column in range(vectors)]
         sums = {cell: cgutils.alloca_once_value(builder, ZERO) for cell in cells}
 
         with cgutils.for_range(builder, depth) as loop:
             left_k = builder.gep(left, [builder.mul(loop.index, left_step)])
             right_k = builder.gep(right, [builder.mul(loop.index, right_pitch)])
             rights = [emit_load(builder, right_k, _I64(c * LANES)) for c in range(vectors)]
-            for row in range(TILE_ROWS):
+            for row in range(rows):
                 scalar = builder.load(builder.gep(left_k, [builder.mul(_I64(row), left_pitch)]))
                 factor = emit_splat(builder, scalar)
                 for column in range(vectors):
@@ -72,7 +75,8 @@ def _tile(vectors: int) -> Any:
     return tile
 
 
-_wide_tile, _narrow_tile = _tile(2), _tile(1)
+_wide, _thin = _tile(TILE_ROWS, 2), _tile(TILE_ROWS, 1)
+_tall_wide, _tall_thin = _tile(_TALL_ROWS, 2), _tile(_TALL_ROWS, 1)
 
 
 @kernel
@@ -90,18 +94,22 @@ def multiply_dense(
     finish: int,
     gate: Floats,
 ) -> None:
+    tall_end = rows - rows % (2 * _TALL_ROWS)
     # Columns are the outer loop, so that their strip of `right` stays in the first-level cache.
     for column in range(0, columns, 2 * LANES):
-        b = advance(right, column)
-        for row in range(0, rows, TILE_ROWS):
+        b, wide, row = advance(right, column), columns - column > LANES, 0
+        while row < rows:
             a, at = advance(left, row * left_pitch), row * out_pitch + column
-            c, g = advance(out, at), advance(gate, at)
-            if columns - column > LANES:
-                _wide_tile(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
+            c, g, tall = advance(out, at), advance(gate, at), FEW_REGISTERS and row < tall_end
+            if tall and wide:
+                _tall_wide(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
+            elif tall:
+                _tall_thin(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
+            elif wide:
+                _wide(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
             else:
-                _narrow_tile(
-                    c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g
-                )
+                _thin(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
+            row += _TALL_ROWS if tall else TILE_ROWS
 
 
 @instruction(types.void, floats, types.int64, floats, types.int64)
