@@ -169,10 +169,17 @@ def _commit(run: Run, reading: _Reading, sha256: str, contents: str) -> None:
             episode_count=episodes,
         )
 
+    repeated = any(each.name == name for own in run.state.imports.values() for each in own)
     if entry := run.log.commit(decide):
         rows = sum(each.rows for own in samples.values() for each in own)
         counts = f"{rows:,} rows in {episodes:,} episodes"
         logger.info("Imported %s: %s. They join round %d.", name, counts, entry.round)
+        if repeated:
+            logger.warning(
+                "an earlier import was also named %s. If this one continues that log, its old rows "
+                "are now in the replay twice: import only the new ones.",
+                name,
+            )
 
 
 def _restore(run: Run, reading: _Reading, known: Imported) -> None:

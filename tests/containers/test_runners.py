@@ -151,12 +151,13 @@ def test_a_stopped_flow_leaves_no_container(containers, run, tmp_path, how, monk
     if how == signal.SIGKILL:  # they stop by themselves, and the next flow removes them
         wait_for(lambda: all(c.status == "exited" for c in containers()), 30)
         time.sleep(11)
+        left = containers()
         with monkeypatch.context() as patch:  # a listing that fails does not fail the flow
             patch.setattr(
                 ContainerCollection, "list", Mock(side_effect=APIError("no such process"))
             )
             training_flow(run=run, max_time="0.001s", runner="container")
-        assert len(containers()) == 2
+        assert set(containers()) == set(left) != set()
         training_flow(run=run, max_time="0.001s", runner="container")
     assert not containers()
 

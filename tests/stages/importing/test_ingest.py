@@ -77,6 +77,15 @@ def test_importing_twice_adds_nothing_and_restores_what_is_lost(run):
     assert train(tiny(), run)[0]["digest"]
 
 
+def test_a_log_that_has_grown_gets_a_warning(run, caplog):
+    command("import", run, log(), "--source", saved(tiny()))
+    assert "twice" not in caplog.text
+    text = Path("log.csv").read_text().rstrip()
+    Path("log.csv").write_text(f"{text}\n{text.splitlines()[-1]}")
+    command("import", run, "log.csv")
+    assert "an earlier import was also named log.csv" in caplog.text
+
+
 def test_one_bad_file_imports_nothing(run):
     Path("bad.csv").write_text(Path(log()).read_text() + "\n0,0,oops,1")
     with pytest.raises(InputError, match=r"bad.csv, row 602, column reward"):
