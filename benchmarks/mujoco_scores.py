@@ -47,10 +47,11 @@ def sbx(task: str, seed: int, steps: int) -> Curve:
     return json.loads(printed.splitlines()[-1])["curve"]
 
 
-def ours(task: str, seed: int, steps: int) -> Curve:
+def ours(task: str, seed: int, steps: int, **settings: int) -> Curve:
     from tqcflow.stages import TQCConfig
 
-    config = TQCConfig().environment(task).general(seed=seed).evaluation(episodes=EPISODES)
+    config = TQCConfig().environment(task).general(seed=seed, **settings)
+    config.evaluation(episodes=EPISODES)
     curve, done = {}, 0
     with tempfile.TemporaryDirectory() as run, config.build(run) as algorithm:
         while max(curve, default=0) < steps:
@@ -99,7 +100,12 @@ def report(steps: int) -> None:
             )
 
 
-TRAINERS = {"tqcflow": ours, "SBX": sbx}
+def by_episode(task: str, seed: int, steps: int) -> Curve:
+    """In the smallest rounds there are, to see what the preset's rounds cost."""
+    return ours(task, seed, steps, **{"rollout.steps": 1, "evaluate.every": 30})
+
+
+TRAINERS = {"tqcflow": ours, "SBX": sbx, "by-episode": by_episode}
 
 
 def main() -> None:
@@ -114,6 +120,8 @@ def main() -> None:
     given = parser.parse_args()
     os.sched_setaffinity(0, {given.core})
     for task, seed, name in product(given.tasks, given.seeds, given.only):
+        if (task, name) == ("HalfCheetah-v5", "by-episode"):
+            continue  # the preset's round is one episode already
         if not (path := saved(name, task, given.steps, seed)).exists():
             path.parent.mkdir(exist_ok=True)
             path.write_text(json.dumps(TRAINERS[name](task, seed, given.steps)))
