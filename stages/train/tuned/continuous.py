@@ -46,7 +46,7 @@ class ContinuousUpdate(Update):
             weights = last.transposed[critic, : self.m, : last.depth]
             yield multiply(folded, self.at_atoms[:1, : self.m], weights)
             yield from self.critics.forward(critic, rows, layers=slice(-1))
-            yield from self.critics.backward(critic, rows, folded)
+            yield from self.critics.backward_alike(critic, rows, folded)
             yield self.critics.input_gradient(at_actions[critic], critic, rows, actions)
         yield kernels.mean_atoms(
             *(self.value[rows], hidden[0, rows], pitch(hidden), hidden[0].size),

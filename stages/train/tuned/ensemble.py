@@ -11,8 +11,19 @@ import numpy as np
 
 from ...policy.weights import Tensors, layers
 from . import kernels
-from .matrices import LINE, multiply, multiply_rectified, padded, skips_zeros, transpose, zeros
+from .matrices import (
+    LINE,
+    multiply,
+    multiply_rectified,
+    padded,
+    pitch,
+    skips_zeros,
+    transpose,
+    whole_strips,
+    zeros,
+)
 from .program import Argument, Call, Task
+from .tiles import TILE_ROWS
 from .vectors import LANES
 
 _ALL = slice(None)
@@ -77,6 +88,8 @@ class Activations:
         self._outputs = [*self._inputs[1:], self.output]
         self._gradients = [zeros(*output.shape) for output in self._outputs]
         self.last_hidden, self.output_gradient = self._inputs[-1], self._gradients[-1]
+        self._usual = zeros(members, ensemble.layers[-1].inputs)
+        self._shares_usual = len(others) > 1 and whole_strips(others[-2].inputs)
 
     def forward(
         self, member: int, rows: slice, target: bool = False, layers: slice = _ALL
@@ -96,25 +109,49 @@ class Activations:
             else:
                 yield from multiply_rectified(*operands, bias_row=layer.bias_row, relu=relu)
 
-    def backward(
-        self, member: int, rows: slice, slopes: np.ndarray | None = None
-    ) -> Iterator[Call]:
-        """From `output_gradient` back to the first layer's output.
-
-        Or from `slopes` [1, inputs]: a gradient at `last_hidden` that is the same in every row.
-        """
-        for i, layer in reversed(list(enumerate(self.ensemble.layers))[1:]):
-            below, gate = self._gradients[i - 1][member, rows], self._inputs[i][member, rows]
-            above = self._gradients[i][member, rows, : layer.outputs]
-            weights = layer.transposed[member, : layer.outputs]
-            below, weights = below[:, : layer.inputs], weights[:, : layer.inputs]
-            if layer is not self.ensemble.layers[-1]:
-                yield from multiply_rectified(below, above, weights, gate=gate)
-            elif slopes is None:
-                yield multiply(below, above, weights, gate=gate)
+    def backward(self, member: int, rows: slice, top: int | None = None) -> Iterator[Call]:
+        """From `output_gradient`, or from below the layer `top`, to the first layer's output."""
+        for i in reversed(range(len(self.ensemble.layers))[1:top]):
+            *operands, gate = self._step_back(i, member, rows)
+            if self.ensemble.layers[i] is self.ensemble.layers[-1]:
+                yield multiply(*operands, gate=gate)
             else:
-                ones = gate[:, layer.bias_row : layer.depth]
-                yield multiply(below, ones, slopes[:, : layer.inputs], gate=gate)
+                yield from multiply_rectified(*operands, gate=gate)
+
+    def note_usual(self) -> list[Task]:
+        """After `forward`: tasks that find which units of `last_hidden` are mostly active."""
+        hidden, width = self.last_hidden, self.ensemble.layers[-1].inputs
+        return [
+            [kernels.majority(self._usual[member], hidden[member], pitch(hidden), self.rows, width)]
+            for member in range(self.ensemble.members if self._shares_usual else 0)
+        ]
+
+    def backward_alike(self, member: int, rows: slice, slopes: np.ndarray) -> Iterator[Call]:
+        """`backward`, from a gradient at `last_hidden` that is the same in every row.
+
+        Rows then differ only in which units are active, and a critic's rows mostly agree on that.
+        So the usual row goes through the next product once, and each row adds its few departures.
+        """
+        hidden, out = self.last_hidden[member, rows], self._gradients[-2][member, rows]
+        common, width = zeros(TILE_ROWS, hidden.shape[1]), self.ensemble.layers[-1].inputs
+        usual = self._usual[member]
+        yield kernels.departures(out, common, hidden, pitch(out), slopes, usual, len(out), width)
+        if self._shares_usual:
+            below, above, weights, gate = self._step_back(-2, member, rows)
+            start = zeros(TILE_ROWS, below.shape[1])[:1, : below.shape[1]]
+            yield multiply(start, common[:1, :width], weights)
+            yield from multiply_rectified(below, above, weights, start=start, gate=gate)
+        yield from self.backward(member, rows, top=-2 if self._shares_usual else -1)
+
+    def _step_back(self, i: int, member: int, rows: slice) -> tuple[np.ndarray, ...]:
+        """The gradients below and above a layer, its transposed weights, and its input."""
+        layer = self.ensemble.layers[i]
+        return (
+            self._gradients[i - 1][member, rows, : layer.inputs],
+            self._gradients[i][member, rows, : layer.outputs],
+            layer.transposed[member, : layer.outputs, : layer.inputs],
+            self._inputs[i][member, rows],
+        )
 
     def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
         """After `backward`: the gradient at some columns of `input`."""

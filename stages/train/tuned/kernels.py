@@ -221,6 +221,38 @@ def mean_atoms(
 
 
 @kernel
+def majority(out: Floats, hidden: Floats, pitch: int, rows: int, width: int) -> None:
+    """1 for each unit that is active in most rows, and 0 for the others."""
+    zero, one = splat(0.0), splat(1.0)
+    for i in range(0, width, LANES):
+        votes = zero
+        for row in range(rows):
+            votes += if_less(zero, load(hidden, row * pitch + i), one, zero)
+        store(out, i, if_less(splat(rows / 2), votes, one, zero))
+
+
+@kernel
+def departures(
+    out: Floats,
+    common: Floats,
+    hidden: Floats,
+    pitch: int,
+    slopes: Floats,
+    usual: Floats,
+    rows: int,
+    width: int,
+) -> None:
+    """`slopes` gated by each row of `hidden`, as `common` + `out`. `usual` gates the first."""
+    zero = splat(0.0)
+    for i in range(0, width, LANES):
+        store(common, i, load(slopes, i) * load(usual, i))
+    for row in range(rows):
+        for i in range(0, width, LANES):
+            gated = if_less(zero, load(hidden, row * pitch + i), load(slopes, i), zero)
+            store(out, row * pitch + i, gated - load(common, i))
+
+
+@kernel
 def temperature_gradient(
     out: Floats, log_prob_sum: Floats, freedom_sum: Floats, target: Floats, batch: int
 ) -> None:

@@ -61,23 +61,32 @@ def skips_zeros(columns: int) -> bool:
     return columns >= STRIP
 
 
+def whole_strips(columns: int) -> bool:
+    """Whether `multiply_rectified` skips zeros in every column."""
+    return columns % STRIP == 0
+
+
 def multiply_rectified(
     out: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
     *,
     bias_row: int | None = None,
+    start: np.ndarray | None = None,
     relu: bool = False,
     gate: np.ndarray | None = None,
 ) -> Iterator[Call]:
     """`multiply`, for a `left` with contiguous rows and many zeros.
 
-    Its last column is all ones if that is `bias_row`.
+    Its last column is all ones if that is `bias_row`. Or else the row `start` is added to the
+    product, which must then be of `whole_strips`.
     """
     wide = out.shape[1] // STRIP * STRIP
+    assert start is None or whole_strips(out.shape[1])
     if wide:
         assert left.strides[1] == 4
-        depth, bias = (len(right), zeros(wide)) if bias_row is None else (bias_row, right[bias_row])
+        start = zeros(wide) if start is None else start
+        depth, bias = (len(right), start) if bias_row is None else (bias_row, right[bias_row])
         finish = RELU if relu else PLAIN if gate is None else GATED
         operands = (out, pitch(out), left, pitch(left), right, pitch(right), len(out), wide, depth)
         masks = np.zeros(len(out), np.int64)

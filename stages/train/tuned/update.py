@@ -73,7 +73,10 @@ class Update(ABC):
         self.program = Program(
             [
                 [[*self._targets(rows), *self._critic_gradients(rows)] for rows in shares],
-                self.critics.descend(EachUpdate(self.critic_step), tau, threads),
+                [
+                    *self.critics.descend(EachUpdate(self.critic_step), tau, threads),
+                    *([] if choices else self.critics.note_usual()),
+                ],
                 [[*self._actor_gradients(rows)] for rows in shares],
                 [
                     [*self._finish()],

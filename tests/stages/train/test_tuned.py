@@ -83,6 +83,7 @@ CASES = {
     "deep and many": Case(3, 1, (9, 40, 7), (18, 35, 50, 8), 5, 25, 19),
     "wide inputs": Case(131, 21, (70,), (130,), 3, 33, 9),
     "wide and ragged": Case(4, 2, (70, 150), (200, 130, 129), 2, 7, 75),
+    "deep, with whole strips": Case(critic=(20, 128, 37)),
     "wide choices": Case(actor=(65, 129), critic=(130, 140)).tuned_with(choices=20),
     "one atom each": Case().tuned_with(drop_per_critic=6),
     "nothing dropped": Case().tuned_with(drop_per_critic=0),
@@ -142,7 +143,7 @@ def test_first_steps_match(case):
 
 @pytest.mark.parametrize("choices", [0, 3])
 def test_threads_and_chunks_do_not_change_a_bit(choices):
-    case = Case(actor=(70, 90), critic=(130, 65)).tuned_with(choices=choices)
+    case = Case(actor=(70, 90), critic=(130, 128, 65)).tuned_with(choices=choices)
     rows = case.rows(300 * case.batch)
     batches = [rows.take(range(i, i + case.batch)) for i in range(0, rows.count, case.batch)]
     stepwise = case.learner(TunedLearner, 1)
