@@ -48,7 +48,7 @@ class State(BaseModel):
     configs: dict[str, dict[str, Any]] = {}
     targets: dict[str, int] = {}
     spaces: dict[str, Spaces] = {}
-    held: Held = Field([], alias="rounds")
+    held: Held = Field(default=[], alias="rounds")
     """Under that name, a release with another layout refuses the snapshot, and reads the log."""
     imports: dict[int, list[Imported]] = {}
     """By the round that they join."""
