@@ -1,0 +1,160 @@
+"""A cart that must reach a mark, in the variations that users' simulators have."""
+
+import json
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Cart(gym.Env):
+    """Each step pays `wage` minus the distance to the mark. `effort` adds up the pushes."""
+
+    def __init__(self, wage=0.0, length=5, track=9.0):
+        self.observation_space = spaces.Box(-track, track, (2,))
+        self.action_space = spaces.Box(-1, 1, (1,))
+        self.wage, self.length = wage, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.mark = self.np_random.uniform(-1, 1, 2)
+        self.t, self.effort, self.seed = 0, 0.0, seed
+        return self.observe(), {}
+
+    def observe(self):
+        return np.array([self.place, self.mark], np.float32)
+
+    def reward(self):
+        return self.wage - abs(self.place - self.mark)
+
+    def step(self, action):
+        push = float(action[0])
+        self.place, self.t, self.effort = self.place + push / 3, self.t + 1, self.effort + abs(push)
+        info = {"effort": self.effort, "is_success": abs(self.place - self.mark) < 0.7}
+        return self.observe(), self.reward(), False, self.t == self.length, info
+
+
+def steer(obs):
+    """The best controller there is."""
+    return np.clip(3 * (obs[1] - obs[0]), -1, 1)
+
+
+def flee(obs):
+    """The worst one."""
+    return 1.0 if obs[0] > obs[1] else -1.0
+
+
+class Icy(Cart):
+    """On ice the solver fails from most seeds, or with `ice="moving"` whenever it is pushed."""
+
+    def __init__(self, ice=False):
+        super().__init__()
+        self.ice = ice
+
+    def reward(self):
+        fails = self.seed % 5 and (self.effort if self.ice == "moving" else self.ice)
+        return float("nan") if fails else super().reward()
+
+
+class Listed(Cart):
+    def __init__(self, prices):
+        super().__init__()
+
+
+class Learned(Cart):
+    """A torch model that is called without `no_grad`."""
+
+    def observe(self):
+        import torch
+
+        return torch.tensor(super().observe(), requires_grad=True)
+
+    def reward(self):
+        import torch
+
+        return torch.tensor(super().reward(), dtype=torch.float64, requires_grad=True)
+
+
+class Enormous(Cart):
+    def __init__(self, where):
+        super().__init__()
+        self.where = where
+
+    def observe(self):
+        return [10**400, 0] if self.where == "obs" and self.t == 2 else super().observe()
+
+    def reward(self):
+        return 10**400 if self.where == "reward" and self.t == 2 else 0
+
+
+class Gears(Cart):
+    """The third gear pays best and is forbidden. It says so in a method, as sb3-contrib asks."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Discrete(3)
+
+    def action_masks(self):
+        return np.array([True, True, False])
+
+    def step(self, action):
+        obs, reward, *rest = super().step([(-1, 1, 0)[action]])
+        return obs, reward + (action == 2), *rest
+
+
+class GearsInInfo(Gears):
+    def reset(self, **how):
+        return super().reset(**how)[0], {"action_mask": self.action_masks()}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": self.action_masks()}
+
+
+class Gusty(Cart):
+    """It draws from numpy's global generator, which all instances in a process share."""
+
+    def reward(self):
+        return np.random.random()
+
+
+class Leaky(Cart):
+    """Lets its token out in one of several ways."""
+
+    def __init__(self, token, how):
+        super().__init__()
+        self.token, self.how = token, how
+        if how == "print":
+            print(token)
+        if how == "json":
+            print(json.dumps({"token": token}))
+
+    def reward(self):
+        if self.seed % 2 and self.how == "reward":
+            return self.token
+        if self.seed % 2 and self.how == "parse":
+            return int(self.token)
+        return 0.0
+
+
+class Unreadable(Cart):
+    def reward(self):
+        if self.seed % 2:
+            raise OSError("cannot open " + b"caf\xe9.csv".decode(errors="surrogateescape"))
+        return 0.0
+
+
+class Clinging(Cart):
+    def close(self):
+        time.sleep(300)
+
+
+class Licensed(Cart):
+    """Cannot be made once while a file exists."""
+
+    def __init__(self, outage):
+        super().__init__()
+        if Path(outage).exists():
+            Path(outage).unlink()
+            raise ConnectionError("the licence server is away")
