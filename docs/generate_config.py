@@ -6,8 +6,7 @@ from typing import Any
 
 from tqcflow.stages.config.model import Config, RunOn, Section, TrainPlacement
 from tqcflow.stages.config.presets import KNOWN, PAPER
-from tqcflow.stages.config.resolve import FIXED_KEYS
-from tqcflow.stages.config.settings import section_of
+from tqcflow.stages.config.rules import FIXED, section_of
 
 PAGE = Path(__file__).with_name("config.md")
 MARK = "<!-- `make docs` generates all below from stages/config. -->\n"
@@ -33,7 +32,7 @@ def table(section: type[Section], prefix: str) -> list[str]:
         if inner := section_of(field):
             below += table(inner, f"{prefix}{name}.")
             continue
-        fixed = " Fixed once the run has started." if prefix + name in FIXED_KEYS else ""
+        fixed = " Fixed once the run has started." if FIXED in field.metadata else ""
         meaning = " ".join(field.description.split()) + fixed
         limits = ", ".join(dict.fromkeys(ranges(schemas[name])))
         lines.append(f"| `{name}` | `{json.dumps(field.default)}` | {limits} | {meaning} |")

@@ -18,6 +18,10 @@ GRACE = timedelta(minutes=15)  # after which a run that has not started counts a
 _REGRESSED = (
     "Round {{ event.payload.round }} of {{ event.payload.run }}: {{ event.payload.reason }}."
 )
+_BREACHED = (
+    "Round {{ event.payload.round }} of {{ event.payload.run }} is still served, but in breach: "
+    "{{ event.payload.reason }}."
+)
 _FLOW_RUN = "{{ deployment.parameters.run }}\n{{ flow_run|ui_url }}"
 
 
@@ -44,11 +48,10 @@ def create_alerts(url: str, deployment: UUID, block: UUID, grace: timedelta = GR
         "match_related": {"prefect.resource.id": f"prefect.deployment.{deployment}"},
         "for_each": ["prefect.resource.id"],
     }
+    ours = {"match": {"prefect.resource.id": resource_id(url)}}
     alerts: dict[str, tuple[dict[str, Any], str]] = {
-        "regressed": (
-            {"match": {"prefect.resource.id": resource_id(url)}, "expect": ["tqcflow.regressed"]},
-            _REGRESSED,
-        ),
+        "regressed": (ours | {"expect": ["tqcflow.regressed"]}, _REGRESSED),
+        "breached": (ours | {"expect": ["tqcflow.breached"]}, _BREACHED),
         "failed": (
             flow_runs | {"expect": _states("Failed", "Crashed", "TimedOut")},
             "{{ flow_run.state.name }}: {{ flow_run.state.message }}\n" + _FLOW_RUN,
@@ -67,7 +70,7 @@ def create_alerts(url: str, deployment: UUID, block: UUID, grace: timedelta = GR
     }
     with get_client(sync_client=True) as client:
         for kind, (trigger, body) in alerts.items():
-            name = f"tqcflow {run_key(url)} {kind}"
+            name = _name(url, kind)
             action = {"block_document_id": block, "subject": name, "body": body}
             automation = AutomationCore.model_validate(
                 {
@@ -79,6 +82,17 @@ def create_alerts(url: str, deployment: UUID, block: UUID, grace: timedelta = GR
             for old in client.read_automations_by_name(name):
                 client.delete_automation(old.id)
             client.create_automation(automation)
+
+
+def active_alerts(url: str) -> list[str]:
+    """The names of the run's automations that are switched on."""
+    with get_client(sync_client=True) as client:
+        found = (each for each in client.read_automations() if each.enabled)
+        return sorted(each.name for each in found if each.name.startswith(_name(url, "")))
+
+
+def _name(url: str, kind: str) -> str:
+    return f"tqcflow {run_key(url)} {kind}"
 
 
 def _states(*names: str) -> list[str]:

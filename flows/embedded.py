@@ -4,6 +4,7 @@ Prefect would start it only once the flow is called, and leave it running if we 
 it starts while the simulator and the learner load, and it ends when its standard input closes.
 """
 
+import fcntl
 import gc
 import os
 import socket
@@ -26,6 +27,7 @@ def prefect_server(embedded: bool = True) -> Iterator[Callable[[], None]]:
         yield lambda: require_api(url) if url else None
         return
 
+    _bypass_proxies()
     with tempfile.TemporaryFile() as output:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
@@ -61,6 +63,13 @@ def prefect_server(embedded: bool = True) -> Iterator[Callable[[], None]]:
                 server.wait()
 
 
+def _bypass_proxies() -> None:
+    """A proxy cannot reach a server on our loopback address."""
+    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if hosts != "*" and "127.0.0.1" not in hosts.split(","):
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{hosts},127.0.0.1".lstrip(",")))
+
+
 def require_api(url: str) -> None:
     from prefect import get_client
 
@@ -88,10 +97,12 @@ def _serve(descriptor: int) -> None:
     stop = threading.Event()
     import uvicorn
     from prefect.server.api.server import create_app
+    from prefect.settings import PREFECT_HOME
 
     class Server(uvicorn.Server):
         async def on_tick(self, counter: int) -> bool:
             if not announce.closed:
+                turn.close()
                 gc.freeze()
                 gc.enable()
                 print("ready", file=announce)
@@ -106,7 +117,12 @@ def _serve(descriptor: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
     app = create_app(ephemeral=True, final=True)
     settings = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
-    Server(settings).run([socket.socket(fileno=descriptor)])
+    # A server migrates its database as it starts, and two must not do that at once.
+    PREFECT_HOME.value().mkdir(parents=True, exist_ok=True)
+    with open(PREFECT_HOME.value() / "tqcflow.lock", "a") as turn:
+        with suppress(OSError):  # some network disks have no locks
+            fcntl.flock(turn, fcntl.LOCK_EX)
+        Server(settings).run([socket.socket(fileno=descriptor)])
     os._exit(0)  # all is flushed; tearing down the interpreter would take another second
 
 

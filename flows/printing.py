@@ -1,10 +1,17 @@
 """Runs and checks, written out for people."""
 
+import json
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
 
+from ..stages.store.checks import Check, Rules, checks
+from ..stages.store.entries import Evaluation
+from ..stages.store.run import Run
+from ..stages.store.summary import summarize
+from ..stages.store.verdict import describe_score, failure_notes, sentence, verdict
 from .terminal import stdout
 
 if TYPE_CHECKING:
@@ -27,49 +34,70 @@ def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
     return rows
 
 
-def print_run(url: str, summary: dict[str, Any]) -> None:
+def print_run(run: Run) -> None:
+    summary, words = summarize(run.state), verdict(run.state, run.url)
     config = summary["config"]
-    stdout.print(f"{url}: {config['env']['id']}, seed {config['seed']}")
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for name in COLUMNS:
-        table.add_column(name, justify="right")
-    for row in round_rows(summary):
-        table.add_row(*row)
-    stdout.print(table, soft_wrap=False)
+    stdout.print(f"{run.url}: {config['env']['id']}, seed {config['seed']}")
+    _print_table(COLUMNS, round_rows(summary))
+    for each in summary["reruns"]:
+        settings = ", ".join(f"{key}={json.dumps(x)}" for key, x in each["settings"].items())
+        stdout.print(f"Round {each['round']} {each['stage']} ran with {settings}.")
     for each in summary["imports"]:
         stdout.print(f"Round {each['round']} takes in {each['name']}: {each['rows']:,} rows.")
     if failed := sum(own["failed_episodes"] for own in summary["rounds"]):
         stdout.print(f"Episodes skipped because the simulator failed: {failed:,}.")
-    scored = [own for own in summary["rounds"] if own["evaluation"]]
-    if scored and not (newest := scored[-1]["evaluation"])["promoted"]:
-        stdout.print(f"Round {scored[-1]['round']} was not promoted: {newest['reason']}.")
-    stdout.print(policy_line(url, summary))
+    scored = [each for each in summary["rounds"] if each["evaluation"]]
+    if failed := sum(_failed_episodes(each["evaluation"]) for each in scored):
+        stdout.print(f"Evaluation episodes in which the simulator failed: {failed:,}.")
+    if summary["promoted_round"] and scored and not scored[-1]["evaluation"]["promoted"]:
+        reason = scored[-1]["evaluation"]["reason"]
+        stdout.print(f"Round {scored[-1]['round']} was not promoted: {reason}.")
+    _print_findings(words.checks, words.notes)
+    stdout.print(policy_line(run))
 
 
-def policy_line(url: str, summary: dict[str, Any]) -> str:
-    number = summary["promoted_round"]
-    if number is None:
-        return f"{url} has no promoted policy yet."
-    how = "pinned" if summary["pinned"] else "promoted"
-    return (
-        f"Round {number} is {how}{promoted_score(summary)}. "
-        f"Load it: from tqcflow.stages import load_policy; policy = load_policy({url!r})"
-    )
+def policy_line(run: Run) -> str:
+    """The verdict, and how to load what is served."""
+    words = verdict(run.state, run.url)
+    if words.standing == "none":
+        return str(words)
+    code = f"from tqcflow.stages import load_policy; policy = load_policy({run.url!r})"
+    return f"{words}\nLoad it: {code}" if words.advice else f"{words} Load it: {code}"
 
 
-def promoted_score(summary: dict[str, Any]) -> str:
-    """A clause. The score is from the seeds that did not pick the round, if it has those."""
-    number = summary["promoted_round"]
-    evaluation = next(own["evaluation"] for own in summary["rounds"] if own["round"] == number)
-    if not evaluation:
-        return ""
-    if not (held_out := evaluation["held_out"]):
-        return f", with a mean return of {evaluation['mean']:.5g}"
-    low, high = held_out["intervals"]["mean"]
-    return (
-        f", with a mean return of {held_out['mean']:.5g} over {len(held_out['returns'])} held-out "
-        f"episodes (95% interval {low:.5g} to {high:.5g})"
-    )
+def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
+    stdout.print(f"Round {evaluation.round} has {describe_score(evaluation, rules.metric)}.")
+    metrics, rows = list(dict.fromkeys([rules.metric, "mean", *rules.limits])), []
+    for scenario, played, baseline in evaluation.conditions():
+        figures = [played.figures()[metric] for metric in metrics]
+        if baseline:
+            figures.append(baseline.figures()[rules.metric])
+        name = "deciding seeds" if scenario is None else f"scenario {scenario}"
+        rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in figures)))
+    rival = [f"baseline's {rules.metric}"] if evaluation.baseline else []
+    _print_table(["", "episodes", *metrics, *rival], rows)
+    _print_findings(checks(evaluation, rules), failure_notes(evaluation))
+
+
+def _failed_episodes(evaluation: dict[str, Any]) -> int:
+    sets = [evaluation, evaluation["held_out"], *evaluation["scenarios"].values()]
+    return sum(played["failed_episodes"] for played in sets if played)
+
+
+def _print_findings(found: Iterable[Check], notes: Iterable[str]) -> None:
+    for check in found:
+        stdout.print(f"{'kept  ' if check.passed else 'BROKEN'} {sentence(check.finding)}")
+    for note in notes:
+        stdout.print(note)
+
+
+def _print_table(header: Iterable[str], rows: Iterable[tuple[str, ...]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(name, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    stdout.print(table, soft_wrap=False)
 
 
 def print_check(report: "Report", store: str) -> None:

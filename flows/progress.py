@@ -15,12 +15,15 @@ class Progress:
     """Of the work that this flow run set out to do."""
     score: float | None
     """The newest evaluation's mean return."""
+    scored_round: int
     steps: int
     steps_per_second: float
     seconds_left: float
 
     def figures(self) -> str:
         score = "not scored yet" if self.score is None else f"return {self.score:.5g}"
+        if self.score is not None and self.scored_round != self.round:
+            score += f" in round {self.scored_round}"
         left = timedelta(seconds=round(self.seconds_left))
         return f"{score}, {self.steps_per_second:,.0f} steps/s, {left} left"
 
@@ -34,6 +37,7 @@ class Meter:
         self._first_round = self._reported = state.last_trained
         self._first_steps = state.steps_through(state.last_trained)
         self._score: float | None = None
+        self._scored_round = 0
         self._searched = 0  # the rounds up to this one hold no newer score
 
     def advance(self, state: State) -> Progress | None:
@@ -51,12 +55,13 @@ class Meter:
             left = min(left, max(goal.deadline - now, 0))
         newer = (state.rounds[n - 1].evaluation for n in range(last, self._searched, -1))
         if scored := next(filter(None, newer), None):
-            self._score = scored.scores.mean
+            self._score, self._scored_round = scored.scores.mean, scored.round
         self._searched = last - 1
         return Progress(
             round=last,
             fraction=elapsed / (elapsed + left),
             score=self._score,
+            scored_round=self._scored_round,
             steps=steps,
             steps_per_second=(steps - self._first_steps) / elapsed,
             seconds_left=left,

@@ -1,22 +1,32 @@
 """What a training flow is asked to do, checked before Prefect is involved."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..stages.config.builder import Source
 from ..stages.config.durations import parse_duration
-from ..stages.config.model import Config
+from ..stages.config.files import parse_assignments
+from ..stages.config.model import Config, RunOn
 from ..stages.errors import InputError
 from ..stages.opening import open_run
 from ..stages.planner import Goal, total_for_more
 from ..stages.runner import Runner, preflight
 from ..stages.store.run import Run
+from .retries import patiently
 from .runners import open_runner
+
+# The list comes first, because Prefect's form has no input for a dict without fixed keys.
+Overrides = list[str] | dict[str, Any] | None
+
+
+def read_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, list):
+        return parse_assignments(filter(str.strip, overrides), "overrides")
+    return overrides or {}
 
 
 @dataclass(frozen=True)
@@ -58,33 +68,26 @@ class Prepared:
     began: float
 
 
-_prepared: ContextVar[Prepared | None] = ContextVar("prepared", default=None)
-
-
 @contextmanager
 def prepare(
     source: Source | None,
     address: str | Path | None,
     overrides: Mapping[str, Any] | None,
     runner_name: str,
+    in_flow: bool = False,
 ) -> Iterator[Prepared]:
     """Open the run and try the simulator, writing nothing.
 
-    The command line does this while Prefect starts, to refuse bad input at once. The flow that it
-    then calls inside the block gets the same warm runner.
+    A flow may run unattended, so it retries faults that may pass. A command reports them at once.
     """
-    if outer := _prepared.get():
-        yield outer
-        return
-    began = time.monotonic()
-    run, config = open_run(source, address, overrides)
-    with closing(open_runner(runner_name, run, config)) as runner:
-        # Elsewhere a try costs two more jobs, so a config that the run already has is spared it.
+    began, origin = time.monotonic(), "overrides" if in_flow else "--set"
+
+    def attempt(work: Callable[[], Any], run_on: RunOn) -> Any:
+        return patiently(work, run_on) if in_flow else work()
+
+    run, config = attempt(lambda: open_run(source, address, overrides, origin), RunOn())
+    with closing(attempt(lambda: open_runner(runner_name, run, config), config.run_on)) as runner:
+        # Elsewhere a check costs two more jobs, so a config that the run already has is spared it.
         if runner.warm or not run.state.current or run.config().digest() != config.digest():
-            preflight(runner, config)
-        prepared = Prepared(runner, config, began)
-        token = _prepared.set(prepared)
-        try:
-            yield prepared
-        finally:
-            _prepared.reset(token)
+            attempt(lambda: preflight(runner, config), config.run_on)
+        yield Prepared(runner, config, began)

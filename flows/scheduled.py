@@ -11,7 +11,7 @@ from pydantic import Field
 
 from .driver import FLOW_OPTIONS
 from .overlap import exclusive
-from .request import Extent, prepare
+from .request import Extent, Overrides, prepare, read_overrides
 from .runners import RunnerName
 from .training import train
 from .ui.logs import logger
@@ -24,7 +24,7 @@ def scheduled_flow(
     run: str,
     more: Annotated[int, Field(ge=1)],
     max_time: str | None = None,
-    overrides: dict[str, Any] | None = None,
+    overrides: Overrides = None,
     runner: RunnerName = "local",
 ) -> Any:
     """Add rounds to a run.
@@ -33,7 +33,7 @@ def scheduled_flow(
         run: The run's folder or URL.
         more: Rounds to add.
         max_time: End within this time of the scheduled start, such as "6h".
-        overrides: Dotted keys and their values. They stay in the run's config.
+        overrides: Texts such as "train.gamma=0.98". They stay in the run's config.
         runner: Where the stages run.
     """
     context: Any = FlowRunContext.get()
@@ -48,6 +48,6 @@ def scheduled_flow(
         if reason:
             logger.info("Skipped. %s", reason)
             return Cancelled(name="Skipped", message=reason)
-        with prepare(None, run, overrides, runner) as prepared:
+        with prepare(None, run, read_overrides(overrides), runner, in_flow=True) as prepared:
             train(prepared, extent, began)
     return None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import prefect
@@ -10,11 +11,12 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron
 
 from ..stages.errors import InputError
-from .alerts import create_alerts, find_block
+from .alerts import active_alerts, create_alerts, find_block
 from .deployments import deployment, require_pool, require_server
 from .request import Extent, prepare
 from .scheduled import scheduled_flow
 from .stage import stage_flow
+from .ui.artifacts import refresh_summary
 from .ui.logs import logger
 from .ui.names import run_key
 
@@ -39,6 +41,7 @@ def schedule(
     with prepare(source, run, overrides, runner) as prepared:
         url = prepared.runner.run.url
         prepared.runner.run.configure(prepared.config)
+        refresh_summary(prepared.runner.run)
 
     name, shared = run_key(url), {"run": url, "runner": runner}
     nightly = deployment(
@@ -50,8 +53,15 @@ def schedule(
     )
     reruns = deployment(stage_flow, name, work_pool, parameters=shared | {"stage": "evaluate"})
     identity, _ = (each.apply(_sync=True) for each in (nightly, reruns))  # pyright: ignore
+    _resume(identity)
     if block:
         create_alerts(url, identity, block)
+    elif alerts := active_alerts(url):
+        logger.info(
+            "The alerts of an earlier --notify stay on. To end them, delete these automations in "
+            "the UI: %s.",
+            ", ".join(alerts),
+        )
     logger.info(
         "Deployed %s/%s: %d more rounds of %s at %r (%s). To rerun a stage, run %s/%s.",
         *(scheduled_flow.name, name, extent.more, url, cron, timezone, stage_flow.name, name),
@@ -61,6 +71,19 @@ def schedule(
         os.environ["PYTHONSAFEPATH"] = "1"  # or a simulator named pendulum.py would break Prefect
         # The schedule stays on, so that a night without this process counts as missed.
         prefect.serve(nightly, reruns, pause_on_shutdown=False, print_starting_message=False)
+
+
+def _resume(identity: UUID) -> None:
+    """Deploying again leaves a pause in place, and the schedule would then never run."""
+    with prefect.get_client(sync_client=True) as client:
+        found = client.read_deployment(identity)
+        paused = [each for each in found.schedules if not each.active]
+        for each in paused:
+            client.update_deployment_schedule(identity, each.id, active=True)
+        if found.paused:
+            client.resume_deployment(identity)
+    if paused or found.paused:
+        logger.info("The schedule was paused, and is now on again.")
 
 
 def _check_cron(cron: str, timezone: str) -> None:

@@ -5,21 +5,32 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.context import FlowRunContext
+from prefect.states import Completed
 
-from ..stages.config.resolve import resolve
+from ..stages.config.model import RunOn
+from ..stages.config.resolve import Stage, resolve
 from ..stages.config.settings import flatten
 from ..stages.envs.workers import Workers
 from ..stages.errors import InputError
-from ..stages.planner import Goal, newest_round, whole_stage
+from ..stages.planner import Goal, later_steps, newest_round, whole_stage
 from ..stages.probes import Probe, run_probe
-from ..stages.store.entries import Stage
+from ..stages.runner import Runner
+from ..stages.store.checks import Rules
+from ..stages.store.news import Watcher
 from ..stages.store.run import Run
 from ..stages.store.steps import Outcome, Step
+from ..stages.store.verdict import describe_score
 from .driver import FLOW_OPTIONS, Driver
-from .labels import leave_result
+from .labels import RESULT, leave_label, leaving_failures
+from .request import Overrides, read_overrides
+from .retries import patiently
 from .runners import RunnerName, open_runner
+from .ui.events import announce_news
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name, step_name
+
+_NOT_STORED = {Outcome.DIFFERS, Outcome.DISCARDED}
 
 
 def requested_steps(
@@ -39,7 +50,7 @@ def stage_flow(
     round: int | None = None,
     shard: int | None = None,
     rerun: bool = True,
-    overrides: dict[str, Any] | None = None,
+    overrides: Overrides = None,
     runner: RunnerName = "local",
 ) -> list[str]:
     """Run one stage of one round. Returns how each shard ended, such as "reproduced".
@@ -51,35 +62,63 @@ def stage_flow(
         shard: Run this shard and nothing else. By default all run, and in the newest round the
             later stages follow if the result has changed.
         rerun: Run it even if it is committed.
-        overrides: Dotted keys and their values, over that round's config.
+        overrides: Texts such as "train.gamma=0.98", over the settings that the stage ran with.
         runner: Where the stage runs.
     """
-    opened = Run.existing(run)
-    steps = requested_steps(opened, stage, round, rerun, overrides)
-    number = steps[0].round
-    config = resolve([*flatten(overrides or {})], opened.config().as_json())
-    with closing(open_runner(runner, opened, config)) as placed:
-        if shard is not None:
-            # A work pool's child: its parent has the task, the retries and the time limit.
-            step = Step(stage, number, shard, rerun, overrides or {})
-            name_flow_run(step_name(opened.url, step))
-            outcomes = [placed.execute(step)]
-            logger.info("%s %s.", str(step).capitalize(), outcomes[0])
-            leave_result(outcomes[0].name)
-        else:
-            name_flow_run(f"{short_name(opened.url)}: round {number} {stage}")
-            driver = Driver(placed, config.run_on)
-            outcomes = driver.run(steps)
-            changed = Outcome.SUPERSEDED in outcomes or Outcome.COMMITTED in outcomes
-            if changed and rerun:
-                driver.reach(Goal(rounds=number))
+    if shard is None:
+        name_flow_run(f"{short_name(str(run))}: {stage}")
+    with leaving_failures():
+        opened, settings = patiently(lambda: Run.existing(run), RunOn()), read_overrides(overrides)
+        steps = requested_steps(opened, stage, round, rerun, settings)
+        config = resolve([*flatten(settings)], opened.config().as_json())
+        with closing(open_runner(runner, opened, config)) as placed:
+            if shard is None:
+                outcomes = _run_stage(placed, config.run_on, steps)
+            else:
+                outcomes = [_run_shard(placed, Step(stage, steps[0].round, shard, rerun, settings))]
+
     if Outcome.DIFFERS in outcomes:
-        logger.info("To go on from it, fork the run at round %d, and rerun there.", number)
-    return [outcome.name.lower() for outcome in outcomes]
+        logger.info("To go on from it, fork the run at round %d, and rerun there.", steps[0].round)
+    names: Any = [outcome.name.lower() for outcome in outcomes]
+    if unstored := _NOT_STORED.intersection(outcomes):
+        names = Completed(name="Discarded", message=f"It {unstored.pop()}.", data=names)
+    return names
+
+
+def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome]:
+    run, first = runner.run, steps[0]
+    name_flow_run(f"{short_name(run.url)}: round {first.round} {first.stage}")
+    driver = Driver(runner, run_on)
+    outcomes = driver.run(steps)
+    if first.stage == "evaluate" and (scored := run.state.rounds[first.round - 1].evaluation):
+        score = describe_score(scored, Rules.of(run.state.configs[scored.config]).metric)
+        logger.info("Round %d has %s.", first.round, score)
+
+    seen = set(outcomes)
+    for following in later_steps(run, first):
+        if seen & _NOT_STORED:
+            break
+        seen.update(driver.run(following))
+    if first.rerun and seen & {Outcome.SUPERSEDED, Outcome.COMMITTED}:
+        driver.reach(Goal(rounds=first.round))
+    return outcomes
+
+
+def _run_shard(runner: Runner, step: Step) -> Outcome:
+    """Usually as a work pool's job, whose parent has the retries and announces what changes."""
+    name_flow_run(step_name(runner.run.url, step))
+    watcher, outcome = Watcher(runner.run), runner.execute(step)
+    logger.info("%s %s.", str(step).capitalize(), outcome)
+    leave_label(RESULT, outcome.name)
+    context: Any = FlowRunContext.get()
+    if not (context.flow_run.deployment_id and context.flow_run.parent_task_run_id):
+        runner.run.log.refresh()
+        announce_news(runner.run.url, watcher.report())
+    return outcome
 
 
 @flow(name="tqcflow-check", persist_result=False)
 def probe_flow(probe: str) -> None:
     """Try a config in a work pool, for `tqcflow check` and before a new config is stored."""
-    with closing(Workers()) as workers:
-        leave_result(run_probe(Probe.model_validate_json(probe), workers).model_dump_json())
+    with leaving_failures(), closing(Workers()) as workers:
+        leave_label(RESULT, run_probe(Probe.model_validate_json(probe), workers).model_dump_json())

@@ -12,13 +12,9 @@ from ..stages.config.model import RunOn
 from ..stages.errors import RunnerError
 from ..stages.runner import Runner
 from ..stages.store.steps import Outcome, Step
+from .retries import retry_delay
 from .ui.logs import logger
 from .ui.names import step_name
-
-
-def retry_delay(failures: int) -> float:
-    """Seconds: 2, 10, 50, and then two minutes."""
-    return min(2 * 5 ** (failures - 1), 120)
 
 
 def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outcome]:

@@ -1,8 +1,13 @@
 """Messages and the progress bar, on stderr."""
 
+import io
 import logging
+import os
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -11,6 +16,32 @@ from rich.text import Text
 # Paths and simulators' output are printed as they are: no markup, colouring or folding.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+class _Lossy(io.FileIO):
+    """Drops what cannot be written."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def open_streams(unattended: bool) -> None:
+    """Messages are never worth failing for. An `unattended` command also outlives its terminal."""
+    # A closed standard stream's number would go to the next file that we open.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for number, name in (1, "stdout"), (2, "stderr"):
+        kind = _Lossy if unattended or name == "stderr" else io.FileIO
+        file = io.BufferedWriter(kind(number, "w", closefd=False))
+        encoding = getattr(getattr(sys, name), "encoding", None)
+        stream = io.TextIOWrapper(file, encoding, "backslashreplace", line_buffering=True)
+        setattr(sys, name, stream)
+    if unattended:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 class _Handler(logging.Handler):

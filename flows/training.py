@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
+from prefect import Flow, flow
 from prefect.runtime import flow_run
 
 from ..stages.config.builder import TQCConfig
 from ..stages.store.summary import summarize
 from .driver import FLOW_OPTIONS, Driver
-from .request import Extent, Prepared, prepare
+from .request import Extent, Overrides, Prepared, prepare, read_overrides
+from .retries import patiently
 from .runners import RunnerName
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name
@@ -23,7 +24,7 @@ def training_flow(
     steps: int | None = None,
     more: int | None = None,
     max_time: str | None = None,
-    overrides: dict[str, Any] | None = None,
+    overrides: Overrides = None,
     runner: RunnerName = "local",
 ) -> dict[str, Any]:
     """Train a run, continuing it if it exists. Returns what `show --json` prints, and "run".
@@ -35,24 +36,36 @@ def training_flow(
         steps: The total of environment steps to reach.
         more: Rounds to add.
         max_time: Begin no round that is expected to end later than this, such as "6h".
-        overrides: Dotted keys and their values, as --set gives them.
+        overrides: Texts such as "train.gamma=0.98", or a dict of such keys and values.
         runner: Where the stages run.
     """
     extent = Extent(rounds, steps, more, max_time)
-    with prepare(config, run, overrides, runner) as prepared:
+    with prepare(config, run, read_overrides(overrides), runner, in_flow=True) as prepared:
         opened = prepared.runner.run
         name_flow_run(f"{short_name(opened.url)}: train")
         train(prepared, extent, prepared.began)
         return {"run": opened.url, **summarize(opened.state)}
 
 
+def prepared_flow(prepared: Prepared) -> Flow[..., None]:
+    """The training flow for a command that prepared the run while Prefect was starting."""
+
+    @flow(name=training_flow.name, **FLOW_OPTIONS)
+    def train_prepared(run: str, extent: Extent, overrides: list[str], runner: str) -> None:
+        """Train a run from the command line. The parameters record what was typed."""
+        name_flow_run(f"{short_name(run)}: train")
+        train(prepared, extent, prepared.began)
+
+    return train_prepared
+
+
 def train(prepared: Prepared, extent: Extent, began: float) -> None:
     """Inside a flow. `extent.max_time` counts from `began`, a `time.monotonic`."""
-    run = prepared.runner.run
-    run.configure(prepared.config)
-    goal = extent.goal(run, str(flow_run.id), began)
+    run, run_on = prepared.runner.run, prepared.config.run_on
+    patiently(lambda: run.configure(prepared.config), run_on)
+    goal = patiently(lambda: extent.goal(run, str(flow_run.id), began), run_on)
     if goal.reached(run.state):
         logger.info("The run already has %d rounds. --more adds some.", run.state.last_trained)
-    Driver(prepared.runner, prepared.config.run_on).reach(goal)
+    Driver(prepared.runner, run_on).reach(goal)
     if not goal.reached(run.state):
         logger.info("Stopped early: another round would not end within %s.", extent.max_time)

@@ -11,9 +11,10 @@ from typing import Any
 
 from .config.files import parse_assignments
 from .envs.workers import Workers
-from .errors import TqcflowError
+from .errors import TqcflowError, error_to_data
 from .probes import Probe, run_probe
 from .runner import LocalRunner
+from .store.news import Watcher
 from .store.run import Run
 from .store.steps import Step
 
@@ -58,8 +59,10 @@ def _work(arguments: argparse.Namespace) -> Any:
     overrides = parse_assignments(arguments.set)
     step = Step(arguments.stage, arguments.round, arguments.shard, arguments.rerun, overrides)
     with LocalRunner(Run.existing(arguments.run)) as runner:
+        watcher = Watcher(runner.run)
         outcome = runner.execute(step)
     if not arguments.attached:
+        watcher.report()
         logger.info("%s %s.", str(step).capitalize(), outcome)
     return outcome.name
 
@@ -81,7 +84,7 @@ def main() -> int:
     try:
         reply, status = {"result": _work(arguments)}, 0
     except Exception as error:
-        reply = {"error": type(error).__name__, "message": str(error)}
+        reply = {"failure": error_to_data(error)}
         known = isinstance(error, TqcflowError)
         status = error.exit_status if known else 1
         if arguments.debug or (arguments.attached and not known):

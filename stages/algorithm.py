@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
-from .config.builder import TQCConfig
+from .config.builder import TQCConfig, given_settings
+from .config.model import Config
+from .config.resolve import resolve
 from .opening import open_run
 from .planner import Goal, Planner
 from .runner import LocalRunner, preflight
+from .store.news import Watcher
 from .store.steps import Step
 from .store.summary import summarize_round
 
@@ -21,8 +24,7 @@ class TQC:
         self.config = TQCConfig.model_validate(resolved.as_json())
         self._runner = LocalRunner(opened)
         try:
-            preflight(self._runner, resolved)
-            opened.configure(resolved)
+            self._configure(resolved)
         except BaseException:
             self.close()
             raise
@@ -32,12 +34,19 @@ class TQC:
         return TQCConfig()
 
     def train(self) -> dict[str, Any]:
-        """Do one round, and return it as `tqcflow show --json` lists it."""
+        """Do one round, and return it as `tqcflow show --json` lists it.
+
+        What has been changed in `config` since the last round applies from this one on.
+        """
         run = self._runner.run
         number = run.log.refresh().last_trained + 1
+        if changed := [each for each in given_settings(self.config) if each not in self._applied]:
+            self._configure(resolve(changed, run.config().as_json()))
+        watcher = Watcher(run)
         planner = Planner(run, Goal(rounds=number, evaluate_last=number == self.config.rounds))
         while steps := planner.next_steps():
             self._execute(steps)
+            watcher.report()
         return summarize_round(run.state, run.state.rounds[number - 1])
 
     def close(self) -> None:
@@ -48,6 +57,11 @@ class TQC:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _configure(self, config: Config) -> None:
+        preflight(self._runner, config)
+        self._runner.run.configure(config)
+        self._applied = given_settings(self.config)
 
     def _execute(self, steps: list[Step]) -> None:
         if len(steps) == 1:

@@ -60,7 +60,7 @@ def check(runner: Runner, config: Config) -> Report:
         round_steps=steps,
         round_updates=updates,
         round_seconds=seconds,
-        warnings=_warnings(config, trial, steps, seconds),
+        warnings=[*simulator.warnings, *_warnings(config, trial, steps, seconds)],
     )
 
 

@@ -4,7 +4,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from .errors import InputError
-from .store.entries import Configured, Entry, Forked, Imported, Rollout, Train
+from .store.entries import Configured, Entry, Forked, Rollout
 from .store.files import open_store
 from .store.log import entry_path
 from .store.run import Run
@@ -42,7 +42,8 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
         if not store.create(entry_path(number), data):
             raise taken
 
-    forked, config = Run(store), source.config(round)
+    forked = Run(store)
+    config = forked.config()  # what the source began its next round with
     config.run_on, config.rounds = source.config().run_on, source.config().rounds
     pruned = [number for number in forked.state.learners if number not in state.learners]
     lost = sorted(file.path for file in gone if file.stage != "train")
@@ -53,11 +54,11 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
 
 
 def _history(source: Run, round: int) -> list[tuple[Entry, bytes]]:
-    """The entries before the next round opened."""
+    """The entries before the next round opened, which include the imports that it takes in."""
     history = []
     for number in range(1, source.state.entries + 1):
         entry = source.log.read(number)
-        if isinstance(entry, Imported | Rollout | Train) and entry.round > round:
+        if isinstance(entry, Rollout) and entry.round > round:
             break
         history.append((entry, source.store.read(entry_path(number))))
     return history

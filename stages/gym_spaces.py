@@ -64,8 +64,19 @@ def _convert(space: Any, owner: str) -> Space:
         case gym.Tuple():
             return Tuple(spaces=tuple(_convert(part, owner) for part in space.spaces))
     raise InputError(
-        f"{owner} has the space {space!r:.200}, which has no encoding of a fixed size. Spaces can "
+        f"{owner} has the space {space!r}, which has no encoding of a fixed size. Spaces can "
         "be Box, Discrete, MultiDiscrete, MultiBinary, and Tuples and text-keyed Dicts of those."
+        + old_gym_advice(space)
+    )
+
+
+def old_gym_advice(value: Any) -> str:
+    """A sentence for an error, if the space or simulator is from the package `gym`."""
+    if all(kind.__module__.partition(".")[0] != "gym" for kind in type(value).__mro__):
+        return ""
+    return (
+        " It comes from the old package gym. Import gymnasium instead, or wrap the simulator in "
+        "shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0."
     )
 
 

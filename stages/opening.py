@@ -19,10 +19,13 @@ logger = logging.getLogger(__name__)
 
 
 def open_run(
-    source: Source | None, address: str | Path | None, overrides: Mapping[str, Any] | None = None
+    source: Source | None,
+    address: str | Path | None,
+    overrides: Mapping[str, Any] | None = None,
+    origin: str = "--set",
 ) -> tuple[Run, Config]:
     """The run at an address, which may be new, and the config to go on with. Commits nothing."""
-    given = given_settings(source, overrides)
+    given = given_settings(source, overrides, origin)
     if address is None:
         address = _new_folder(resolve(given).env.id)
     run = Run.for_writing(address)

@@ -2,10 +2,14 @@
 
 import dataclasses
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .store.entries import Stage, Target
+from .config.resolve import STAGES, Stage, readers
+from .config.settings import flatten
+from .store.entries import Target
 from .store.run import Run
+from .store.serving import awaits_judgement, is_review
 from .store.state import State
 from .store.steps import Step
 
@@ -51,10 +55,13 @@ class Planner:
         late = goal.deadline is not None and between_rounds and now + expected > goal.deadline
         done = late or goal.reached(state)
 
+        unjudged = awaits_judgement(state) if between_rounds or done else None
         if last and not state.rounds[last - 1].evaluation:
-            due = last % run.config(last).evaluate.every == 0
-            if due or (done and goal.evaluate_last):
+            due = last % run.config(state.rounds[last - 1].config).evaluate.every == 0
+            if due or (done and goal.evaluate_last) or unjudged == last:
                 return _missing_shards(run, "evaluate", last)
+        if unjudged:
+            return _missing_shards(run, "evaluate", unjudged)
         if done:
             return []
         if between_rounds:
@@ -77,13 +84,28 @@ def newest_round(run: Run, stage: Stage) -> int:
 
 def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:
     """The shards of a rollout or an evaluation that are not committed."""
-    own, config = run.state.round(number), run.config(number)
+    state, first = run.state, Step(stage, number)
+    own, digest = state.round(number), state.digest_for(first)
     if stage == "rollout":
         if own and own.collected:
             return []
-        shards, done = config.rollout.shards, own.rollouts if own else {}
+        done = set(own.rollouts) if own else set()
     else:
         assert own
-        shards = config.evaluate.shards
-        done = {shard for shard, part in own.parts.items() if part.config == own.config}
+        parts = state.champions.review_parts if is_review(state, first) else own.parts
+        done = {shard for shard, part in parts.items() if part.config == digest}
+    shards = getattr(run.config(digest), stage).shards
     return [Step(stage, number, shard) for shard in range(shards) if shard not in done]
+
+
+def later_steps(run: Run, step: Step) -> Iterator[list[Step]]:
+    """After a rerun with settings that are meant for later stages: those stages, in turn."""
+    given = [*flatten(step.overrides)]
+    given = [setting for setting in given if step.stage not in readers(setting.key)]
+    for stage in STAGES[STAGES.index(step.stage) + 1 :]:
+        if not given:
+            return
+        own = {setting.key: setting.value for setting in given if stage in readers(setting.key)}
+        given = [setting for setting in given if setting.key not in own]
+        if own or not run.log.refresh().has(Step(stage, step.round)):
+            yield whole_stage(run, Step(stage, step.round, 0, bool(own), own))

@@ -27,6 +27,7 @@ class Findings(Record):
     trial: Trial | None = None
     learner: str = ""
     update_seconds: float = 0.0
+    warnings: list[str] = []
 
 
 def run_probe(probe: Probe, workers: Workers) -> Findings:
@@ -34,7 +35,7 @@ def run_probe(probe: Probe, workers: Workers) -> Findings:
 
 
 def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
-    from .envs.survey import policy_spaces
+    from .envs.survey import policy_spaces, simulator_warnings
     from .evaluate.trial import try_evaluation
     from .rollout.trial import try_simulator
 
@@ -51,7 +52,8 @@ def _probe_simulator(probe: Probe, workers: Workers) -> Findings:
     if probe.timed:
         policies = {name: PolicyFile.initial(config, name, own) for name, own in spaces.items()}
         trial = workers.call(try_simulator, config, policies)
-    return Findings(seconds=time.perf_counter() - began, spaces=spaces, trial=trial)
+    seconds, warnings = time.perf_counter() - began, workers.call(simulator_warnings, config)
+    return Findings(seconds=seconds, spaces=spaces, trial=trial, warnings=warnings)
 
 
 def _probe_learner(probe: Probe) -> Findings:

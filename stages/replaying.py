@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, cast
 
+from .config.model import Config
+from .config.secrets import sanitize, secret_names
 from .envs.heartbeat import Heartbeat
 from .envs.host import Host
 from .envs.survey import policy_spaces
 from .envs.workers import Workers
-from .errors import InputError
+from .errors import InputError, SimulatorError, TqcflowError
 from .evaluate.scoring import Match, Series, score
 from .policy.loading import policies_after
 from .rollout.collect import play_one
 from .rollout.stage import acts_at_random
 from .store.run import Run
+from .store.serving import is_review
 from .store.steps import Step
 
 
@@ -35,15 +38,28 @@ def replay(
     if collected:
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
-        random = acts_at_random(run.state, round, config)
+        random, begun = acts_at_random(run.state, round, config), run.state.round(round)
+        skip = {
+            each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
+        }
         with _simulating(in_process) as call:
             policies = policies_after(run, round - 1, config, call(policy_spaces, config))
-            return call(play_one, config, round, slot, number, policies, random)
+            for _ in range(config.env.max_failed_episodes):
+                try:
+                    return call(play_one, config, round, slot, number, policies, random, skip)
+                except SimulatorError as error:  # the stage skipped the neighbours that failed
+                    if not error.place or error.place.episode == episode:
+                        raise
+                    skip.add(error.place.episode)
+            return call(play_one, config, round, slot, number, policies, random, skip)
     if not scored:
         raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
 
     round = round or run.state.last_trained
-    config = run.assign(Step("evaluate", round, 0, True, overrides)).config
+    step = Step("evaluate", round)
+    if overrides or not is_review(run.state, step):
+        step = Step("evaluate", round, 0, True, overrides)
+    config = run.assign(step).config
     if scenario not in (None, *config.evaluate.scenarios):
         raise InputError(f"round {round} has no scenario named {scenario}.")
     if baseline and not config.evaluate.baseline:
@@ -60,7 +76,15 @@ def _simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
     if in_process:
         sys.path.append(os.getcwd())
         with closing(Host(Heartbeat())) as host:
-            yield lambda function, *arguments: function(host, *arguments)
+
+            def call(function: Callable[..., Any], config: Config, *arguments: Any) -> Any:
+                try:
+                    return function(host, config, *arguments)
+                except TqcflowError as error:
+                    secrets = secret_names(config)
+                    raise error.reworded(lambda cause: sanitize(cause, secrets)) from error
+
+            yield call
     else:
         with closing(Workers()) as workers:
             yield workers.call

@@ -1,5 +1,6 @@
 """What a runner is, and the one that works in this process, with warm workers and replay."""
 
+import logging
 import weakref
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -9,11 +10,15 @@ from .errors import DamagedRunError, InputError
 from .machine import shards_at_once
 from .probes import Findings, Probe, run_probe
 from .store.run import Assignment, Run
+from .store.serving import is_review
 from .store.steps import Outcome, Step
 from .train.choice import Learners
 
 if TYPE_CHECKING:
     from .train.replay import Replay
+
+
+logger = logging.getLogger("tqcflow")
 
 
 class Runner(Protocol):
@@ -49,6 +54,9 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     )
     if timed:  # only now, because it builds networks that the learner might have refused
         simulator = runner.probe(Probe(stage="rollout", config=config, timed=True))
+    else:
+        for warning in simulator.warnings:
+            logger.warning("%s", warning)
     return simulator, learner
 
 
@@ -74,13 +82,15 @@ class LocalRunner:
             return self._run_stage(work)
         except (DamagedRunError, InputError):
             # A faster writer may have done this step, and gone on to prune what it reads.
+            self.run.log.require_in_place()
             self.run.log.refresh()
             if self._done(step):
                 return Outcome.ALREADY_DONE
             raise
 
     def _done(self, step: Step) -> bool:
-        return not step.rerun and self.run.state.has(step.stage, step.round, step.shard)
+        state = self.run.state
+        return not (step.rerun or is_review(state, step)) and state.has(step)
 
     def _run_stage(self, work: Assignment) -> Outcome:
         if work.step.stage == "rollout":

@@ -41,11 +41,18 @@ class _Space(BaseModel):
         return np.concatenate([*self._parts(value, self.flat_dtype, "it")])
 
 
+def to_numpy(value: Any) -> Any:
+    """A torch tensor's values, whatever its device and gradient. Anything else stays as it is."""
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
 def _leaf_values(value: Any, shape: tuple[int, ...], dtype: np.dtype, where: str) -> np.ndarray:
     try:
-        array = np.asarray(value, dtype)
-    except (TypeError, ValueError):
-        raise ValueError(f"{where} is {value!r:.60}, not an array of numbers") from None
+        array = np.asarray(to_numpy(value), dtype)
+    except OverflowError:
+        raise ValueError(f"{where} holds a number that is too large for a float") from None
+    except Exception:  # an array library may raise anything when it is converted
+        raise ValueError(f"{where} is {value!r}, not an array of numbers") from None
     if array.shape != shape:
         raise ValueError(f"{where} has shape {array.shape}, but its space has shape {shape}")
     return array.ravel()
@@ -194,5 +201,17 @@ class Spaces(BaseModel):
         """The number of joint actions, or 0 if actions are continuous."""
         return self.action.choices if isinstance(self.action, Discrete) else 0
 
+    def fits(self, other: "Spaces") -> bool:
+        """Whether a policy for one can play the other: only their Boxes' bounds may differ."""
+        return _layout(self.model_dump()) == _layout(other.model_dump())
+
     def __str__(self) -> str:
         return f"observations {self.observation}, actions {self.action}"
+
+
+def _layout(tree: Any) -> Any:
+    if isinstance(tree, tuple):
+        return [*map(_layout, tree)]
+    if not isinstance(tree, dict):
+        return tree
+    return tree["shape"] if tree.get("type") == "box" else {k: _layout(x) for k, x in tree.items()}

@@ -6,7 +6,7 @@ import sys
 
 from cyclopts import CycloptsError
 
-from ...stages.errors import TqcflowError
+from ...stages.errors import InputError, TqcflowError
 from .. import terminal
 from . import data as data
 from . import results as results
@@ -19,11 +19,13 @@ def main() -> None:
     debug = "--debug" in sys.argv
     if not debug:  # Prefect would print every task's state, and each failure's traceback twice
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    for stream in sys.stdout, sys.stderr:
-        stream.reconfigure(errors="backslashreplace")  # pyright: ignore
+    terminal.open_streams(unattended=arguments[:1] in (["train"], ["rerun"], ["schedule"]))
     terminal.show_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as tidily as on Ctrl-C
     try:
+        if arguments and not arguments[0].startswith("-") and arguments[0] not in app:
+            verbs = ", ".join(sorted(verb for verb in app if not verb.startswith("-")))
+            raise InputError(f"{arguments[0]} is not a command. The commands are {verbs}.")
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         command(*bound.args, **bound.kwargs)
         sys.stdout.flush()

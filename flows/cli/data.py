@@ -78,8 +78,12 @@ def verify(run: str, /, *, drop: bool = False) -> None:
     opened = Run.existing(run)
     files, damage = upkeep.verify(opened)
     dropped = upkeep.drop(opened, damage) if drop else []
+    # What was made from a dropped file can no longer be made again.
+    remedies = {
+        each.path: each.remedy for each in (upkeep.verify(opened)[1] if dropped else damage)
+    }
     for each in damage:
-        remedy = "It is dropped." if each.path in dropped else each.remedy
+        remedy = "It is dropped." if each.path in dropped else remedies.get(each.path, each.remedy)
         stdout.print(f"{each.path} is {each.fault}. {remedy}")
     if left := len(damage) - len(dropped):
         raise DamagedRunError(

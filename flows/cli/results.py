@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ...stages.errors import InputError, TqcflowError
-from .app import MaybeWhole, app, logger, print_json
+from .app import Assignments, MaybeWhole, app, logger, print_json
 
 
 @app.command
@@ -25,7 +25,41 @@ def show(run: str, /, *, json: bool = False) -> None:
     if json:
         print_json(summarize(opened.state))
     else:
-        print_run(opened.url, summarize(opened.state))
+        print_run(opened)
+
+
+@app.command
+def evaluate(
+    run: str,
+    /,
+    *,
+    round: MaybeWhole = None,
+    episodes: MaybeWhole = None,
+    assignments: Assignments = (),
+    json: bool = False,
+) -> None:
+    """Score a round, also under other settings. It writes nothing to the run.
+
+    Args:
+        run: The run's folder or URL.
+        round: The round to score. By default the promoted one, or else the newest.
+        episodes: How many episodes to play, in place of evaluate.episodes.
+        json: Print what `show --json` has under a round's evaluation.
+    """
+    from ...stages.config.files import parse_assignments
+    from ...stages.evaluate.what_if import what_if
+    from ...stages.store.run import Run
+    from ...stages.store.summary import summarize_evaluation
+    from ..printing import print_evaluation
+
+    overrides = parse_assignments(assignments)
+    if episodes is not None:
+        overrides["evaluate.episodes"] = episodes
+    evaluation, rules = what_if(Run.existing(run), round, overrides)
+    if json:
+        print_json(summarize_evaluation(evaluation))
+    else:
+        print_evaluation(evaluation, rules)
 
 
 @app.command
@@ -40,26 +74,31 @@ def promote(
         auto: Let evaluations promote again. The pinned round stays until one beats it.
         reason: Why, for the log.
     """
+    from ...stages.store.news import Watcher
     from ...stages.store.pinning import pin
     from ...stages.store.run import Run
-    from ...stages.store.summary import summarize
     from ..printing import policy_line
 
     if auto == (round is not None):
         raise InputError("give either --round N or --auto.")
     opened = Run.existing(run)
+    watcher = Watcher(opened)
     entry = pin(opened, round, reason)
-    logger.info("%s", policy_line(opened.url, summarize(opened.state)))
+    news = watcher.report()
+    logger.info("%s", policy_line(opened))
     if entry is None:
         return
     # Only now, because a rollback must not wait for Prefect, or fail with it.
     from ..embedded import flush_clients, prefect_server
-    from ..ui.events import announce_pin
+    from ..ui.artifacts import refresh_summary
+    from ..ui.events import announce_news, announce_pin
 
     try:
         with prefect_server() as wait_for_server:
             wait_for_server()
             announce_pin(opened, entry)
+            announce_news(opened.url, news)
+            refresh_summary(opened)
             flush_clients()
     except TqcflowError as error:
         logger.warning("that is stored, but no event was sent: %s", error)
@@ -93,12 +132,19 @@ def export(
     from ...stages.policy.loading import find_policy
     from ...stages.store.run import Run
 
-    opened = Run.existing(run)
-    file, number, digest = find_policy(opened, round, policy)
+    found = find_policy(Run.existing(run), round, policy)
+    if found.warning:
+        logger.warning("%s", found.warning)
+    if found.needs_mask and not action_mask:
+        logger.warning(
+            "this policy learned with an action mask, and a model without one may choose a "
+            "forbidden action. Pass --action-mask to give the model an input for it."
+        )
     for module in imports or ():
         sys.path.append(str(Path.cwd()))
         import_module(module, "--import")
-    _save(out, to_onnx(file, {"round": str(number), "digest": digest}, action_mask))
+    metadata = {"round": str(found.round), "digest": found.digest}
+    _save(out, to_onnx(found.file, metadata, action_mask))
 
 
 @app.command

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from contextlib import closing
-from typing import Any, Literal
+from typing import Literal
 
 from ...stages.errors import TqcflowError
 from .. import terminal
@@ -41,8 +41,7 @@ def train(
     from ..printing import policy_line
     from ..request import Extent, prepare
 
-    extent = dataclasses.asdict(Extent(rounds, steps, more, max_time))
-    overrides = parse_assignments(assignments)
+    extent, overrides = Extent(rounds, steps, more, max_time), parse_assignments(assignments)
     with (
         prefect_server(embedded=runner not in ("pool", "ray")) as wait_for_server,
         prepare(source, run, overrides, runner) as prepared,
@@ -56,12 +55,10 @@ def train(
             with terminal.progress_bar():
                 if choice:
                     learner_class(choice)  # it compiles or loads while the server starts
-                from ..training import training_flow
+                from ..training import prepared_flow
 
                 wait_for_server()
-                summary: Any = training_flow(
-                    source, url, **extent, overrides=overrides, runner=runner
-                )
+                prepared_flow(prepared)(url, extent, list(assignments), runner)
         except KeyboardInterrupt:
             if not opened.state.current or (more and len(opened.state.targets) == targets):
                 raise
@@ -73,7 +70,7 @@ def train(
                 "interrupted. Finished stages are kept. "
                 f"Continue: tqcflow train --run {shlex.quote(url)}{flags}"
             ) from None
-    terminal.stderr.print(policy_line(url, summary))
+    terminal.stderr.print(policy_line(opened))
 
 
 @app.command
@@ -130,6 +127,7 @@ def rerun(
     from ...stages.config.files import parse_assignments
     from ...stages.store.run import Run
     from ..embedded import prefect_server
+    from ..printing import policy_line
 
     opened, overrides = Run.existing(run), parse_assignments(assignments)
     with prefect_server(embedded=runner not in ("pool", "ray")) as wait_for_server:
@@ -138,6 +136,8 @@ def rerun(
         requested_steps(opened, stage, round, True, overrides)
         wait_for_server()
         stage_flow(opened.url, stage, round, overrides=overrides, runner=runner)
+    opened.log.refresh()
+    terminal.stderr.print(policy_line(opened))
 
 
 @app.command

@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any
 
 import ray
-from prefect import task
+from prefect import Flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect_ray.context import remote_options
 from prefect_ray.task_runners import RayTaskRunner
 from ray.exceptions import RayError
@@ -85,7 +85,10 @@ class RayRunner:
             raise RunnerError(f"{name} failed on Ray: {cause[:500]}") from error
 
     def _submit(self, remote: Any, stage: str, parameters: dict[str, Any]) -> Any:
-        # prefect-ray would pickle the task that we are in, and with it this runner.
+        # prefect-ray would pickle the task and the flow that we are in, and with them this runner.
+        if (context := FlowRunContext.get()) and context.flow:
+            bare = Flow(_nothing, name=context.flow.name)
+            FlowRunContext.__var__.set(context.model_copy(update={"flow": bare}))
         TaskRunContext.__var__.set(None)  # pyright: ignore[reportArgumentType]
         with remote_options(**ray_options(self._config, stage, ray.cluster_resources())):
             return self._tasks.submit(remote, parameters)
@@ -104,6 +107,10 @@ def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[s
     elif train.device != "cpu" and (gpus == "all" or train.device != "auto" or cluster.get("GPU")):
         options["num_gpus"] = train.data_parallel
     return options | placement.job_variables
+
+
+def _nothing() -> None:
+    """The function of a flow that is sent to Ray only for its name."""
 
 
 @cache

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import queue
 import threading
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,8 @@ from docker.errors import APIError, DockerException, ImageNotFound
 from docker.utils.socket import STDOUT, frames_iter
 
 from ...stages.config.model import Config
-from ...stages.config.secrets import redact
-from ...stages.errors import InputError, RunnerError, rebuild
+from ...stages.config.secrets import sanitize
+from ...stages.errors import InputError, RunnerError, WorkerKilledError, error_from_data
 from ...stages.machine import shards_at_once
 from ...stages.probes import Findings, Probe
 from ...stages.store.files import DiskStore, Store
@@ -100,14 +101,17 @@ class ContainerRunner:
 
         if "result" in reply:
             return reply["result"]
-        message = redact(reply.get("message", ""), secrets).replace(RUN_MOUNT, self.run.url)
+        error = error_from_data(reply["failure"]) if "failure" in reply else None
         limit = self._config.run_on.of(stage).memory
-        killed = status == 137 or "SIGKILL" in message
+        killed = status == 137 or isinstance(error, WorkerKilledError)
         if container.attrs["State"].get("OOMKilled") or (killed and limit):
             allowed = f"run_on.{stage}.memory ({limit})" if limit else "the machine has"
             raise RunnerError(f"{what} was killed for needing more memory than {allowed}.")
-        if "error" in reply:
-            raise rebuild(reply["error"], message)
+        if error:
+            url = self.run.url
+            raise error.reworded(lambda cause: sanitize(cause, secrets).replace(RUN_MOUNT, url))
+        if "message" in reply:  # from an image that was built on the first release
+            last_lines = [sanitize(reply["message"], secrets)]
         how = "was killed (status 137)" if killed else f"exited with status {status}"
         output = "".join(f"\n  {line}" for line in last_lines)
         raise RunnerError(f"the container of {what}, from {options['image']}, {how}.{output}")
@@ -134,7 +138,7 @@ class ContainerRunner:
                     continue
                 *lines, partial = (partial + data).split(b"\n")
                 for line in filter(None, lines):
-                    last_lines = [*last_lines[-4:], redact(line.decode(errors="replace"), secrets)]
+                    last_lines = [*last_lines[-4:], sanitize(os.fsdecode(line), secrets)]
                     _log(last_lines[-1])
                 if frame is None:
                     break

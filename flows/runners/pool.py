@@ -1,8 +1,9 @@
 """Each step as a flow run in the Prefect work pool of its stage."""
 
 import contextlib
-import re
+import json
 import time
+from pkgutil import resolve_name
 from typing import Any
 from uuid import UUID
 
@@ -12,17 +13,18 @@ from prefect.deployments import run_deployment
 from prefect.states import Cancelled, Cancelling
 
 from ...stages.config.model import Config
-from ...stages.errors import InputError, RunnerError, rebuild
+from ...stages.errors import InputError, RunnerError, error_from_data
 from ...stages.probes import Findings, Probe
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
 from ..deployments import deployment, require_pool, require_server
-from ..labels import RESULT
+from ..labels import FAILURE, RESULT
 from ..ui.logs import logger
 from ..ui.names import step_name
 
 _POLL, _PATIENCE = 0.5, 120.0
-_RAISED = re.compile(r"Flow run encountered an exception: (\w+): (.*)", re.DOTALL)
+# A worker finds a job's flow by these paths, and so do we.
+_STAGE_FLOW, _PROBE_FLOW = "tqcflow.flows.stage:stage_flow", "tqcflow.flows.stage:probe_flow"
 
 
 class PoolRunner:
@@ -41,19 +43,15 @@ class PoolRunner:
             require_pool(self._pool(stage), f"run_on.{stage}.work_pool")
 
     def execute(self, step: Step) -> Outcome:
-        from ..stage import stage_flow
-
         parameters = {"run": self.run.url, "stage": step.stage, "round": step.round}
         parameters |= {"shard": step.shard, "rerun": step.rerun, "overrides": dict(step.overrides)}
         return Outcome[
-            self._call(stage_flow, step.stage, step_name(self.run.url, step), parameters)
+            self._call(_STAGE_FLOW, step.stage, step_name(self.run.url, step), parameters)
         ]
 
     def probe(self, probe: Probe) -> Findings:
-        from ..stage import probe_flow
-
         name, parameters = f"check of {probe.stage}", {"probe": probe.model_dump_json()}
-        return Findings.model_validate_json(self._call(probe_flow, probe.stage, name, parameters))
+        return Findings.model_validate_json(self._call(_PROBE_FLOW, probe.stage, name, parameters))
 
     def interrupt(self) -> None:
         self._interruptions += 1
@@ -66,7 +64,8 @@ class PoolRunner:
     def _pool(self, stage: str) -> str:
         return self._run_on.of(stage).work_pool or ""
 
-    def _call(self, flow: Flow[..., Any], stage: str, name: str, parameters: dict[str, Any]) -> Any:
+    def _call(self, entry_point: str, stage: str, name: str, parameters: dict[str, Any]) -> Any:
+        flow: Flow[..., Any] = resolve_name(entry_point)
         pool, placement = self._pool(stage), self._run_on.of(stage)
         if (flow.name, pool) not in self._deployments:
             made = deployment(flow, f"pool {pool}", pool).apply(_sync=True)  # pyright: ignore
@@ -89,8 +88,8 @@ class PoolRunner:
             self._children.discard(child.id)
         if state.is_completed():
             return labels[RESULT]
-        if raised := _RAISED.match(state.message or ""):
-            raise rebuild(raised[1], raised[2])
+        if FAILURE in labels:
+            raise error_from_data(json.loads(labels[FAILURE]))
         raise RunnerError(f"{name} ended as {state.name} in work pool {pool}: {state.message}")
 
     def _wait(self, child: UUID, name: str, pool: str) -> tuple[State[Any], dict[str, Any]]:

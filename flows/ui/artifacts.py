@@ -1,19 +1,25 @@
 """A flow run's progress artifact, and its run's summary artifact, both kept current."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactCollectionFilter
 from prefect.context import FlowRunContext
 
 from ...stages.store.run import Run
+from ...stages.store.steps import Step
 from ..progress import Progress
 from .logs import logger
 from .names import run_key
 from .summary_page import summary_page
 
 _INTERVAL = 10.0  # seconds between updates, so that small rounds do not wait for them
+_SUMMARY = "Summary of the run"
 
 
 class Artifacts:
@@ -21,18 +27,23 @@ class Artifacts:
         self._run, self._due = run, 0.0
         self._ids: dict[str, UUID] = {}
 
+    def show_stage(self, step: Step, progress: Progress | None) -> None:
+        percent = round(100 * progress.fraction, 1) if progress else 0.0
+        text = f"Running round {step.round} {step.stage}. {progress or ''}"
+        with _never_failing():
+            self._put("progress", None, percent, text.strip())
+
     def update(self, progress: Progress | None, last: bool = False) -> None:
         if not last and time.monotonic() < self._due:
             return
         began, url = time.monotonic(), self._run.url
-        try:
+        with _never_failing():
             if progress:
                 self._put("progress", None, round(100 * progress.fraction, 1), str(progress))
+            elif "progress" in self._ids:
+                self._put("progress", None, 0.0, "No round was added.")
             if self._run.state.rounds:
-                page = summary_page(url, self._run.state)
-                self._put("markdown", f"tqcflow-{run_key(url)}", page, "Summary of the run")
-        except Exception as error:  # a picture is not worth a night's training
-            logger.warning("the run's artifacts could not be updated: %s", error)
+                self._put("markdown", _key(url), summary_page(url, self._run.state), _SUMMARY)
         now = time.monotonic()
         self._due = now + max(_INTERVAL, 100 * (now - began))
 
@@ -46,3 +57,30 @@ class Artifacts:
             type=kind, key=key, data=data, description=description, flow_run_id=context.flow_run.id
         )
         self._ids[kind] = context.client.create_artifact(artifact).id
+
+
+def refresh_summary(run: Run) -> None:
+    """Bring the run's newest summary up to date, from a command that runs no flow."""
+    if not run.state.rounds:
+        return
+    key, page = _key(run.url), summary_page(run.url, run.state)
+    with _never_failing(), get_client(sync_client=True) as client:
+        wanted: Any = ArtifactCollectionFilter.model_validate({"key": {"any_": [key]}})
+        body = {"artifacts": wanted.model_dump(mode="json")}
+        if found := client.request("POST", "/artifacts/latest/filter", json=body).json():
+            client.update_artifact(found[0]["latest_id"], ArtifactUpdate(data=page))
+        else:
+            new = ArtifactCreate(type="markdown", key=key, data=page, description=_SUMMARY)
+            client.create_artifact(new)
+
+
+def _key(url: str) -> str:
+    return f"tqcflow-{run_key(url)}"
+
+
+@contextmanager
+def _never_failing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a picture is not worth a night's training
+        logger.warning("the run's artifacts could not be updated: %s", error)

@@ -5,7 +5,8 @@ from typing import Any
 
 from prefect.events import emit_event
 
-from ...stages.store.entries import Evaluation, Pin
+from ...stages.store.entries import Evaluation, Pin, Results
+from ...stages.store.news import News
 from ...stages.store.run import Run
 from .names import run_key, short_name
 
@@ -14,32 +15,42 @@ def resource_id(url: str) -> str:
     return f"tqcflow.run.{run_key(url)}"
 
 
-def announce(url: str, evaluation: Evaluation) -> None:
-    kinds = ["promoted" if evaluation.promoted else "rejected"]
-    for kind in kinds + ["regressed"] * evaluation.regressed:
-        _emit(kind, url, evaluation, evaluation.round, evaluation)
+def announce_news(url: str, news: News) -> None:
+    """A rollback is a promotion too, so that whatever ships a policy also ships that."""
+    for promotion in news.promotions:
+        _emit("promoted", url, promotion.time, promotion.model_dump(exclude={"time"}))
+    if (served := news.breach) and served.judgement:
+        payload = _payload(served.round, served.judgement, served.breach)
+        _emit("breached", url, served.judgement.time, payload)
+
+
+def announce_rejection(url: str, evaluation: Evaluation) -> None:
+    payload = _payload(evaluation.round, evaluation, evaluation.reason)
+    _emit("rejected", url, evaluation.time, payload)
+    if evaluation.regressed:
+        _emit("regressed", url, evaluation.time, payload)
 
 
 def announce_pin(run: Run, pin: Pin) -> None:
-    """A pin is a promotion too, so that whatever ships a policy also ships a rollback."""
-    own = run.state.round(pin.round or run.state.promoted_round or 0)
-    for kind in ("pinned", "promoted") if pin.round else ("unpinned",):
-        _emit(kind, run.url, pin, own and own.number, own and own.evaluation)
+    champion = run.state.champions.current
+    payload = _payload(run.state.promoted_round, champion and champion.judgement, pin.reason)
+    _emit("pinned" if pin.round else "unpinned", run.url, pin.time, payload)
 
 
-def _emit(
-    kind: str, url: str, entry: Evaluation | Pin, round: Any, scored: Evaluation | None
-) -> None:
+def _payload(round: int | None, results: Results | None, reason: str | None) -> dict[str, Any]:
+    return {
+        "round": round,
+        "mean": results and results.scores.mean,
+        "held_out_mean": results and results.held_out and results.held_out.mean,
+        "reason": reason,
+    }
+
+
+def _emit(kind: str, url: str, time: str, payload: dict[str, Any]) -> None:
     emit_event(
         f"tqcflow.{kind}",
         {"prefect.resource.id": resource_id(url), "prefect.resource.name": short_name(url)},
-        payload={
-            "run": url,
-            "round": round,
-            "mean": scored and scored.scores.mean,
-            "held_out_mean": scored and scored.held_out and scored.held_out.mean,
-            "reason": entry.reason,
-        },
+        payload={"run": url, **payload},
         # Two flows that see one decision send one event.
-        id=uuid.uuid5(uuid.NAMESPACE_URL, f"{url} {entry.time} {kind}"),
+        id=uuid.uuid5(uuid.NAMESPACE_URL, f"{url} {time} {kind}"),
     )

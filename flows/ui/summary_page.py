@@ -1,17 +1,20 @@
-"""A run's summary in Markdown: curves, rounds, the promoted policy and the config."""
+"""A run's summary in Markdown: the verdict, curves, decisions, rounds and the config."""
 
 import base64
 import json
 import math
 import re
+from typing import Any
 
 from ...stages.report.charts import Points, Series, line_chart
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
 from ...stages.store.summary import summarize
-from ..printing import COLUMNS, promoted_score, round_rows
+from ...stages.store.verdict import sentence, verdict
+from ..printing import COLUMNS, round_rows
+from .names import short_name
 
-_TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS = 50, 12, 200
+_TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS, _DECISIONS, _WIDTH = 50, 12, 200, 10, 640
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
 
 
@@ -27,13 +30,10 @@ def summary_page(url: str, state: State) -> str:
             values = [value and value.get(key) for value in values]
         return [(x, y) for x, y in zip(steps, values, strict=True) if isinstance(y, float)]
 
-    parts = [f"# {_literal(url)}"]
-    star = []
-    if best:
-        evaluation = state.rounds[best - 1].evaluation
-        star = [(state.steps_through(best), evaluation.scores.mean)] if evaluation else []
-        name, how = _literal(config["env"]["id"]), "pinned" if summary["pinned"] else "promoted"
-        parts.append(f"{name}: **round {best} is {how}**{promoted_score(summary)}.")
+    parts = [f"# {_text(short_name(url)[:40])}", *_verdict(url, state)]
+    parts.append(f"{_literal(config['env']['id'])} in {_literal(url)}")
+    evaluation = best and state.rounds[best - 1].evaluation
+    star = [(state.steps_through(best), evaluation.scores.mean)] if evaluation else []
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
     parts.append(_picture("Return", returns, star))
     policies = dict.fromkeys(name for own in rounds for name in own["metrics"] or ())
@@ -59,6 +59,7 @@ def summary_page(url: str, state: State) -> str:
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
         parts.append(_picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
 
+    parts += _decisions(summary)
     rows = round_rows(summary)
     newest = f"The newest {_TABLE_ROWS}" if len(rows) > _TABLE_ROWS else "Newest"
     table = [COLUMNS, ["--:"] * len(COLUMNS), *reversed(rows[-_TABLE_ROWS:])]
@@ -67,6 +68,32 @@ def summary_page(url: str, state: State) -> str:
     # Indented, so that no text of the user's can end the block.
     parts += ["## Config", re.sub(r"(?m)^", "    ", json.dumps(config, indent=2))]
     return "\n\n".join(parts)
+
+
+def _verdict(url: str, state: State) -> list[str]:
+    words = verdict(state, url)
+    lines = [f"{'✓' if each.passed else '✗'} {sentence(each.finding)}" for each in words.checks]
+    opening = f"**{_text(words.headline)}** {_text(f'{words.detail} {words.advice}')}"
+    return [opening, _bullets([*lines, *words.notes])]
+
+
+def _decisions(summary: dict[str, Any]) -> list[str]:
+    changes = [
+        f"Round {each['round']} was promoted: {each['reason']}."
+        if each["round"]
+        else f"No round was left promoted: {each['reason']}."
+        for each in summary["promotions"]
+    ]
+    rejections = [
+        f"Round {each['round']} was not promoted: {each['evaluation']['reason']}."
+        for each in summary["rounds"]
+        if each["evaluation"] and not each["evaluation"]["promoted"]
+    ]
+    parts = []
+    for title, lines in ("Promotions", changes), ("Not promoted", rejections):
+        if lines:
+            parts += [f"## {title}", _bullets(lines[::-1][:_DECISIONS])]
+    return parts
 
 
 def _shown_rounds(state: State) -> list[Round]:
@@ -80,11 +107,21 @@ def _shown_rounds(state: State) -> list[Round]:
     return [rounds[number - 1] for number in sorted(numbers)]
 
 
-def _picture(title: str, series: dict[str, Points], star: Points = (), **options: str) -> str:
+def _picture(title: str, series: dict[str, Points], star: Points = (), **options: Any) -> str:
     lines = {name: Series(points) for name, points in series.items()}
-    data = base64.b64encode(line_chart(title, lines, star, **options).encode()).decode()
+    chart = line_chart(title, lines, star, width=_WIDTH, **options)
+    data = base64.b64encode(chart.encode()).decode()
     alternative = re.sub(r"[\W_]+", " ", title)
     return f"![{alternative}](data:image/svg+xml;base64,{data})"
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {_text(line)}" for line in lines)
+
+
+def _text(text: str) -> str:
+    """With a backslash before all punctuation, so that none of it is markup or a link."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _literal(text: str) -> str:

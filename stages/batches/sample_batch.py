@@ -1,5 +1,6 @@
 """A table of aligned columns, one row per agent step."""
 
+import re
 from collections.abc import Iterator, KeysView, Mapping, Sequence
 from typing import Any, Self
 
@@ -8,17 +9,19 @@ from numpy.typing import ArrayLike
 
 # An array, and which of its rows are ours if they have been selected but not yet copied.
 _Column = tuple[np.ndarray, np.ndarray | None]
+_INITIAL_STATE = re.compile(r"state_in(\d*|_.*)")
 
 
-def _per_sequence(name: str) -> bool:
-    return name == "seq_lens" or name.startswith("state_in")
+def is_per_sequence(name: str) -> bool:
+    """Whether, in a recurrent batch, the column has an entry for each sequence."""
+    return name == "seq_lens" or bool(_INITIAL_STATE.fullmatch(name))
 
 
 class SampleBatch:
     """Named arrays that share their first axis. `count` and `len` are the number of rows.
 
     In a recurrent batch the rows are sequences, one after another. `seq_lens` has their lengths,
-    and it and the columns named `state_in…` have one entry for each sequence.
+    and it and the columns `state_in` and `state_in_…` have one entry for each sequence.
     """
 
     def __init__(
@@ -86,7 +89,7 @@ class SampleBatch:
         wanted[True] = np.asarray(() if sequences is None else sequences, np.int64)
         taken, composed = type(self)(max_seq_len=self.max_seq_len), {}
         for name, (array, earlier) in self._columns.items():
-            indices = wanted[_per_sequence(name)]
+            indices = wanted[sequences is not None and is_per_sequence(name)]
             if earlier is not None:
                 if id(earlier) not in composed:
                     composed[id(earlier)] = earlier[indices]
@@ -113,13 +116,13 @@ class SampleBatch:
     def _put(self, name: str, array: np.ndarray, rows: np.ndarray | None) -> None:
         if array.ndim == 0:
             raise ValueError(f"column {name!r} is a single value; it needs one for each row")
-        length = len(array if rows is None else rows)
+        length, per_sequence = len(array if rows is None else rows), is_per_sequence(name)
         for other, (values, selected) in self._columns.items():
-            if _per_sequence(other) == _per_sequence(name):
+            if is_per_sequence(other) == per_sequence:
                 expected = len(values if selected is None else selected)
                 if length != expected:
                     raise ValueError(f"column {name!r} has {length} rows; the batch has {expected}")
                 break
         self._columns[name] = (array, rows)
-        if not _per_sequence(name):
+        if not per_sequence:
             self.count = length

@@ -91,7 +91,7 @@ Source = TQCConfig | Mapping[str, Any] | str | Path
 
 
 def given_settings(
-    source: Source | None, overrides: Mapping[str, Any] | None = None
+    source: Source | None, overrides: Mapping[str, Any] | None = None, origin: str = "--set"
 ) -> list[Setting]:
     """What a config, mapping, file or environment id sets, and then the overrides."""
     if isinstance(source, str | Path):
@@ -100,7 +100,7 @@ def given_settings(
         settings = [
             *flatten(dict(_changed(source)) if isinstance(source, Section) else source or {})
         ]
-    return [*settings, *flatten(overrides or {}, lambda key: "--set")]
+    return [*settings, *flatten(overrides or {}, lambda key: origin)]
 
 
 def _changed(section: Section, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,17 +3,9 @@
 from operator import attrgetter
 from typing import Any
 
-# Each option, and its value when it is off.
-_OFF = {
-    "policy.recurrent": None,
-    "rollout.hindsight": 0,
-    "rollout.postprocessors": [],
-    "train.data_parallel": 1,
-    "train.n_step": 1,
-    "train.num_sgd_iter": 1,
-    "train.prioritized": False,
-    "train.standardize_fields": [],
-}
+from .rules import fields_of
+
+# An option is on when it differs from its default.
 CONFLICTS = {
     ("policy.recurrent", "train.n_step"): "a sequence has no memory of the steps beyond its end",
     ("policy.recurrent", "train.prioritized"): "priorities belong to rows, not to sequences",
@@ -27,8 +19,9 @@ CONFLICTS = {
 
 
 def refuse_conflicts(config: Any) -> None:
+    fields = fields_of(type(config))
     for (first, second), reason in CONFLICTS.items():
-        if all(attrgetter(key)(config) != _OFF[key] for key in (first, second)):
+        if all(attrgetter(key)(config) != fields[key].default for key in (first, second)):
             raise ValueError(f"{first} does not combine with {second}: {reason}")
     size, policy = config.train.minibatch_size, config.policy
     for key, rows in (

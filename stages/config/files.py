@@ -66,22 +66,22 @@ def read_file(path: Path) -> list[Setting]:
     return settings
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(assignments: Iterable[str], origin: str = "--set") -> dict[str, Any]:
     """Dotted keys and their values, from the command line's KEY=VALUE."""
     values = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
-            raise InputError(f"--set {assignment}: write KEY=VALUE, as in train.gamma=0.98.")
+            raise InputError(f"{origin} {assignment}: write KEY=VALUE, as in train.gamma=0.98.")
         values.pop(key.strip(), None)  # the later one applies later
         try:
             values[key.strip()] = _parse_yaml(text)[0]
         except (RecursionError, ValueError) as error:
             cause = _TOO_DEEP if isinstance(error, RecursionError) else error
-            raise InputError(f"--set {key}: {cause}.") from error
+            raise InputError(f"{origin} {key}: {cause}.") from error
         except YAMLError as error:
             cause = getattr(error, "problem", error)
-            raise InputError(f"--set {assignment}: the value is not YAML: {cause}.") from error
+            raise InputError(f"{origin} {assignment}: the value is not YAML: {cause}.") from error
     return values
 
 

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from .conflicts import refuse_conflicts
+from .rules import FIXED, JUDGES, NO_EFFECT, SIMULATOR, Legacy, ReadBy, locate, marked
 from .values import (
-    MAX_EPISODE_STEPS,
     NUMBER,
     Arguments,
     Copies,
     Count,
     Device,
+    EpisodeLength,
     Fleet,
     Metric,
     Mount,
@@ -66,20 +67,22 @@ class Connector(Section):
 class EnvConfig(Section):
     """The simulator."""
 
-    id: str = ""
+    id: Annotated[str, SIMULATOR, JUDGES] = ""
     """A registered Gymnasium id, or `module:name`, where name is a class or function that makes a
     Gymnasium or PettingZoo environment, or else an id that the module registers."""
-    kwargs: dict[str, JsonValue] = {}
+    kwargs: Annotated[dict[str, JsonValue], SIMULATOR, JUDGES] = {}
     """Arguments for the simulator. `${NAME}` in a text is read from the environment inside the
     stage, and is never stored."""
-    wrappers: list[Plugin] = []
+    wrappers: Annotated[list[Plugin], SIMULATOR, JUDGES] = []
     """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
-    max_episode_steps: Annotated[int, Field(ge=1, le=MAX_EPISODE_STEPS), NUMBER] | None = None
+    max_episode_steps: Annotated[EpisodeLength | None, JUDGES] = None
     """Truncate episodes at this length. Unset, the simulator's own limit applies."""
-    action_bounds: tuple[Real | list[Real], Real | list[Real]] | None = None
+    action_bounds: Annotated[tuple[Real | list[Real], Real | list[Real]] | None, FIXED] = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
     unbounded space needs it."""
-    policy_mapping: dict[Text, Text] | Reference | None = None
+    use_action_masks: Annotated[bool, JUDGES, Legacy(False)] = True
+    """Obey the simulator's `action_masks()` method, if it has one and gives no `action_mask`."""
+    policy_mapping: Annotated[dict[Text, Text] | Reference | None, JUDGES] = None
     """Which policy plays each agent: a table from agent ids or patterns such as `red_*` to policy
     ids, in which `{agent}` stands for the agent's id, or `module:function` of (agent, episode).
     Unset, all share the policy `default`."""
@@ -93,12 +96,15 @@ class EnvConfig(Section):
     `null` waits for ever."""
     max_failed_episodes: Whole = 0
     """Episodes that each shard of a stage may skip because the simulator failed in them."""
-    version: Text | None = None
+    version: Annotated[Text | None, JUDGES] = None
     """Your label for the simulator's version. It is stored with the samples."""
     files: list[str] = []
     """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
+    follow_symlinks: Annotated[bool, Legacy(False)] = True
+    """Also hash the folders that are linked to from inside `files`."""
     on_change: Literal["keep_replay", "drop_replay", "fail"] = "keep_replay"
-    """What a round does when `version` or the contents of `files` differ from the round before."""
+    """What a round does when `id`, `kwargs`, `wrappers`, `version` or the contents of `files`
+    differ from the round before."""
 
 
 class RolloutConfig(Section):
@@ -133,19 +139,19 @@ class RolloutConfig(Section):
 class PolicyConfig(Section):
     """The actor."""
 
-    hidden: Widths = [256, 256]
+    hidden: Annotated[Widths, FIXED] = [256, 256]
     """Widths of the hidden layers."""
-    normalize_obs: bool = True
+    normalize_obs: Annotated[bool, FIXED] = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
-    recurrent: Literal["gru", "lstm"] | None = None
+    recurrent: Annotated[Literal["gru", "lstm"] | None, FIXED] = None
     """Give the actor and the critics a memory."""
-    memory_size: Annotated[int, Field(ge=1, le=4096), NUMBER] = 64
+    memory_size: Annotated[int, Field(ge=1, le=4096), NUMBER, FIXED] = 64
     """The width of that memory."""
     max_seq_len: Count = 16
     """The rows in one training sequence of a recurrent policy."""
     burn_in: Annotated[int, Field(ge=0, le=10_000), NUMBER] = 16
     """How many of its episode's preceding rows a sequence's initial state is computed from."""
-    connectors: list[Connector] = []
+    connectors: Annotated[list[Connector], FIXED] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
     action in the environment's units, before it is clipped."""
 
@@ -156,13 +162,13 @@ class PolicyConfig(Section):
 class TrainConfig(Section):
     """The TQC learner."""
 
-    n_quantiles: Annotated[int, Field(ge=1, le=1024), NUMBER] = 25
+    n_quantiles: Annotated[int, Field(ge=1, le=1024), NUMBER, FIXED] = 25
     """M: the quantiles that each critic predicts."""
-    n_critics: Annotated[int, Field(ge=1, le=64), NUMBER] = 2
+    n_critics: Annotated[int, Field(ge=1, le=64), NUMBER, FIXED] = 2
     """N: the number of critics."""
     top_quantiles_to_drop_per_net: Whole = 2
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated."""
-    critic_hidden: Widths = [256, 256]
+    critic_hidden: Annotated[Widths, FIXED] = [256, 256]
     """Widths of each critic's hidden layers."""
     gamma: Share = 0.99
     """The discount."""
@@ -202,7 +208,7 @@ class TrainConfig(Section):
     prioritized: bool = False
     """Draw rows in proportion to their last loss to the power 0.6, with importance weights to the
     power 0.4."""
-    policies: Annotated[list[Text], Field(min_length=1)] | None = None
+    policies: Annotated[Annotated[list[Text], Field(min_length=1)] | None, JUDGES] = None
     """The policies that learn, and whose rewards make the score. Unset, all. Others are frozen."""
     device: Device = "auto"
     """`auto` (a GPU where there is one), `cpu`, `cuda` or `cuda:N`."""
@@ -253,21 +259,21 @@ class Limit(Section):
 class EvaluateConfig(Section):
     """Scoring checkpoints."""
 
-    episodes: Annotated[int, Field(ge=1, le=1_000_000), NUMBER] = 10
+    episodes: Annotated[int, Field(ge=1, le=1_000_000), NUMBER, JUDGES] = 10
     """Episodes in a score. They have the same seeds in every round."""
     every: Count = 1
     """Score every nth round. The last round of a flow run is always scored."""
     shards: Fleet = 1
     """Parts that the episodes are played in, in parallel. The score does not depend on it."""
-    metric: Literal["mean", "iqm", "worst_tenth", "success_rate"] = "mean"
+    metric: Annotated[Literal["mean", "iqm", "worst_tenth", "success_rate"], JUDGES] = "mean"
     """What promotion compares: the mean of all returns, of their middle half or of their worst
     tenth, or the rate of `is_success` or `success` in an episode's last info."""
-    scenarios: dict[Text, Arguments] = {}
+    scenarios: Annotated[dict[Text, Arguments], JUDGES] = {}
     """Other conditions to play the same seeds in: each a name, and arguments over `env.kwargs`."""
-    baseline: Reference | None = None
+    baseline: Annotated[Reference | None, JUDGES] = None
     """A controller that a round must beat: a function from observation to action, or a class whose
     instances are one."""
-    limits: dict[Metric, Limit] = {}
+    limits: Annotated[dict[Metric, Limit], JUDGES] = {}
     """What a round must keep, also in every scenario, to be promoted: each a metric and
     `{min: …, max: …}`. Besides those of `metric` there are `min`, `max`, `std`, `length`, and
     `info_KEY`, the mean of a number in the episodes' last info."""
@@ -330,20 +336,20 @@ class RunOn(Section):
 class Config(Section):
     """The run as a whole."""
 
-    seed: Whole = 0
+    seed: Annotated[Whole, FIXED, JUDGES] = 0
     """All of a run's randomness derives from it."""
-    rounds: Count = 100
+    rounds: Annotated[Count, NO_EFFECT] = 100
     """The round to train up to, unless `--rounds`, `--steps` or `--more` is given."""
-    preset: Literal["auto", "none", "paper"] = "auto"
+    preset: Annotated[Literal["auto", "none", "paper"], FIXED] = "auto"
     """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper."""
-    imports: list[str] = []
+    imports: Annotated[list[str], JUDGES, ReadBy(("rollout", "evaluate"))] = []
     """Modules that rollout and evaluate import before they make the simulator."""
-    env: EnvConfig = EnvConfig()
-    rollout: RolloutConfig = RolloutConfig()
-    policy: PolicyConfig = PolicyConfig()
-    train: TrainConfig = TrainConfig()
-    evaluate: EvaluateConfig = EvaluateConfig()
-    run_on: RunOn = RunOn()
+    env: Annotated[EnvConfig, ReadBy(("rollout", "evaluate"))] = EnvConfig()
+    rollout: Annotated[RolloutConfig, ReadBy(("rollout",))] = RolloutConfig()
+    policy: Annotated[PolicyConfig, ReadBy(("train",))] = PolicyConfig()
+    train: Annotated[TrainConfig, ReadBy(("train",))] = TrainConfig()
+    evaluate: Annotated[EvaluateConfig, ReadBy(("evaluate",))] = EvaluateConfig()
+    run_on: Annotated[RunOn, NO_EFFECT, ReadBy(("rollout", "train", "evaluate"))] = RunOn()
 
     @model_validator(mode="after")
     def _options_combine(self) -> Self:
@@ -353,11 +359,23 @@ class Config(Section):
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())
 
-    def digest(self) -> str:
-        """A hash of the settings that can change a round's result."""
+    def effective_settings(self) -> dict[str, Any]:
+        """The settings that can change a round's result.
+
+        Those at their legacy value are left out, so that a new key changes no stored hash.
+        """
         settings = self.as_json()
-        del settings["rounds"], settings["run_on"]
-        return fingerprint(settings)
+        for key in marked(Config, NO_EFFECT):
+            table, name = locate(settings, key)
+            del table[name]
+        for key, legacy in marked(Config, Legacy).items():
+            table, name = locate(settings, key)
+            if name in table and table[name] == legacy.value:
+                del table[name]
+        return settings
+
+    def digest(self) -> str:
+        return fingerprint(self.effective_settings())
 
 
 def fingerprint(value: Any) -> str:

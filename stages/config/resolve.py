@@ -3,29 +3,18 @@
 import copy
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
 from ..errors import InputError
 from .model import Config
 from .presets import preset_for
+from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
 from .settings import Setting, fields, located
 
-# What a run's stored tensors and rows depend on.
-FIXED_KEYS = (
-    "seed",
-    "preset",
-    "env.action_bounds",
-    "policy.hidden",
-    "policy.normalize_obs",
-    "policy.recurrent",
-    "policy.memory_size",
-    "policy.connectors",
-    "train.n_quantiles",
-    "train.n_critics",
-    "train.critic_hidden",
-)
+Stage = Literal["rollout", "train", "evaluate"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
 def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -> Config:
@@ -37,6 +26,10 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
         settings[:0] = [Setting(key, value, f"preset {name}") for key, value in preset.items()]
 
     tree = copy.deepcopy(dict(stored or {}))
+    if stored is not None:
+        for key, legacy in marked(Config, Legacy).items():
+            table, name = locate(tree, key)
+            table.setdefault(name, legacy.value)
     for setting in settings:
         _assign(tree, setting)
     try:
@@ -48,8 +41,37 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
     return config
 
 
+def differences(
+    old: Mapping[str, Any], new: Mapping[str, Any], rule: Rule | None = None
+) -> dict[str, Any]:
+    """The new values of the settings in which two stored configs differ, or of those with a rule.
+
+    The configs are not validated, so a run can be served by a release that lacks one of its keys.
+    """
+    settings = (key for key, field in fields().items() if not section_of(field))
+    pairs = (
+        (k, _stored(old, k), _stored(new, k)) for k in (marked(Config, rule) if rule else settings)
+    )
+    return {key: after for key, before, after in pairs if before != after}
+
+
+def readers(key: str) -> tuple[str, ...]:
+    """The stages that a setting is meant for. A setting of the whole run has none."""
+    mark = marked(Config, ReadBy).get(key.partition(".")[0])
+    return mark.stages if mark else ()
+
+
+def _stored(config: Any, key: str) -> Any:
+    for name in key.split("."):
+        if name not in config:
+            legacy = marked(Config, Legacy).get(key)
+            return legacy.value if legacy else fields()[key].default
+        config = config[name]
+    return config
+
+
 def refuse_unsafe_changes(old: Config, new: Config) -> None:
-    for key in FIXED_KEYS:
+    for key in marked(Config, FIXED):
         before, after = map(attrgetter(key), (old, new))
         if before != after:
             raise InputError(

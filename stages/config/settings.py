@@ -1,9 +1,9 @@
 """Sparse settings: dotted keys with their values, and where each was written."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
 from inspect import isclass, isfunction
 from typing import Any, get_args, get_origin
 
@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from ..errors import InputError
 from .model import Config, Section
+from .rules import fields_of, section_of
 
 
 @dataclass(frozen=True)
@@ -24,20 +25,9 @@ def located(origin: str, message: str) -> str:
     return f"{origin}: {message}" if origin else message
 
 
-def section_of(field: FieldInfo) -> type[Section] | None:
-    kind = field.annotation
-    return kind if isinstance(kind, type) and issubclass(kind, Section) else None
-
-
-@cache
-def fields(section: type[Section] = Config, prefix: str = "") -> dict[str, FieldInfo]:
+def fields() -> dict[str, FieldInfo]:
     """Every section and setting, by dotted key."""
-    found = {}
-    for name, field in section.model_fields.items():
-        found[prefix + name] = field
-        if inner := section_of(field):
-            found |= fields(inner, f"{prefix}{name}.")
-    return found
+    return fields_of(Config)
 
 
 def flatten(
@@ -50,7 +40,7 @@ def flatten(
         if field is None and not _inside_table(key):
             raise InputError(located(origin(key), f"{key} is not a setting.{_suggestion(key)}"))
         if field is None or not section_of(field):
-            yield Setting(key, _plain(value), origin(key))
+            yield Setting(key, _plain(value, key), origin(key))
         elif isinstance(value, Mapping):
             yield from flatten(value, origin, f"{key}.")
         elif value is not None:  # None is a section left empty
@@ -80,16 +70,23 @@ def _suggestion(key: str) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, key: str) -> Any:
     """A copy in JSON's types, for the tuples, arrays, dates and classes that Python brings."""
     if isclass(value) or isfunction(value):
         return _reference(value)
     if isinstance(value, Section):
         return value.model_dump()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
+    for_users_code = any(part in key for part in (".kwargs.", ".scenarios.", ".parameters."))
+    if for_users_code and (isinstance(value, tuple) or getattr(value, "ndim", 0)):
+        warnings.warn(
+            f"{key} is of type {type(value).__name__}, but a config holds only JSON, so your code "
+            "will get a list. Convert it there, or name a factory function that builds the value.",
+            stacklevel=2,
+        )
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, key) for item in value]
     for method in "tolist", "isoformat", "__fspath__":
         if hasattr(value, method):
             return getattr(value, method)()

@@ -29,6 +29,7 @@ def _shaped(pattern: str, wanted: str) -> BeforeValidator:
 NUMBER = BeforeValidator(_not_a_flag)
 Whole = Annotated[int, Field(ge=0, lt=2**63), NUMBER]
 Count = Annotated[int, Field(ge=1, lt=2**63), NUMBER]
+EpisodeLength = Annotated[int, Field(ge=1, le=MAX_EPISODE_STEPS), NUMBER]
 Fleet = Annotated[int, Field(ge=1, le=10_000), NUMBER]
 Real = Annotated[float, Field(allow_inf_nan=False), NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..errors import InputError, SimulatorOutputError
+from ..errors import InputError, Place, SimulatorOutputError
 from ..policy.builtin_connectors import writable
 
 DEFAULT_POLICY = "default"
@@ -144,8 +144,9 @@ class Episode:
         own = self._agent(agent)
         if self.is_done(agent) or len(own.obs) != len(own.decisions) + 1:
             raise SimulatorOutputError(
-                f"{self.place()}: agent {agent!r} of policy {self.policy_for(agent)!r} acts "
-                "after its end, or without a new observation, so it has no single trajectory."
+                f"agent {agent!r} of policy {self.policy_for(agent)!r} acts after its end, or "
+                "without a new observation, so it has no single trajectory.",
+                place_of(self),
             )
         own.decisions.append(columns)
         own.rewards.append(0.0)
@@ -186,8 +187,9 @@ class Episode:
         own = self._agent(agent)
         if self._over and own.decisions and not self.is_done(agent):
             raise SimulatorOutputError(
-                f"{self.place()}: the episode is over, but agent {agent!r} of policy "
-                f"{self.policy_for(agent)!r} was neither terminated nor truncated."
+                f"the episode is over, but agent {agent!r} of policy "
+                f"{self.policy_for(agent)!r} was neither terminated nor truncated.",
+                place_of(self),
             )
         rows = min(len(own.decisions), len(own.obs) - (not self.is_done(agent)))
         if rows < 1:
@@ -216,3 +218,7 @@ class Episode:
         if name not in self._agents:
             self._agents[name] = _Agent(len(self._agents))
         return self._agents[name]
+
+
+def place_of(episode: Episode) -> Place:
+    return Place(episode.id, episode.seed, episode.env_steps)

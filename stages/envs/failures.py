@@ -1,16 +1,13 @@
 """Episodes in which the simulator failed: skipping some, and saying how to replay the others."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..errors import SimulatorError
+from ..errors import SimulatorError, UserCodeError, WorkerKilledError
 from ..store.entries import FailedEpisode
 
 T = TypeVar("T")
-# How `Heartbeat.place` and `Episode.place` begin a message, which is all that a crash leaves.
-_PLACE = re.compile(r"episode (\S+), seed (\d+), (.*)")
 
 logger = logging.getLogger("tqcflow")
 
@@ -29,14 +26,16 @@ def skipping_failures(
     while True:
         try:
             return play({each.id for each in failed}), failed
+        except (UserCodeError, WorkerKilledError):
+            raise
         except SimulatorError as error:
-            place = _PLACE.match(str(error))
-            # Whoever killed the worker, it says nothing about the episode.
-            if place is None or "died of SIGKILL" in place[3]:
+            if not (place := error.place):
                 raise
-            advice = f"{error}\nReplay it: {replay_command(place[1])}"
+            advice = f"\nReplay it: {replay_command(place.episode)}"
             if len(failed) >= limit:
-                spent = f"\nThat is one more than env.max_failed_episodes ({limit})." * (limit > 0)
-                raise type(error)(advice + spent) from error
-            logger.warning("skipping %s", advice)
-            failed.append(FailedEpisode(id=place[1], seed=int(place[2]), cause=place[3]))
+                if limit:
+                    advice += f"\nThat is one more than env.max_failed_episodes ({limit})."
+                raise type(error)(error.cause + advice, place) from error
+            logger.warning("skipping %s%s", error, advice)
+            cause = f"{place.moment}: {error.cause}"
+            failed.append(FailedEpisode(id=place.episode, seed=place.seed, cause=cause))

@@ -1,6 +1,5 @@
 """What every kind of simulator gives, and the checks that turn an environment's values into it."""
 
-import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..errors import SimulatorError, SimulatorOutputError
-from ..policy.masks import find_mask
-from ..spaces import Discrete, Spaces
+from ..policy.masks import KEY, find_mask
+from ..spaces import Discrete, Spaces, to_numpy
 from .user_code import describe
+
+LARGEST = float(np.finfo(np.float32).max)
+"""The learner computes in float32."""
 
 
 @dataclass
@@ -27,11 +29,14 @@ class Feedback:
     truncateds: dict[str, bool] = field(default_factory=dict)
     infos: dict[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def observe(self, agent: str, spaces: Spaces, obs: Any, info: Any, column: str) -> None:
+    def observe(
+        self, agent: str, spaces: Spaces, obs: Any, info: Any, column: str, mask: Any = None
+    ) -> None:
+        """`mask` applies if neither the observation nor the info has one."""
         try:
             row = spaces.observation.flatten(obs)
             if isinstance(spaces.action, Discrete):
-                self.masks[agent] = find_mask(spaces.action, obs, info)
+                self.masks[agent] = find_mask(spaces.action, obs, info, {KEY: mask})
         except ValueError as error:
             message = f"the observation (column {column}) is unusable: {error}."
             raise SimulatorOutputError(message) from None
@@ -56,6 +61,8 @@ class Description:
     has_goals: bool = False
     frame_rate: int = 0
     """0 if it cannot be filmed."""
+    warnings: tuple[str, ...] = ()
+    """Ways in which a policy could do worse in service than it scores here."""
 
 
 class Simulator(Protocol):
@@ -98,17 +105,21 @@ def unpack(result: Any, name: str) -> tuple[Any, ...]:
         ["obs", "info"] if name == "reset" else ["obs", "reward", "terminated", "truncated", "info"]
     )
     if not isinstance(result, tuple | list) or len(result) != len(parts):
-        message = f"{name} must return ({', '.join(parts)}), but returned {result!r:.100}."
+        message = f"{name} must return ({', '.join(parts)}), but returned {result!r}."
         raise SimulatorOutputError(message)
     return tuple(result)
 
 
 def number(value: Any, column: str) -> float:
     try:
-        result = float(value if isinstance(value, float | int) else np.asarray(value).item())
-    except (TypeError, ValueError):
-        message = f"column {column} must be one number, not {value!r:.60}."
-        raise SimulatorOutputError(message) from None
-    if not math.isfinite(result):
-        raise SimulatorOutputError(f"column {column} is {result}.")
+        result = float(
+            value if isinstance(value, float | int) else np.asarray(to_numpy(value)).item()
+        )
+    except OverflowError:
+        raise SimulatorOutputError(f"column {column} is too large for a float.") from None
+    except Exception:
+        raise SimulatorOutputError(f"column {column} must be one number, not {value!r}.") from None
+    if not abs(result) <= LARGEST:
+        reason = ", which is too large for float32" if np.isfinite(result) else ""
+        raise SimulatorOutputError(f"column {column} is {result}{reason}.")
     return result

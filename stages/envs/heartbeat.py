@@ -4,6 +4,9 @@ import mmap
 import struct
 import time
 
+from ..errors import Place
+
+_CLOSING = -1
 _LAYOUT = struct.Struct("dqq96p")  # since when in the simulator (0: not), step, seed, episode id
 SIZE = _LAYOUT.size
 
@@ -16,6 +19,9 @@ class Heartbeat:
         """A call into the simulator begins. Step 0 is the reset; no episode is its making."""
         _LAYOUT.pack_into(self._memory, 0, time.monotonic(), step, seed, episode_id.encode())
 
+    def enter_close(self) -> None:
+        self.enter(step=_CLOSING)
+
     def leave(self) -> None:
         self._memory[:8] = bytes(8)
 
@@ -23,12 +29,15 @@ class Heartbeat:
         since = _LAYOUT.unpack(self._memory)[0]
         return time.monotonic() - since if since else 0.0
 
-    def place(self) -> str:
-        _, step, seed, episode_id = _LAYOUT.unpack(self._memory)
-        if not episode_id:
-            return "while making the simulator"
-        moment = f"step {step}" if step else "reset"
-        return f"episode {episode_id.decode(errors='replace')}, seed {seed}, {moment}"
+    def is_closing(self) -> bool:
+        return _LAYOUT.unpack(self._memory)[1] == _CLOSING
+
+    def place(self) -> Place | None:
+        """Where the worker is, if it is in an episode's call to the simulator."""
+        since, step, seed, episode_id = _LAYOUT.unpack(self._memory)
+        if not (since and episode_id):
+            return None
+        return Place(episode_id.decode(errors="replace"), seed, step)
 
     def close(self) -> None:
         self._memory.close()

@@ -9,7 +9,7 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Plugin, RolloutConfig
 from ..config.secrets import expand
 from ..errors import InputError
-from .episode import Episode
+from .episode import Episode, place_of
 from .user_code import describe, find, users_fault
 
 
@@ -66,7 +66,7 @@ class Hooks:
 
     def notify(self, event: str, episode: Episode, *arguments: Any) -> None:
         for name, listener in self._listeners[event]:
-            with users_fault(f"{episode.place()}: {name}"):
+            with users_fault(name, place_of(episode)):
                 listener(episode, *arguments)
 
 

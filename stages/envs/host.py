@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from ..config.model import Config, fingerprint
+from ..config.secrets import secret_names
 from ..errors import InputError, TqcflowError
 from .feedback import Description, Feedback, GoalSimulator, RenderingSimulator, Simulator
 from .heartbeat import Heartbeat
@@ -39,8 +40,10 @@ class Host:
             try:
                 self._variants[name] = self._make(config.model_copy(update={"env": env}))
             except TqcflowError as error:
-                raise type(error)(f"{key}: {error}") from error
-        if self._variants[name].description.spaces != usual.spaces:
+                raise error.reworded(lambda cause: f"{key}: {cause}") from error
+        spaces = self._variants[name].description.spaces
+        same_agents = spaces.keys() == usual.spaces.keys()
+        if not (same_agents and all(spaces[agent].fits(usual.spaces[agent]) for agent in spaces)):
             raise InputError(f"{key} gives the simulator other spaces, which no policy can play.")
         return self._variants[name]
 
@@ -48,8 +51,10 @@ class Host:
         simulators = [*self.instances, *self._variants.values()]
         self.instances, self._variants = [], {}
         for simulator in simulators:
+            self.heartbeat.enter_close()
             with contextlib.suppress(Exception):  # its work is done, whatever it thinks of closing
                 simulator.close()
+            self.heartbeat.leave()
 
     def _make(self, config: Config) -> Simulator:
         self.heartbeat.enter()
@@ -62,31 +67,34 @@ class Isolated:
     """A simulator in a worker of its own. The worker that owns it keeps the time."""
 
     def __init__(self, config: Config) -> None:
-        self._worker = Worker(capture=False)
+        self._worker, self._secrets = Worker(capture=False), secret_names(config)
         inner = config.model_copy(update={"env": config.env.model_copy(update={"isolate": False})})
         self._worker.send(_make, inner)
-        self.description: Description = self._worker.receive()
+        self.description: Description = self._receive()
 
     def reset(self, seed: int) -> Feedback:
         self._worker.send(_reset, seed)
-        return self._worker.receive()
+        return self._receive()
 
     def start_step(self, actions: Mapping[str, Any]) -> None:
         self._worker.send(_step, actions)
 
     def finish_step(self) -> Feedback:
-        return self._worker.receive()
+        return self._receive()
 
     def judge_goals(self, cases: Sequence[Any]) -> Any:
         self._worker.send(_judge_goals, cases)
-        return self._worker.receive()
+        return self._receive()
 
     def render(self) -> Any:
         self._worker.send(_render)
-        return self._worker.receive()
+        return self._receive()
 
     def close(self) -> None:
         self._worker.close(time.monotonic() + 1)
+
+    def _receive(self) -> Any:
+        return self._worker.receive(secrets=self._secrets)
 
 
 def _make_here(config: Config) -> Simulator:

@@ -1,6 +1,8 @@
 """Telling one version of the simulator from another."""
 
 import hashlib
+import os
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +16,7 @@ def simulator_hash(env: EnvConfig) -> str:
     for name in sorted(env.files):
         root = Path(name).expanduser()
         try:
-            for path in _files_in(root) if root.is_dir() else [root]:
+            for path in sorted(_files_in(root, env.follow_symlinks)) if root.is_dir() else [root]:
                 status = path.stat()
                 stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
                 contents.append([str(path.relative_to(root)), _sha256(path.absolute(), stamp)])
@@ -23,16 +25,28 @@ def simulator_hash(env: EnvConfig) -> str:
     return fingerprint([env.version, contents])
 
 
-def _files_in(folder: Path) -> list[Path]:
+def unwatched_links(env: EnvConfig) -> list[str]:
+    """The folders of `env.files` in which a change would be missed, because it follows no links."""
+    folders = [] if env.follow_symlinks else [Path(name).expanduser() for name in env.files]
+    return [
+        str(folder)
+        for folder in folders
+        if folder.is_dir() and {*_files_in(folder, True)} != {*_files_in(folder, False)}
+    ]
+
+
+def _files_in(folder: Path, follow_links: bool, above: tuple[str, ...] = ()) -> Iterator[Path]:
     """Without hidden files and Python's caches, which differ between equal copies."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and not any(
-            part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts
-        )
-    )
+    real = os.path.realpath(folder)
+    if real in above:  # a link leads back to a folder that it is in
+        return
+    for path in folder.iterdir():
+        if path.name.startswith((".", "__pycache__")):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and (follow_links or not path.is_symlink()):
+            yield from _files_in(path, follow_links, (*above, real))
 
 
 @lru_cache(maxsize=10_000)

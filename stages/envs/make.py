@@ -10,6 +10,7 @@ import gymnasium
 from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
 from ..errors import InputError, SimulatorError, TqcflowError
+from ..gym_spaces import old_gym_advice
 from .feedback import Simulator, seed_globals
 from .multi_agent import ParallelSimulator, TurnSimulator
 from .single_agent import GymSimulator
@@ -45,6 +46,7 @@ def make_simulator(config: Config) -> Simulator:
         return TurnSimulator(made, env)
     raise InputError(
         f"env.id {env.id} gave a {type(made).__name__}, not a gymnasium.Env or a PettingZoo one."
+        + old_gym_advice(made)
     )
 
 

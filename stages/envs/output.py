@@ -5,10 +5,9 @@ import os
 from collections.abc import Sequence
 from typing import IO
 
-from ..config.secrets import redact
+from ..config.secrets import sanitize
 
 MAX_LINES = 200  # for each call to a worker
-_MAX_LINE = 2000
 _READ = 1 << 20
 
 
@@ -32,8 +31,7 @@ class Output:
         if self._partial and (last or len(self._partial) > _READ):
             lines, self._partial = [*lines, self._partial], b""
         for line in lines[: max(MAX_LINES - self._lines, 0)]:
-            text = redact(line.decode(errors="replace"), secrets)
-            self._logger.info("%s", text.rstrip()[:_MAX_LINE])
+            self._logger.info("%s", sanitize(os.fsdecode(line), secrets).rstrip())
         self._lines += len(lines)
         if last:
             if self._lines > MAX_LINES:

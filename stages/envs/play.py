@@ -12,7 +12,7 @@ from ..errors import SimulatorError, SimulatorOutputError
 from ..policy.acting import Mode
 from ..policy.policy_file import PolicyFile
 from .casting import cast
-from .episode import Episode
+from .episode import Episode, place_of
 from .feedback import Feedback, Simulator
 from .heartbeat import Heartbeat
 from .hooks import Hooks
@@ -121,10 +121,8 @@ class Arena:
             episode, feedback = game.episode, game.feedback
             for agent in feedback.acting:
                 if agent not in feedback.obs:
-                    message = (
-                        f"{episode.place()}: agent {agent!r} must act, but has no observation."
-                    )
-                    raise SimulatorOutputError(message)
+                    message = f"agent {agent!r} must act, but has no observation."
+                    raise SimulatorOutputError(message, place_of(episode))
                 seat, mask = game.first_seat + self._places[agent], feedback.masks.get(agent)
                 turn = Turn(seat, episode, agent, feedback.obs[agent], mask, game.rng)
                 turns.setdefault(episode.policy_for(agent), []).append(turn)
@@ -152,8 +150,8 @@ class Arena:
         elif episode.length >= (
             MAX_EPISODE_STEPS if simulator.description.time_limited else MAX_STEPS
         ):
-            message = f"{episode.place()}: the episode has not ended. Set env.max_episode_steps."
-            raise SimulatorOutputError(message)
+            message = "the episode has not ended. Set env.max_episode_steps."
+            raise SimulatorOutputError(message, place_of(episode))
 
     def _watched(
         self, episode: Episode, step: int, call: Callable[..., Feedback], *args: Any
@@ -162,6 +160,6 @@ class Arena:
         try:
             feedback = call(*args)
         except SimulatorError as error:
-            raise type(error)(f"{self._heartbeat.place()}: {error}") from error
+            raise type(error)(error.cause, self._heartbeat.place()) from error
         self._heartbeat.leave()
         return feedback

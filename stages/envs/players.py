@@ -9,7 +9,7 @@ from ..errors import SimulatorOutputError
 from ..policy.acting import Mode, make_actor
 from ..policy.policy_file import PolicyFile
 from ..spaces import Discrete
-from .episode import Episode
+from .episode import Episode, place_of
 from .user_code import users_fault
 
 
@@ -76,7 +76,7 @@ class Player:
         if turn.mask is not None:
             if not turn.mask.any():
                 raise SimulatorOutputError(
-                    f"{turn.episode.place()}: the action_mask of {turn.agent!r} allows no action."
+                    f"the action_mask of {turn.agent!r} allows no action.", place_of(turn.episode)
                 )
             self._masks[seat] = turn.mask
         if self._mode != "best" and self._turns[seat] % self._repeat == 0:

@@ -1,6 +1,6 @@
 """A Gymnasium environment as a simulator with one agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -10,10 +10,20 @@ from ..config.model import EnvConfig
 from ..errors import InputError
 from ..gym_spaces import convert_spaces
 from ..policy.builtin_connectors import writable
+from ..policy.masks import has_mask
 from ..spaces import Dict
 from .feedback import Description, Feedback, call, number, seed_globals, unpack
 
 AGENT = "agent"
+_STATISTICS = (
+    "the wrapper {} keeps running statistics that are not stored with the policy, so a served "
+    "policy will not match its scores. Remove it: policy.normalize_obs scales observations, and "
+    "is stored."
+)
+_IGNORED_MASKS = (
+    "the simulator has an action_masks() method, which this run does not call. To obey it, set "
+    "env.use_action_masks=true."
+)
 
 
 class GymSimulator:
@@ -32,13 +42,23 @@ class GymSimulator:
             len(goals) == 2 and goals[0] == goals[1] and env.has_wrapper_attr("compute_reward")
         )
         frame_rate = max(round(env.metadata.get("render_fps") or 30), 1)
-        self.description = Description({AGENT: spaces}, _has_time_limit(env), has_goals, frame_rate)
+        has_masks = bool(spaces.choices) and env.has_wrapper_attr("action_masks")
+        self._asks_for_masks = has_masks and settings.use_action_masks
+        warnings = [
+            _STATISTICS.format(type(each).__name__) for each in _layers(env) if _adapts(each)
+        ]
+        if has_masks and not settings.use_action_masks:
+            warnings.append(_IGNORED_MASKS)
+        time_limited = any(isinstance(each, TimeLimit) for each in _layers(env))
+        self.description = Description(
+            {AGENT: spaces}, time_limited, has_goals, frame_rate, tuple(warnings)
+        )
 
     def reset(self, seed: int) -> Feedback:
         seed_globals(seed)
         obs, info = unpack(call(self._env.reset, "reset", seed=seed), "reset")
         feedback = Feedback([AGENT])
-        feedback.observe(AGENT, self._spaces, obs, info, "obs")
+        feedback.observe(AGENT, self._spaces, obs, info, "obs", self._mask(obs, info))
         return feedback
 
     def start_step(self, actions: Mapping[str, Any]) -> None:
@@ -47,7 +67,7 @@ class GymSimulator:
     def finish_step(self) -> Feedback:
         obs, reward, *flags, info = unpack(call(self._env.step, "step", self._action), "step")
         feedback = Feedback()
-        feedback.observe(AGENT, self._spaces, obs, info, "new_obs")
+        feedback.observe(AGENT, self._spaces, obs, info, "new_obs", self._mask(obs, info))
         feedback.rewards[AGENT] = number(reward, "rewards")
         if not feedback.end(AGENT, *flags):
             feedback.acting.append(AGENT)
@@ -71,8 +91,19 @@ class GymSimulator:
     def close(self) -> None:
         self._env.close()
 
+    def _mask(self, obs: Any, info: Any) -> Any:
+        if not self._asks_for_masks or any(has_mask(holder) for holder in (obs, info)):
+            return None
+        return call(self._env.get_wrapper_attr("action_masks"), "action_masks")
 
-def _has_time_limit(env: Any) -> bool:
-    return isinstance(env, TimeLimit) or (
-        isinstance(env, gymnasium.Wrapper) and _has_time_limit(env.env)
-    )
+
+def _layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
+
+
+def _adapts(layer: Any) -> bool:
+    """Gymnasium's normalising wrappers, and the many copies of them, use these names."""
+    return bool({"obs_rms", "return_rms", "ret_rms"} & vars(layer).keys())

@@ -7,6 +7,7 @@ from ..spaces import Spaces
 from .casting import cast
 from .hooks import Hooks
 from .host import Host
+from .identity import unwatched_links
 
 
 def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
@@ -21,3 +22,12 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
     ActionPipeline.restore(config.policy.saved_connectors())
     Hooks(config.rollout)
     return policies
+
+
+def simulator_warnings(host: Host, config: Config) -> list[str]:
+    links = [
+        f"{folder} in env.files holds a link to a folder, whose changes this run does not notice. "
+        "To hash it too, set env.follow_symlinks=true, which counts as one change."
+        for folder in unwatched_links(config.env)
+    ]
+    return [*host.simulators(config, 1)[0].description.warnings, *links]

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import InputError, SimulatorError, TqcflowError
+from ..errors import InputError, Place, TqcflowError, UserCodeError
 
 _OURS = str(Path(__file__).parent.parent)
 
@@ -36,14 +36,14 @@ def find(reference: str, key: str) -> Any:
 
 
 @contextmanager
-def users_fault(what: str) -> Iterator[None]:
+def users_fault(what: str, place: Place | None = None) -> Iterator[None]:
     """Report an exception of the user's own code as theirs."""
     try:
         yield
     except TqcflowError:
         raise
     except Exception as error:
-        raise SimulatorError(f"{what} raised {describe(error)}") from error
+        raise UserCodeError(f"{what} raised {describe(error)}", place) from error
 
 
 def describe(error: BaseException) -> str:

@@ -15,8 +15,14 @@ from multiprocessing.connection import Pipe
 from typing import Any, TypeVar
 
 from ..config.model import Config
-from ..config.secrets import redact, secret_names
-from ..errors import SimulatorError
+from ..config.secrets import sanitize, secret_names
+from ..errors import (
+    CloseTimeoutError,
+    SimulatorError,
+    TqcflowError,
+    WorkerDiedError,
+    WorkerKilledError,
+)
 from . import heartbeat
 from .identity import simulator_hash
 from .output import Output
@@ -32,7 +38,9 @@ logger = logging.getLogger("tqcflow.simulator")
 class Worker:
     """One process, which runs `function(host, *arguments)` on request."""
 
-    def __init__(self, capture: bool = True) -> None:
+    def __init__(self, capture: bool = True, role: str = "the simulator's process") -> None:
+        """`role` is what an error calls the process if it dies."""
+        self._role = role
         self._connection, theirs = Pipe()
         watched, self._lifeline = os.pipe()
         with tempfile.TemporaryFile() as shared, theirs:
@@ -73,17 +81,16 @@ class Worker:
                     raise EOFError
                 if timeout and self._heartbeat.seconds_inside() > timeout:
                     self.kill()
-                    raise SimulatorError(
-                        f"{self._heartbeat.place()}: the simulator did not answer within "
-                        f"env.step_timeout ({timeout:g} s)."
-                    )
+                    raise self._timeout(timeout)
             result, error = self._connection.recv()
         except (EOFError, ConnectionError):
-            raise SimulatorError(self._cause_of_death()) from None
+            raise self._death() from None
         finally:
             self._output.forward(secrets, last=True)
+        if isinstance(error, TqcflowError):
+            raise error.reworded(lambda cause: sanitize(cause, secrets))
         if error:
-            raise type(error)(redact(str(error), secrets))
+            raise RuntimeError(sanitize(str(error), secrets))
         return result
 
     def kill(self) -> None:
@@ -107,13 +114,21 @@ class Worker:
         if self._process.stdout:
             self._process.stdout.close()
 
-    def _cause_of_death(self) -> str:
+    def _timeout(self, seconds: float) -> SimulatorError:
+        limit = f"within env.step_timeout ({seconds:g} s)."
+        if self._heartbeat.is_closing():
+            return CloseTimeoutError(f"the simulator did not close {limit}")
+        place = self._heartbeat.place()
+        when = "" if place else "while making the simulator: "
+        return SimulatorError(f"{when}the simulator did not answer {limit}", place)
+
+    def _death(self) -> WorkerDiedError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_GRACE)
         status = self._process.returncode or 0
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
-        place = f"{self._heartbeat.place()}: " if self._heartbeat.seconds_inside() else ""
-        return f"{place}the simulator's process {how}."
+        kind = WorkerKilledError if status == -signal.SIGKILL else WorkerDiedError
+        return kind(f"{self._role} {how}.", self._heartbeat.place())
 
 
 def close_all(workers: Sequence[Worker]) -> None:
@@ -146,6 +161,13 @@ class Workers:
 
     def call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
         """`function(host, config, *arguments)`, in a worker."""
+        while True:
+            try:
+                return self._call(function, config, *arguments)
+            except CloseTimeoutError as error:  # a new worker has no old simulator to close
+                logging.getLogger("tqcflow").warning("%s Its process was ended.", error)
+
+    def _call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
         worker = self._lease()
         try:
             worker.send(function, config, *arguments)

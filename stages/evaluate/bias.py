@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..config.model import Config
+from ..config.model import Config, TrainConfig
 from ..envs.host import Host
 from ..policy.acting import remember
 from ..policy.policy_file import PolicyFile
@@ -24,8 +24,14 @@ _ROWS_AT_ONCE = 4096
 
 
 def calibrate(
-    host: Host, config: Config, match: Match, skip: Collection[str], learners: Mapping[str, Tensors]
+    host: Host,
+    config: Config,
+    match: Match,
+    skip: Collection[str],
+    learners: Mapping[str, Tensors],
+    train: TrainConfig,
 ) -> dict[str, list[Calibration]]:
+    """`train` is what the critics were trained with."""
     found = {name: [] for name in learners}
     for episode in episodes(host, config, match, skip):
         for agent in episode.get_agents():
@@ -33,8 +39,8 @@ def calibrate(
             if name in learners and rows.count:
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
-                alpha = float(np.exp(learners[name]["log_alpha"][0])) / config.train.n_step
-                found[name].append(compare(predicted, rows, config.train.gamma, alpha))
+                alpha = float(np.exp(learners[name]["log_alpha"][0])) / train.n_step
+                found[name].append(compare(predicted, rows, train.gamma, alpha))
     return found
 
 

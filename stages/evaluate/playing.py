@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ..config.model import Config, fingerprint
 from ..envs.failures import skipping_failures
 from ..envs.survey import policy_spaces
 from ..envs.workers import Workers
 from ..policy.loading import policies_after
 from ..policy.weights import Tensors
 from ..store.checkpoints import unpack
-from ..store.entries import FailedEpisode, Played, Scores
+from ..store.entries import Calibration, FailedEpisode, Played, Results, Scores
 from ..store.run import Assignment, Run
 from .bias import calibrate
 from .scoring import Match, score, share
@@ -26,31 +27,39 @@ class Matches:
     def __init__(self, run: Run, work: Assignment, workers: Workers, round: int) -> None:
         self._run, self._work, self._workers, self._round = run, work, workers, round
         self._config = config = work.config
+        self.basis = _basis(config, workers.renew(config))
         spaces = workers.call(policy_spaces, config)
-        run.check_spaces(spaces)
+        run.check_spaces(spaces, only_to_play=True)
         policies = policies_after(run, round, config, spaces)
         self._match = Match(policies, share(config, work.step.shard))
 
-    def scores(self, basis: str) -> Scores:
-        return Scores(**dict(self._score()), round=self._round, basis=basis)
+    def results(self, with_baseline: bool = True) -> Results:
+        names = self._config.evaluate.scenarios
+        results = Results(
+            scores=Scores(**dict(self._score()), round=self._round, basis=self.basis),
+            held_out=self._score(series="held-out"),
+            scenarios={name: self._score(scenario=name) for name in names},
+        )
+        if not (with_baseline and self._config.evaluate.baseline):
+            return results
+        baseline = self._score(baseline=True)
+        scenarios = {name: self._score(baseline=True, scenario=name) for name in names}
+        return results.model_copy(update={"baseline": baseline, "baseline_scenarios": scenarios})
 
-    def besides(self) -> dict[str, Any]:
-        """The other results of an `EvaluationPart`, by field."""
-        settings = self._config.evaluate
-        results: dict[str, Any] = {
-            "held_out": self._score(series="held-out"),
-            "scenarios": {name: self._score(scenario=name) for name in settings.scenarios},
-        }
-        if settings.baseline:
-            results["baseline"] = self._score(baseline=True)
-            results["baseline_scenarios"] = {
-                name: self._score(baseline=True, scenario=name) for name in settings.scenarios
-            }
-        if critics := self._critics():
-            numbers = share(self._config, self._work.step.shard, "sampled")
-            match = replace(self._match, series="sampled", numbers=numbers)
-            results["calibration"] = self._play(calibrate, match, critics)[0]
-        return results
+    def calibration(self) -> dict[str, list[Calibration]]:
+        """Empty if the critics are pruned, or learn other rewards than the simulator's."""
+        run, own = self._run, self._run.state.rounds[self._round - 1]
+        collected, trained = (run.config(own.config_of(stage)) for stage in ("rollout", "train"))
+        shaped = collected.rollout.postprocessors or trained.train.standardize_fields
+        if shaped or not own.train or self._round not in run.state.learners:
+            return {}
+        critics: dict[str, Tensors] = {}
+        for name in own.train.metrics:
+            tensors = unpack(run.load(own.train.checkpoint[name].learner))[0]
+            critics[name] = {k: x for k, x in tensors.items() if k.startswith(("critics", "log_"))}
+        numbers = share(self._config, self._work.step.shard, "sampled")
+        match = replace(self._match, series="sampled", numbers=numbers)
+        return self._play(calibrate, match, critics, trained.train)[0] if critics else {}
 
     def video(self) -> bytes | None:
         return self._play(film, replace(self._match, series="held-out", numbers=[0]))[0]
@@ -70,14 +79,11 @@ class Matches:
             lambda episode: self._run.replay_command(self._work.step, episode) + flags,
         )
 
-    def _critics(self) -> dict[str, Tensors]:
-        """None if they are pruned, or if they learn other rewards than the simulator's."""
-        train, config = self._run.state.trained(self._round), self._config
-        shaped = config.rollout.postprocessors or config.train.standardize_fields
-        if shaped or not train or self._round not in self._run.state.learners:
-            return {}
-        found = {}
-        for name in train.metrics:
-            tensors = unpack(self._run.load(train.checkpoint[name].learner))[0]
-            found[name] = {k: x for k, x in tensors.items() if k.startswith(("critics", "log_"))}
-        return found
+
+def _basis(config: Config, simulator: str) -> str:
+    """A hash of all that a score depends on, apart from the policy."""
+    neutral = ("isolate", "step_timeout", "max_failed_episodes", "on_change", "files")
+    env = {key: x for key, x in config.effective_settings()["env"].items() if key not in neutral}
+    scored = config.train.policies and sorted(config.train.policies)
+    episodes = config.evaluate.episodes
+    return fingerprint([env, simulator, config.imports, config.seed, episodes, scored])

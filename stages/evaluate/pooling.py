@@ -5,21 +5,23 @@ from typing import Any, TypeVar
 
 from ..errors import SimulatorOutputError
 from ..estimates import bootstrap, wilson
-from ..store.entries import EvaluationPart, Played
+from ..store.entries import Played, Results
 
 P = TypeVar("P", bound=Played)
 T = TypeVar("T")
 
 
-def pooled(parts: Sequence[EvaluationPart]) -> dict[str, Any]:
-    """The results of an `Evaluation`, by field."""
-    results: dict[str, Any] = {"calibration": _chained([part.calibration for part in parts])}
-    for field in "scores", "rescored", "held_out", "baseline":
+def pooled(parts: Sequence[Results]) -> dict[str, Any]:
+    """The episodes of all the shards, by the fields that the parts have them in."""
+    results: dict[str, Any] = {}
+    for field, first in parts[0]:
         shares = [getattr(part, field) for part in parts]
-        results[field] = joined(shares) if all(shares) else None
-    for field in "scenarios", "baseline_scenarios":
-        tables = [getattr(part, field) for part in parts]
-        results[field] = {name: joined([table[name] for table in tables]) for name in tables[0]}
+        if isinstance(first, Played):
+            results[field] = joined(shares)
+        elif field == "calibration":
+            results[field] = _chained(shares)
+        elif field.endswith("scenarios"):
+            results[field] = {name: joined([table[name] for table in shares]) for name in first}
     return results
 
 
@@ -34,7 +36,9 @@ def joined(shares: Sequence[P]) -> P:
             f"the simulator failed in every episode of a score. The first: episode {first.id}, "
             f"seed {first.seed}, {first.cause}"
         )
-    whole["intervals"], flags = bootstrap(whole["returns"]), whole["successes"]
+    # Resampling one return would claim that it is certain.
+    whole["intervals"] = bootstrap(whole["returns"]) if len(whole["returns"]) > 1 else {}
+    flags = whole["successes"]
     if any(flag is not None for flag in flags):
         whole["intervals"]["success_rate"] = wilson(sum(map(bool, flags)), len(flags))
     return shares[0].model_copy(update=whole)

@@ -1,69 +1,47 @@
 """Whether a round becomes the promoted one, and why."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..config.model import EvaluateConfig
-from ..store.entries import Played, Scores
+from ..store.checks import Rules, checks, duel, objections
+from ..store.entries import Results
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     promoted: bool
     reason: str
     regressed: bool = False
 
 
 def judge(
-    candidate: Played,
-    champion: Scores | None,
+    candidate: Results,
+    champion: Results | None,
     settings: EvaluateConfig,
-    scenarios: Mapping[str, Played] | None = None,
-    baseline: Played | None = None,
     pinned: int | None = None,
-) -> Verdict:
-    """All have played the same seeds."""
-    objections = _broken_limits(candidate, "", settings)
-    for name, played in (scenarios or {}).items():
-        objections += _broken_limits(played, f" in scenario {name}", settings)
-    rivals = [(baseline, "the baseline"), (champion, champion and f"round {champion.round}")]
-    duels = [_duel(candidate, rival, name, settings.metric) for rival, name in rivals if rival]
-    objections += [reason for won, reason in duels if not won]
-
+) -> Decision:
+    """Both have played the same seeds. A champion that breaks the rules need not be beaten."""
+    rules = Rules(settings.metric, settings.limits, settings.baseline)
+    found = checks(candidate, rules)
+    merits = [found[-1].finding] if candidate.baseline else []
     regressed = False
-    if champion:
-        new, old = (each.figures()[settings.metric] or 0.0 for each in (candidate, champion))
-        regressed = old - new > (
-            abs(old) / 10 if settings.tolerance is None else settings.tolerance
-        )
-    if objections:
-        return Verdict(False, "; ".join(objections), regressed)
-    merits = "; ".join(reason for _, reason in duels) or "there is no promoted round to beat"
+    if champion and objections(champion, rules):
+        merits.append(f"it keeps the rules, which round {champion.scores.round} breaks")
+    elif champion:
+        name = f"round {champion.scores.round}"
+        found.append(duel(candidate, champion.scores, champion.scenarios, name, settings.metric))
+        merits.append(found[-1].finding)
+        regressed = _regressed(candidate, champion, settings)
+
+    if failed := [check.finding for check in found if not check.passed]:
+        return Decision(False, "; ".join(failed), regressed)
+    reason = "; ".join(merits) or "there is no promoted round to beat"
     if pinned:
-        return Verdict(False, f"{merits}, but round {pinned} is pinned")
+        return Decision(False, f"{reason}, but round {pinned} is pinned")
     if settings.promote == "manual":
-        return Verdict(False, f"{merits}, but evaluate.promote is manual")
-    return Verdict(True, merits)
+        return Decision(False, f"{reason}, but evaluate.promote is manual")
+    return Decision(True, reason)
 
 
-def _duel(candidate: Played, rival: Played, name: str | None, metric: str) -> tuple[bool, str]:
-    """A tie goes to the higher mean, and then to the rival."""
-    ours, theirs = len(candidate.failed_episodes), len(rival.failed_episodes)
-    if ours > theirs:  # leaving those out would flatter a policy that breaks the simulator
-        return False, f"the simulator failed in {ours} of its episodes, and {theirs} of {name}'s"
-    new, old = candidate.figures(), rival.figures()
-    metric = metric if new[metric] != old[metric] else "mean"
-    a, b = new[metric] or 0.0, old[metric] or 0.0
-    relation = "is above" if a > b else "is below" if a < b else "only equals"
-    return a > b, f"its {metric.replace('_', ' ')} of {a:.6g} {relation} {name}'s {b:.6g}"
-
-
-def _broken_limits(played: Played, where: str, settings: EvaluateConfig) -> list[str]:
-    figures, broken = played.figures(), []
-    for metric, limit in settings.limits.items():
-        value = figures[metric]
-        stated = f"its {metric} of {value:.6g}{where}"
-        if limit.min is not None and value < limit.min:
-            broken.append(f"{stated} is below the limit of {limit.min:g}")
-        if limit.max is not None and value > limit.max:
-            broken.append(f"{stated} is above the limit of {limit.max:g}")
-    return broken
+def _regressed(candidate: Results, champion: Results, settings: EvaluateConfig) -> bool:
+    new, old = (each.scores.figures()[settings.metric] or 0.0 for each in (candidate, champion))
+    return old - new > (abs(old) / 10 if settings.tolerance is None else settings.tolerance)

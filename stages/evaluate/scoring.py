@@ -16,6 +16,7 @@ from ..envs.success import succeeded
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import evaluation_seed, generator, held_out_seed
+from ..spaces import to_numpy
 from ..store.entries import Played
 from .baseline import BaselinePlayer
 
@@ -99,8 +100,8 @@ def _last_info(episode: Episode, key: str) -> float:
     """The mean over the agents that report it."""
     infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
     try:
-        values = [float(np.asarray(info[key]).item()) for info in infos if key in info]
-    except (TypeError, ValueError):
+        values = [float(np.asarray(to_numpy(info[key])).item()) for info in infos if key in info]
+    except Exception:
         values = []
     if not values or not np.isfinite(values).all():
         raise InputError(

@@ -1,30 +1,33 @@
 """The evaluate stage: score a checkpoint, and record whether it is promoted."""
 
 import logging
-from typing import Any
 
-from ..config.model import Config, fingerprint
+from ..config.resolve import differences
+from ..config.rules import JUDGES
 from ..envs.workers import Workers
 from ..errors import InputError
 from ..stopwatch import Stopwatch
-from ..store.entries import Evaluation, EvaluationPart, File
+from ..store.entries import Evaluation, EvaluationPart, File, Results
 from ..store.run import Assignment, Run
+from ..store.serving import is_review, judged_under
 from ..store.state import State
 from ..store.steps import Outcome
 from .playing import Matches
 from .pooling import pooled
-from .promotion import Verdict, judge
+from .promotion import Decision, judge
+from .review import review
 
 logger = logging.getLogger("tqcflow.stage")
 
 
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
-    basis = _basis(config, workers.renew(config))
-    outdated = _outdated_champion(run.state, step.round, basis)
+    if is_review(run.state, step):
+        return review(run, work, workers)
     matches = Matches(run, work, workers, step.round)
-    scores, others = matches.scores(basis), matches.besides()
-    rescored = Matches(run, work, workers, outdated).scores(basis) if outdated else None
+    results, calibration, again = matches.results(), matches.calibration(), None
+    if outdated := _outdated_champion(run.state, work, matches.basis):
+        again = Matches(run, work, workers, outdated).results(with_baseline=False)
     footage = matches.video() if config.evaluate.video and step.shard == 0 else None
     video, restored = _store_video(run, step.round, footage)
     part = EvaluationPart(
@@ -32,14 +35,16 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         shard=step.shard,
         config=work.digest,
         inputs=work.inputs,
-        scores=scores,
-        rescored=rescored,
+        rescored=again and again.scores,
+        rescored_held_out=again and again.held_out,
+        rescored_scenarios=again.scenarios if again else {},
+        calibration=calibration,
         video=video,
         seconds=watch.seconds(),
-        **others,
+        **results.results(),
     )
 
-    logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in scores.returns[:100]))
+    logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
     outcome = Outcome.COMMITTED
 
     def decide(state: State) -> EvaluationPart | Evaluation | None:
@@ -48,25 +53,20 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         return entry
 
     run.remember_config(work)
-    run.log.commit(decide)
+    entry = run.log.commit(decide)
+    if isinstance(entry, Evaluation) and not entry.promoted:  # a `Watcher` logs the promotions
+        logger.info("Round %d was not promoted: %s.", entry.round, entry.reason)
     return Outcome.RESTORED if restored and outcome is Outcome.REPRODUCED else outcome
 
 
-def _basis(config: Config, simulator: str) -> str:
-    """A hash of all that a score depends on, apart from the policy."""
-    neutral = {"isolate", "step_timeout", "max_failed_episodes", "on_change", "files"}
-    env = config.env.model_dump(mode="json", exclude=neutral)
-    scored = config.train.policies and sorted(config.train.policies)
-    episodes = config.evaluate.episodes
-    return fingerprint([env, simulator, config.imports, config.seed, episodes, scored])
-
-
-def _outdated_champion(state: State, round: int, basis: str) -> int | None:
+def _outdated_champion(state: State, work: Assignment, basis: str) -> int | None:
     """The promoted round, if it must play again before this round can be compared with it."""
-    champion = state.champion_before(round)
-    if champion and round == state.last_trained:
-        return None if champion.scores and champion.scores.basis == basis else champion.number
-    return None
+    number = work.step.round
+    champion = state.champions.before(number)
+    if not champion or champion.number == number or number != state.last_trained:
+        return None
+    judgement = judged_under(state, champion, work.config.as_json())
+    return None if judgement and judgement.scores.basis == basis else champion.number
 
 
 def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None, bool]:
@@ -78,20 +78,23 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
     known = bool(old and old.video == file)
     missing = (known or run.state.takes_media(round)) and run.store.read(file.path) != data
     if missing:
-        run.store.write(file.path, data)
+        run.save(file, data)
     return file, known and missing
 
 
 def _settle(
     run: Run, state: State, work: Assignment, part: EvaluationPart
 ) -> tuple[Outcome, EvaluationPart | Evaluation | None]:
-    outdated = _outdated_champion(state, part.round, part.scores.basis)
+    outdated = _outdated_champion(state, work, part.scores.basis)
     if state.inputs("evaluate", part.round) != part.inputs or not _covers(part, outdated):
         return Outcome.DISCARDED, None
     own = state.rounds[part.round - 1]
     old = own.evaluation
     if old and not work.step.rerun:
         return Outcome.ALREADY_DONE, None
+    rules_now = state.configs[state.digest_for(work.step)]
+    if not work.step.rerun and differences(work.config.as_json(), rules_now, JUDGES):
+        return Outcome.DISCARDED, None
 
     found = own.parts | {part.shard: part}
     parts = [each for _, each in sorted(found.items()) if each.config == part.config]
@@ -104,7 +107,7 @@ def _settle(
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
 
-    results = pooled(parts) | ({} if outdated else {"rescored": None})
+    results = {k: x for k, x in pooled(parts).items() if outdated or "rescored" not in k}
     video = parts[0].video if state.takes_media(part.round) else old and old.video
     entry = Evaluation(
         round=part.round,
@@ -112,12 +115,14 @@ def _settle(
         inputs=part.inputs,
         seconds={"total": max(each.seconds["total"] for each in parts)},
         video=video,
+        promoted=False,
+        reason="",
         **results,
-        **_verdict(state, work, results)._asdict(),
     )
+    entry = entry.model_copy(update=_decide(state, work, entry)._asdict())
     if old and _repeats(state, old, entry):
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
-        kept = {name: getattr(old, name) for name in (*Verdict._fields, "calibration")}
+        kept = {name: getattr(old, name) for name in (*Decision._fields, "calibration")}
         return Outcome.REPRODUCED, entry.model_copy(update=kept) if own.parts else None
     return Outcome.SUPERSEDED if old else Outcome.COMMITTED, entry
 
@@ -126,19 +131,28 @@ def _covers(part: EvaluationPart, outdated: int | None) -> bool:
     return outdated in (None, part.rescored and part.rescored.round)
 
 
-def _verdict(state: State, work: Assignment, results: dict[str, Any]) -> Verdict:
-    number, champion = work.step.round, state.champion_before(work.step.round)
-    if number != state.last_trained:
-        return Verdict(False, "it was scored after later rounds were trained")
-    if champion and champion.number == number:
-        return Verdict(False, "it has already been promoted by hand")
-    rival = results["rescored"] or (champion and champion.scores)
-    others = results["scenarios"], results["baseline"], state.pinned
-    return judge(results["scores"], rival, work.config.evaluate, *others)
+def _decide(state: State, work: Assignment, entry: Evaluation) -> Decision:
+    champion, old = state.champions.before(entry.round), state.rounds[entry.round - 1].evaluation
+    if entry.round != state.last_trained:
+        if old:  # later rounds were judged against this decision, so it stands
+            return Decision(old.promoted, old.reason, old.regressed)
+        return Decision(False, "it was scored after later rounds were trained")
+    if champion and champion.number == entry.round:
+        return Decision(False, "it has already been promoted by hand")
+    rival = entry.rescored_results() or (champion and champion.judgement)
+    return judge(entry, rival, work.config.evaluate, state.pinned)
 
 
 def _repeats(state: State, old: Evaluation, new: Evaluation) -> bool:
-    fields = ("scores", "held_out", "scenarios", "baseline", "baseline_scenarios", "video")
-    by_hand = bool(state.champions) and state.champions[-1].by_hand
-    decided_alike = new.round != state.last_trained or by_hand or old.promoted == new.promoted
-    return decided_alike and all(getattr(old, name) == getattr(new, name) for name in fields)
+    by_hand = state.champions.current and state.champions.current.by_hand
+    decided_alike = by_hand or old.promoted == new.promoted
+    return decided_alike and old.video == new.video and _same_episodes(old, new)
+
+
+def _same_episodes(old: Results, new: Results) -> bool:
+    """Intervals are left out: the first release gave one even to a single episode."""
+    one, each = {"intervals"}, {"__all__": {"intervals"}}
+    unwanted = dict.fromkeys(("scores", "held_out", "baseline"), one)
+    unwanted |= dict.fromkeys(("scenarios", "baseline_scenarios"), each)
+    first, second = (Results(**x.results()).model_dump(exclude=unwanted) for x in (old, new))
+    return first == second

@@ -35,7 +35,7 @@ def film(host: Host, config: Config, match: Match, skip: Collection[str]) -> byt
             frame = simulator.render()
             host.heartbeat.leave()
             if np.ndim(frame) != 3 or np.shape(frame)[2] != 3:
-                raise InputError(f"evaluate.video: render gave {frame!r:.40}, not an RGB image.")
+                raise InputError(f"evaluate.video: render gave {frame!r}, not an RGB image.")
             yield np.ascontiguousarray(frame, np.uint8)
 
     pictures = islice(frames(), _MAX_FRAMES)

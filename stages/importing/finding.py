@@ -1,10 +1,12 @@
 """From the names on a command line to the sources that they stand for."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import fsspec
 
+from ..config.secrets import without_credentials
 from ..errors import InputError
 from .minari_dataset import MinariDataset, dataset_folder
 from .source import Options, Source
@@ -15,11 +17,11 @@ _NOT_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pkl", ".pickle", ".
 
 def find_sources(names: Sequence[str], options: Options, downloads: Path) -> Iterator[Source]:
     """A name is a table, a folder of tables or a Minari dataset, here or at a URL."""
-    for number, name in enumerate(names):
+    for number, address in enumerate(names):
+        name = without_credentials(address)  # a source's name is logged and stored
         try:
-            path = (
-                _fetch(name, downloads / str(number)) if "://" in name else Path(name).expanduser()
-            )
+            remote = "://" in address
+            path = _fetch(address, downloads / str(number)) if remote else Path(name).expanduser()
             if folder := dataset_folder(path):
                 yield MinariDataset(folder, name)
             elif path.is_dir():
@@ -39,11 +41,16 @@ def find_sources(names: Sequence[str], options: Options, downloads: Path) -> Ite
 
 
 def _fetch(url: str, folder: Path) -> Path:
+    name = without_credentials(url)
+    local = folder / (Path(name).name or "table")
     try:
         filesystem, remote = fsspec.url_to_fs(url)
-        local = folder / Path(remote).name
         folder.mkdir()
-        filesystem.get(remote, str(local), recursive=True)
+        if "?" in url:  # `get` would read the query as a pattern
+            filesystem.get_file(remote, str(local))
+        else:
+            filesystem.get(remote, str(local), recursive=True)
     except Exception as error:  # botocore's errors share no base with the others
-        raise InputError(f"{url} cannot be fetched: {error!r}.") from error
+        cause = re.sub(r"\w+://[^\s'\"]+", lambda found: without_credentials(found[0]), str(error))
+        raise InputError(f"{name} cannot be fetched: {type(error).__name__}: {cause}.") from None
     return local

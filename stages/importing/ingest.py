@@ -67,7 +67,7 @@ class _Reading:
             )
         return fingerprint({name: own.hexdigest() for name, own in hashes.items()})
 
-    def files(self, contents: str) -> Iterator[tuple[str, Samples, bytes, int]]:
+    def files(self, contents: str, format: int) -> Iterator[tuple[str, Samples, bytes, int]]:
         """Each file's policy, description and bytes, and the episodes so far."""
         train, episodes = self.config.train, 0
         for part, (policy_id, batch) in enumerate(self.batches()):
@@ -84,6 +84,7 @@ class _Reading:
             add_n_step_returns(batch, train.gamma, train.n_step)
             add_discounted_returns(batch, train.gamma)
             metadata = BatchMetadata(
+                format=format,
                 spaces=self.spaces[policy_id],
                 env_version=None,
                 gamma=train.gamma,
@@ -149,8 +150,8 @@ def _known(state: State, sha256: str, contents: str | None) -> Imported | None:
 
 def _commit(run: Run, reading: _Reading, sha256: str, contents: str) -> None:
     samples, episodes, name = {}, 0, reading.source.name
-    for policy_id, own, data, so_far in reading.files(contents):
-        run.store.write(own.file.path, data)
+    for policy_id, own, data, so_far in reading.files(contents, run.state.format):
+        run.save(own.file, data)
         samples.setdefault(policy_id, []).append(own)
         episodes = so_far
 
@@ -188,12 +189,10 @@ def _restore(run: Run, reading: _Reading, known: Imported) -> None:
     if not lost:
         logger.info("The run already has %s, so nothing is added.", name)
         return
-    then = Config.model_validate(run.state.configs[known.config])
-    for _, own, data, _ in _Reading(reading.source, known.spaces, then, reading.options).files(
-        known.contents
-    ):
+    as_then = _Reading(reading.source, known.spaces, run.config(known.config), reading.options)
+    for _, own, data, _ in as_then.files(known.contents, run.state.format):
         if own.file in lost:
-            run.store.write(own.file.path, data)
+            run.save(own.file, data)
             lost.remove(own.file)
     if lost:
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from ..spaces import Box, Discrete, Space
+from ..spaces import Box, Discrete, Space, to_numpy
 from .connectors import ActionConnector, ActionPipeline, Output
 
 _SPACE: TypeAdapter[Space] = TypeAdapter(Space)
@@ -47,10 +47,6 @@ class ConvertToNumpyConnector(ActionConnector):
 
     def onnx(self, op: Callable[..., str], actions: str) -> str:
         return actions
-
-
-def to_numpy(value: Any) -> Any:
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 
 class _OfSpace:

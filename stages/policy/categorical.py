@@ -7,8 +7,9 @@ import numpy as np
 
 from ..config.model import Config, PolicyConfig
 from ..errors import InputError
+from ..spaces import to_numpy
 from .acting import CategoricalActor
-from .builtin_connectors import to_numpy, writable
+from .builtin_connectors import writable
 from .policy_file import PolicyFile
 from .serving import Policy
 

@@ -37,8 +37,7 @@ class ActionConnector(ABC):
         output = self.transform(*record.output)
         if not isinstance(output, tuple) or len(output) != 3:
             raise InputError(
-                f"the connector {self.name} must return (actions, states, fetches), "
-                f"not {output!r:.60}."
+                f"the connector {self.name} must return (actions, states, fetches), not {output!r}."
             )
         return ActionRecord(record.env_id, record.agent_id, output)
 

@@ -1,12 +1,17 @@
 """Loading a run's policies."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.model import Config
-from ..errors import InputError
-from ..spaces import Spaces
+from ..errors import DamagedRunError, InputError
+from ..spaces import Dict, Spaces
 from ..store.run import Run
+from ..store.verdict import verdict
+from . import masks
 from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -27,23 +32,58 @@ def load_policy(run: str | Path, round: int | None = None, policy: str | None = 
 
     `policy` is its id, which a run with several policies needs.
     """
-    file, number, digest = find_policy(Run.existing(run), round, policy)
-    return (CategoricalPolicy if file.spaces.choices else Policy)._trained(file, number, digest)
+    found = find_policy(Run.existing(run), round, policy)
+    if found.warning:
+        warnings.warn(found.warning, stacklevel=2)
+    kind = CategoricalPolicy if found.file.spaces.choices else Policy
+    return kind._trained(found.file, found.round, found.digest, found.needs_mask)
 
 
-def find_policy(opened: Run, round: int | None, policy: str | None) -> tuple[PolicyFile, int, str]:
-    """Its file, its round, and that round's digest."""
-    state = opened.state
+@dataclass(frozen=True)
+class Found:
+    file: PolicyFile
+    round: int
+    digest: str
+    needs_mask: bool
+    """Whether it learned under action masks that are no part of its observations."""
+    warning: str | None
+    """Why it should not be shipped, if it is the served round."""
+
+
+def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
+    state, words = run.state, verdict(run.state, run.url)
     number = state.promoted_round if round is None else round
     train = state.trained(number or 0)
     if number is None or train is None:
-        wanted = "promoted round" if number is None else f"trained round {number}"
-        hint = f"Pass a round from 1 to {state.last_trained}." if state.last_trained else ""
-        raise InputError(f"{opened.url} has no {wanted}. {hint}".strip())
+        problem = f"has no trained round {number}."
+        if number is None:
+            problem = f"has no promoted round. {words.detail}"
+        if state.last_trained:
+            problem += f" Pass a round from 1 to {state.last_trained}, as round= or --round."
+        raise InputError(f"{run.url} {problem}")
     names = list(train.checkpoint)
     name = names[0] if policy is None and len(names) == 1 else policy
     if name is None or name not in names:
         raise InputError(
-            f"{opened.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
+            f"{run.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
         )
-    return PolicyFile.from_bytes(opened.load(train.checkpoint[name].policy)), number, train.digest
+    file = PolicyFile.from_bytes(run.load(train.checkpoint[name].policy))
+    doubtful = number == state.promoted_round and words.standing != "fit"
+    needs_mask = _needs_mask(run, number, name, file.spaces)
+    return Found(file, number, train.digest, needs_mask, str(words) if doubtful else None)
+
+
+def _needs_mask(run: Run, round: int, name: str, spaces: Spaces) -> bool:
+    observation = spaces.observation
+    if not spaces.choices or (isinstance(observation, Dict) and masks.KEY in observation.spaces):
+        return False
+    if name in run.state.masked:
+        return True
+    # The first release left this out of its manifests, so only the samples can tell.
+    shard = run.state.rounds[round - 1].shards[0]
+    if shard.masked is None and name in shard.samples:
+        from ..batches.parquet import from_parquet
+
+        with suppress(DamagedRunError):  # a copy for serving may have no samples
+            return masks.restricts(from_parquet(run.load(shard.samples[name].file), [masks.KEY])[0])
+    return False

@@ -51,11 +51,12 @@ class PolicyFile:
             description["modules"],
         )
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, format: int) -> bytes:
         spaces = self.spaces.model_dump(mode="json")
         return pack(
             self.tensors(),
             {"spaces": spaces, "connectors": self.connectors, "modules": self.modules},
+            format,
         )
 
     def tensors(self) -> Tensors:

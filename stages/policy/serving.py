@@ -1,5 +1,6 @@
 """A policy as its user holds it: raw observations in, the environment's actions out."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -22,12 +23,13 @@ class Policy:
         self._actor = make_actor(file)
         self.connectors = self._actor.connectors
         self._states: dict[Any, np.ndarray] = {}
+        self._expects_mask = False
 
     @classmethod
-    def _trained(cls, file: PolicyFile, round: int, digest: str) -> Self:
+    def _trained(cls, file: PolicyFile, round: int, digest: str, needs_mask: bool = False) -> Self:
         policy = cls.__new__(cls)
         Policy.__init__(policy, file)
-        policy.round, policy.digest = round, digest
+        policy.round, policy.digest, policy._expects_mask = round, digest, needs_mask
         return policy
 
     def act(self, obs: Any, *, action_mask: Any = None, agent: str = "agent") -> Any:
@@ -62,4 +64,12 @@ class Policy:
                 raise ValueError(f"its {KEY} allows no action")
         except ValueError as error:
             raise InputError(f"cannot act on this observation: {error}.") from None
+        if self._expects_mask and action_mask is None:
+            self._expects_mask = False  # once is enough
+            warnings.warn(
+                "this policy learned with an action mask, and without one may choose a forbidden "
+                "action. Pass it, as in policy.act(obs, action_mask=info['action_mask']) or "
+                "action_mask=env.action_masks().",
+                stacklevel=3,
+            )
         return row, mask

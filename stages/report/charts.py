@@ -1,12 +1,20 @@
 """Line charts as SVG, with no plotting library to install or load."""
 
 import math
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple, TypeVar
 
 Points = Sequence[tuple[float, float]]
 T = TypeVar("T")
+
+_LEFT, _RIGHT, _PLOT_HEIGHT, _LINE = 54, 20, 150, 16
+_LETTER = 7.3  # a generous width for one, in a font of 12 px
+_COLOURS = ("#1f6feb", "#d9730d", "#2da44e", "#a457d4", "#6e7781", "#0a9396")
+_LEVEL_COLOURS = {"limit": "#cf222e", "baseline": "#57606a"}
+_MAX_POINTS = 400
 
 
 class Series(NamedTuple):
@@ -15,65 +23,113 @@ class Series(NamedTuple):
     """(x, low, high)"""
 
 
-WIDTH, HEIGHT = 640, 240
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 24, 34, 38
-_COLOURS = ("#1f6feb", "#8b949e", "#d9730d", "#2da44e", "#a457d4", "#cf222e")
-_MAX_POINTS = 400
+class Level(NamedTuple):
+    """A dashed horizontal line."""
+
+    kind: str
+    """limit or baseline"""
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class _Axes:
+    xs: list[float]
+    ys: list[float]
+    top: int
+    right: int
+
+    @property
+    def bottom(self) -> int:
+        return self.top + _PLOT_HEIGHT
+
+    def x(self, value: float) -> float:
+        share = (value - self.xs[0]) / (self.xs[-1] - self.xs[0])
+        return round(_LEFT + share * (self.right - _LEFT), 1)
+
+    def y(self, value: float) -> float:
+        share = (value - self.ys[0]) / (self.ys[-1] - self.ys[0])
+        return round(self.bottom - share * _PLOT_HEIGHT, 1)
+
+    def path(self, points: Points) -> str:
+        return " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)
+
+    def across(self, value: float, style: str) -> str:
+        return f'<path d="M{_LEFT} {self.y(value)}H{self.right}" {style}/>'
 
 
 def line_chart(
-    title: str, series: Mapping[str, Series], star: Points = (), x_title: str = "environment steps"
+    title: str,
+    series: Mapping[str, Series],
+    star: Points = (),
+    x_title: str = "environment steps",
+    levels: Sequence[Level] = (),
+    round_ends: Sequence[int] = (),
+    width: int = 356,
 ) -> str:
-    """Each series, with a ring around the points in `star`."""
-    lines = {name: _thinned(own.points) for name, own in series.items()}
-    outlines = {name: _outline(_thinned(own.band)) for name, own in series.items()}
-    everything = [*star, *(p for own in (*lines.values(), *outlines.values()) for p in own)] or [
-        (0, 0)
-    ]
-    xs = ticks(min(x for x, _ in everything), max(x for x, _ in everything))
-    ys = ticks(min(y for _, y in everything), max(y for _, y in everything))
+    """Each series, with a ring around the points in `star`. The default width fills a phone.
 
-    def place(x: float, y: float) -> tuple[float, float]:
-        across = (x - xs[0]) / (xs[-1] - xs[0]) * (WIDTH - _LEFT - _RIGHT)
-        up = (y - ys[0]) / (ys[-1] - ys[0]) * (HEIGHT - _TOP - _BOTTOM)
-        return round(_LEFT + across, 1), round(HEIGHT - _BOTTOM - up, 1)
+    `round_ends` has the x of each round, for a second axis above the plot.
+    """
+    lines = {name: _thinned(each.points) for name, each in series.items() if each.points}
+    outlines = {name: _outline(_thinned(series[name].band)) for name in lines}
+    points = [*star, *(p for each in (*lines.values(), *outlines.values()) for p in each)]
+    xs = [x for x, _ in points] or [0]
+    ys = [*(y for _, y in points), *(level.value for level in levels)] or [0]
+    titles = textwrap.wrap(title, int((width - 20) / (_LETTER + 1)))
+    top = _LINE * (len(titles) + 1) + (_LINE if round_ends else 0)
+    axes = _Axes(ticks(min(xs), max(xs)), ticks(min(ys), max(ys)), top, width - _RIGHT)
 
-    def path(points: Points) -> str:
-        return " ".join("{},{}".format(*place(*point)) for point in points)
-
-    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" rx="6" fill="#fff"/>']
-    parts.append(_text(_LEFT, 20, title, 'font-weight="bold" font-size="13"'))
-    for y in ys:
-        height = place(xs[0], y)[1]
-        parts.append(f'<path d="M{_LEFT} {height}H{WIDTH - _RIGHT}" stroke="#e1e4e8"/>')
-        parts.append(_text(_LEFT - 6, height + 4, _label(y), 'text-anchor="end"'))
-    middle = 'text-anchor="middle"'
-    parts += [_text(place(x, ys[0])[0], HEIGHT - _BOTTOM + 16, _label(x), middle) for x in xs]
-    parts.append(_text((WIDTH + _LEFT) / 2, HEIGHT - 6, x_title, middle))
-
+    bold = 'font-weight="bold" font-size="13"'
+    parts = [_text(10, 4 + _LINE * number, line, bold) for number, line in enumerate(titles, 1)]
+    parts += _grid(axes, x_title, round_ends)
     legend = []
-    for number, (name, points) in enumerate(lines.items()):
-        if not points:
-            continue
+    for number, (name, line) in enumerate(lines.items()):
         colour = _COLOURS[number % len(_COLOURS)]
-        if outlines[name]:
-            parts.append(
-                f'<polygon points="{path(outlines[name])}" fill="{colour}" opacity=".18"/>'
-            )
-        line = f'stroke="{colour}" stroke-width="2" stroke-linecap="round" stroke-linejoin="round"'
-        parts.append(f'<polyline points="{path([points[0], *points])}" fill="none" {line}/>')
-        legend += [f'<tspan dx="12" fill="{colour}">━ {escape(name)}</tspan>'] * bool(name)
-    for x, y in (place(*point) for point in star):
-        parts.append(
-            f'<circle cx="{x}" cy="{y}" r="5" fill="none" stroke="#000" stroke-width="2"/>'
-        )
-        legend.append('<tspan dx="12">◯ promoted</tspan>')
-    parts.append(f'<text x="{WIDTH - _RIGHT}" y="20" text-anchor="end">{"".join(legend)}</text>')
+        if outline := axes.path(outlines[name]):
+            parts.append(f'<polygon points="{outline}" fill="{colour}" opacity=".18"/>')
+        style = f'stroke="{colour}" stroke-width="2" stroke-linecap="round" stroke-linejoin="round"'
+        parts.append(f'<polyline points="{axes.path([line[0], *line])}" fill="none" {style}/>')
+        if name:
+            legend.append((f"━ {name}", colour))
+    for kind, label, value in levels:
+        colour = _LEVEL_COLOURS[kind]
+        parts.append(axes.across(value, f'class="{kind}" stroke="{colour}" stroke-dasharray="5 3"'))
+        legend.append((f"╌ {label} {value:.4g}", colour))
+    for x, y in star:
+        ring = 'r="5" fill="none" stroke="#000" stroke-width="2"'
+        parts.append(f'<circle cx="{axes.x(x)}" cy="{axes.y(y)}" {ring}/>')
+        legend.append(("◯ promoted", "#000"))
+
+    x, y = width, axes.bottom + 2 * _LINE
+    for text, colour in legend:
+        for piece in textwrap.wrap(text, int((width - 20) / _LETTER)):
+            if x + len(piece) * _LETTER > width - 10:
+                x, y = 10, y + _LINE
+            parts.append(_text(x, y, piece, f'fill="{colour}"'))
+            x += round((len(piece) + 1) * _LETTER)
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(title)}" '
-        f'font-family="sans-serif" font-size="11" fill="#24292f">{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{y + 10}" '
+        f'viewBox="0 0 {width} {y + 10}" role="img" aria-label="{escape(title)}" '
+        'font-family="sans-serif" font-size="12" fill="#24292f">'
+        f'<rect width="100%" height="100%" rx="6" fill="#fff"/>{"".join(parts)}</svg>'
     )
+
+
+def _grid(axes: _Axes, x_title: str, round_ends: Sequence[int]) -> Iterator[str]:
+    middle, end = 'text-anchor="middle"', 'text-anchor="end"'
+    for y in axes.ys:
+        yield axes.across(y, 'stroke="#e1e4e8"')
+        yield _text(_LEFT - 6, axes.y(y) + 4, _label(y), end)
+    yield from (_text(axes.x(x), axes.bottom + _LINE, _label(x), middle) for x in axes.xs)
+    yield _text((_LEFT + axes.right) / 2, axes.bottom + 2 * _LINE, x_title, middle)
+    if not round_ends:
+        return
+    yield _text(_LEFT - 10, axes.top - 9, "round", f'{end} fill="#57606a"')
+    for number in {max(round(tick), 1) for tick in ticks(1, len(round_ends))}:
+        if number <= len(round_ends) and axes.xs[0] <= round_ends[number - 1] <= axes.xs[-1]:
+            x = axes.x(round_ends[number - 1])
+            yield _text(x, axes.top - 9, str(number), f'{middle} fill="#57606a"')
 
 
 def ticks(low: float, high: float) -> list[float]:
@@ -95,7 +151,10 @@ def _thinned(points: Sequence[T]) -> Sequence[T]:
 
 
 def _label(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e8 else f"{value:,.6g}"
+    for size, unit in (1e6, "M"), (1e3, "k"):
+        if max(size, 1e4) <= abs(value) < 1e3 * size:
+            return f"{value / size:.5g}{unit}"
+    return f"{value:,.6g}"
 
 
 def _text(x: float, y: float, text: str, style: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..config.model import Config
-from ..estimates import bootstrap
+from ..config.resolve import resolve
 from ..store.run import Run
 from ..store.summary import summarize
+from ..store.verdict import Verdict, verdict
 from .charts import Series
 
 Key = tuple[str, ...]
@@ -21,11 +21,22 @@ _WITH_INTERVALS = ("mean", "iqm", "worst_tenth", "success_rate")
 
 @dataclass(frozen=True)
 class Record:
-    """A run's address, what `show --json` prints of it, and its promoted round's video."""
+    """A run's address, what `show --json` prints of it, its verdict, and its policy's video."""
 
     url: str
     summary: dict[str, Any]
+    verdict: Verdict
     video: bytes | None = None
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        return self.summary["config"]["evaluate"]
+
+    @property
+    def newest_results(self) -> dict[str, Any] | None:
+        """The served round's under today's rules, or else the newest evaluation."""
+        evaluations = (each["evaluation"] for each in reversed(self.summary["rounds"]))
+        return self.summary["served"] or next(filter(None, evaluations), None)
 
     @cached_property
     def steps(self) -> list[int]:
@@ -53,7 +64,7 @@ def read_records(addresses: Sequence[str]) -> list[Record]:
         file = promoted and promoted.evaluation and promoted.evaluation.video
         if file and file.path not in run.state.dropped:
             video = run.load(file)
-        records.append(Record(run.url, summarize(run.state), video))
+        records.append(Record(run.url, summarize(run.state), verdict(run.state, run.url), video))
     return records
 
 
@@ -72,7 +83,7 @@ def by_settings(records: Sequence[Record]) -> list[list[Record]]:
     groups: dict[tuple[str, int], list[Record]] = {}
     seen = []
     for record in records:
-        config = Config.model_validate(record.summary["config"])
+        config = resolve([], record.summary["config"])
         own = (config.model_copy(update={"seed": 0}).digest(), config.seed)
         groups.setdefault((own[0], seen.count(own)), []).append(record)
         seen.append(own)
@@ -80,7 +91,10 @@ def by_settings(records: Sequence[Record]) -> list[list[Record]]:
 
 
 def pooled_series(group: Sequence[Record], *key: str) -> Series:
-    """The mean over seeds and its interval, over the steps that all of them have."""
+    """The mean over seeds, over the steps that all of them have.
+
+    The band holds every seed's own interval. Resampling a few seeds would give one far too narrow.
+    """
     curves = [series for record in group if (series := record.series(*key)).points]
     if len(curves) < 2:
         return curves[0] if curves else Series([])
@@ -89,9 +103,11 @@ def pooled_series(group: Sequence[Record], *key: str) -> Series:
         max(sum(first <= x <= last for x, _ in c.points) for c in curves), _MAX_POOLED_POINTS
     )
     xs = np.linspace(first, last, count)
-    table = np.transpose([np.interp(xs, *np.transpose(c.points)) for c in curves])
-    rows = list(zip(xs.tolist(), table.tolist(), strict=True))
+    means = np.mean([np.interp(xs, *np.transpose(c.points)) for c in curves], axis=0)
+    bands = [np.transpose(c.band or [(x, y, y) for x, y in c.points]) for c in curves]
+    lows = np.min([np.interp(xs, x, low) for x, low, _ in bands], axis=0)
+    highs = np.max([np.interp(xs, x, high) for x, _, high in bands], axis=0)
     return Series(
-        [(x, sum(row) / len(row)) for x, row in rows],
-        [(x, *bootstrap(row)["mean"]) for x, row in rows],
+        list(zip(xs.tolist(), means.tolist(), strict=True)),
+        list(zip(xs.tolist(), lows.tolist(), highs.tolist(), strict=True)),
     )

@@ -37,13 +37,7 @@ def collect(
     random: bool,
     skip: Collection[str] = (),
 ) -> Collected:
-    width = config.rollout.num_envs
-    simulators = dict(enumerate(host.simulators(config, width), step.shard * width))
-    slots = [
-        Slot(n, each, _schedule(config, step.round, n, skip)) for n, each in simulators.items()
-    ]
-    arena = Arena(config, slots, policies, "random" if random else "sample", host.heartbeat)
-
+    arena, simulators = _shard(host, config, step.round, step.shard, policies, random, skip)
     finished, metrics = [], UserMetrics()
     for episode in arena.episodes():
         by_agent = postprocess(
@@ -81,17 +75,39 @@ def play_one(
     number: int,
     policies: dict[str, PolicyFile],
     random: bool,
+    skip: Collection[str],
 ) -> tuple[int, float]:
     """One episode of `collect`, and its length and return."""
     booking, width = _booking(config, round, slot, number), config.rollout.num_envs
-    simulator = host.simulators(config, 1)[0]
-    # The other slots stay empty, but keep the batch's shape, and so its actions' last bits.
-    slots = [Slot(n, simulator, lambda played, steps: None) for n in range(width)]
-    slots[slot % width] = Slot(slot, simulator, lambda played, steps: None if played else booking)
-    arena = Arena(config, slots, policies, "random" if random else "sample", host.heartbeat)
-    (episode,) = arena.episodes()
-    postprocess(episode, config.rollout, arena.hooks, "policy")
-    return episode.length, episode.total_reward
+    if width > 1:
+        # Simulators in one process share its global generators, so the whole shard must play.
+        skip = set(skip) - {booking.id}
+        arena, _ = _shard(host, config, round, slot // width, policies, random, skip)
+    else:
+        alone = Slot(slot, host.simulators(config, 1)[0], lambda n, steps: None if n else booking)
+        arena = Arena(config, [alone], policies, "random" if random else "sample", host.heartbeat)
+    for episode in arena.episodes():
+        if episode.id == booking.id:
+            postprocess(episode, config.rollout, arena.hooks, "policy")
+            return episode.length, episode.total_reward
+    raise InputError(f"round {round} ends before episode {booking.id}.")
+
+
+def _shard(
+    host: Host,
+    config: Config,
+    round: int,
+    shard: int,
+    policies: dict[str, PolicyFile],
+    random: bool,
+    skip: Collection[str],
+) -> tuple[Arena, dict[int, Any]]:
+    """A shard that is ready to play, and its simulators by slot."""
+    width = config.rollout.num_envs
+    simulators = dict(enumerate(host.simulators(config, width), shard * width))
+    slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
+    mode = "random" if random else "sample"
+    return Arena(config, slots, policies, mode, host.heartbeat), simulators
 
 
 def _schedule(

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from ..batches.sample_batch import SampleBatch
+from ..batches.sample_batch import SampleBatch, is_per_sequence
 from ..config.model import RolloutConfig
 from ..envs.episode import Episode
+from ..envs.feedback import LARGEST
 from ..envs.hooks import Hooks
 from ..envs.user_code import users_fault
 from ..errors import InputError, SimulatorOutputError
 from ..policy.builtin_connectors import read_only
+from ..spaces import to_numpy
 
-_RESERVED = ("n_step_", "discounted_return", "seq_lens", "state_in")
+_RESERVED = ("n_step_", "discounted_return")
 
 
 def postprocess(
@@ -45,23 +47,23 @@ def postprocess(
 
 def _info_column(episode: Episode, agent: str, key: str) -> np.ndarray:
     """Numbers, flags, texts or arrays. A number is NaN, and a text null, where it is absent."""
-    values = [info.get(key) for info in episode.infos_for(agent)]
+    values = [to_numpy(info.get(key)) for info in episode.infos_for(agent)]
     sample = next((value for value in values if value is not None), 0.0)
     try:
         if isinstance(sample, str):
             return np.array([None if value is None else str(value) for value in values], object)
         blank = np.full(np.shape(sample), np.nan)
         return np.array([blank if value is None else value for value in values], np.float64)
-    except (TypeError, ValueError):
+    except Exception:
         raise InputError(
-            f"rollout.info_columns: {key} in episode {episode.id} is {sample!r:.60}. It must be a "
+            f"rollout.info_columns: {key} in episode {episode.id} is {sample!r}. It must be a "
             "number, a flag, a text, or an array of one shape."
         ) from None
 
 
 def _check(batch: object, original: SampleBatch, who: str) -> None:
     if not isinstance(batch, SampleBatch):
-        raise InputError(f"{who} must return a SampleBatch or None, not {batch!r:.60}.")
+        raise InputError(f"{who} must return a SampleBatch or None, not {batch!r}.")
     for name, values in original.items():
         if name not in batch or not (batch[name] is values or _equal(batch[name], values)):
             raise InputError(
@@ -71,13 +73,14 @@ def _check(batch: object, original: SampleBatch, who: str) -> None:
     for name in batch.keys() - original.keys():
         values = batch[name]
         text = values.ndim == 1 and all(isinstance(value, str) for value in values[:1].tolist())
-        if name.startswith(_RESERVED) or not (values.dtype.kind in "biuf" or text):
+        reserved = name.startswith(_RESERVED) or is_per_sequence(name)
+        if reserved or not (values.dtype.kind in "biuf" or text):
             raise InputError(f"{who} added {name}, which is reserved, or not numbers or texts.")
     rewards = dict(batch.items()).get("train_rewards")
     if rewards is None or rewards.ndim != 1 or rewards.dtype.kind not in "biuf":
         raise InputError(f"{who} must leave train_rewards with one number for each row.")
-    if not np.isfinite(rewards).all():
-        row = int(np.isfinite(rewards).argmin())
+    if not (usable := np.abs(rewards.astype(float)) <= LARGEST).all():
+        row = int(usable.argmin())
         raise SimulatorOutputError(f"{who} made column train_rewards {rewards[row]} at t = {row}.")
     batch["train_rewards"] = rewards.astype(np.float64)
 

@@ -4,13 +4,16 @@ import logging
 
 from ..batches.parquet import BatchMetadata, to_parquet
 from ..config.model import Config
+from ..config.resolve import differences
+from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
 from ..envs.survey import policy_spaces
 from ..envs.workers import Workers
 from ..errors import InputError
 from ..policy.loading import policies_after
+from ..policy.masks import restricts
 from ..stopwatch import Stopwatch
-from ..store.entries import FailedEpisode, File, Rollout, Samples
+from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
@@ -23,7 +26,8 @@ logger = logging.getLogger("tqcflow.stage")
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
     simulator = workers.renew(config)
-    drops_replay = _drops_replay(run.state, step.round, config, simulator)
+    earlier = _same_rollout(run.state, work, simulator)
+    drops_replay = earlier.drops_replay if earlier else _drops_replay(run.state, work, simulator)
     spaces = workers.call(policy_spaces, config)
     run.check_spaces(spaces)
     policies = policies_after(run, step.round - 1, config, spaces)
@@ -34,13 +38,14 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         lambda skip: workers.call(collect, config, step, policies, random, skip),
         config.env.max_failed_episodes,
         lambda episode: run.replay_command(step, episode),
-        _skipped_before(run.state, work, simulator),
+        earlier.failed_episodes if earlier else (),
     )
     watch.lap("play")
 
     files, samples = {}, {}
     for policy_id, batch in collected.batches.items():
         metadata = BatchMetadata(
+            format=run.state.format,
             spaces=spaces[policy_id],
             env_version=config.env.version,
             gamma=config.train.gamma,
@@ -70,6 +75,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         failed_episodes=failed,
         simulator=simulator,
         drops_replay=drops_replay,
+        masked=[name for name, batch in collected.batches.items() if restricts(batch)],
         seconds=watch.seconds(),
     )
     mean = manifest.total_reward / manifest.episode_count
@@ -84,23 +90,29 @@ def acts_at_random(state: State, round: int, config: Config) -> bool:
     return imported + state.rows_through(round - 1) < config.rollout.random_steps
 
 
-def _drops_replay(state: State, round: int, config: Config, simulator: str) -> bool:
-    before = state.round(round - 1)
-    if not before or before.simulator in (None, simulator):
+def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
+    """Do as `env.on_change` says, if the simulator is not that of the round before."""
+    before, on_change = state.round(work.step.round - 1), work.config.env.on_change
+    if not before:
         return False
-    if config.env.on_change == "fail":
+    then = state.configs[before.config_of("rollout")]
+    changes = list(differences(then, work.config.as_json(), SIMULATOR))
+    if before.simulator not in (None, simulator):
+        changes.append("env.version or the contents of env.files")
+    if not changes:
+        return False
+    news = f"{' and '.join(changes)} changed since round {before.number}"
+    if on_change == "fail":
         raise InputError(
-            f"env.version or the contents of env.files have changed since round {before.number}, "
-            "and env.on_change is fail. Undo the change, or go on with "
-            "--set env.on_change=keep_replay or drop_replay."
+            f"{news}, and env.on_change is fail. Undo the change, or go on with "
+            "env.on_change=keep_replay or drop_replay."
         )
-    logger.warning("the simulator has changed, and env.on_change is %s.", config.env.on_change)
-    return config.env.on_change == "drop_replay"
+    logger.warning("the simulator is another: %s, and env.on_change is %s.", news, on_change)
+    return on_change == "drop_replay"
 
 
-def _skipped_before(state: State, work: Assignment, simulator: str) -> list[FailedEpisode]:
-    """A rerun skips the same episodes, unless it is of another simulator or config."""
+def _same_rollout(state: State, work: Assignment, simulator: str) -> Rollout | None:
+    """The stored shard that a rerun should repeat: one with the same simulator and config."""
     own = state.round(work.step.round)
-    old = own and own.rollouts.get(work.step.shard)
-    same = old and (old.config, old.simulator) == (work.digest, simulator)
-    return old.failed_episodes if old and same else []
+    old = own.rollouts.get(work.step.shard) if own else None
+    return old if old and (old.config, old.simulator) == (work.digest, simulator) else None

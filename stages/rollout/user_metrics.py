@@ -7,6 +7,7 @@ import numpy as np
 
 from ..envs.episode import Episode
 from ..errors import InputError
+from ..spaces import to_numpy
 from ..store.entries import Distribution
 
 _QUANTILES = 100
@@ -42,7 +43,7 @@ def _distribution(ordered: np.ndarray, quantiles: int) -> Distribution:
 def _numbers(value: Any, what: str, episode: Episode) -> list[float]:
     """The finite ones: a NaN stands for a figure that an episode does not have."""
     try:
-        array = np.asarray(value, np.float64).ravel()
-    except (TypeError, ValueError):
-        raise InputError(f"episode {episode.id}: {what} is {value!r:.60}, not numbers.") from None
+        array = np.asarray(to_numpy(value), np.float64).ravel()
+    except Exception:
+        raise InputError(f"episode {episode.id}: {what} is {value!r}, not numbers.") from None
     return array[np.isfinite(array)].tolist()

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from ..estimates import describe_returns
 from ..spaces import Spaces
 
-FORMAT = 1
+FORMAT = 2
+"""Of new runs. A run keeps the format of its first entry."""
 FILE_PATH = r"(samples|checkpoints|media)/(\d+)-([a-z]+)-[\w.-]+"  # folder, round, stage
-Stage = Literal["rollout", "train", "evaluate"]
 
 
 class Record(BaseModel):
@@ -154,6 +154,8 @@ class Rollout(_Manifest):
     """A hash of `env.version` and of the contents of `env.files`."""
     drops_replay: bool = False
     """The simulator has changed, and the replay starts anew with this round."""
+    masked: list[str] | None = None
+    """The policies whose actions a mask restricted. The first release did not record it."""
 
     def files(self) -> list[File]:
         return [samples.file for _, samples in sorted(self.samples.items())]
@@ -249,18 +251,46 @@ class Calibration(Record):
     realised: float
 
 
-class _Scored(_Manifest):
+class Results(Record):
+    """All that a checkpoint played to be judged, and what the baseline made of the same seeds."""
+
     scores: Scores
-    rescored: Scores | None = None
-    """The promoted round, played again because its own scores had another basis."""
     held_out: Played | None = None
     """As many other seeds, which decide nothing and so flatter nothing."""
     scenarios: dict[str, Played] = {}
     baseline: Played | None = None
     baseline_scenarios: dict[str, Played] = {}
+
+    def results(self) -> dict[str, Any]:
+        """These fields alone, also of a subclass."""
+        return {name: getattr(self, name) for name in Results.model_fields}
+
+    def conditions(self) -> list[tuple[str | None, Played, Played | None]]:
+        """The deciding seeds and each scenario: its name, our episodes, and the baseline's."""
+        others = [(n, own, self.baseline_scenarios.get(n)) for n, own in self.scenarios.items()]
+        return [(None, self.scores, self.baseline), *others]
+
+
+class _Scored(Results, _Manifest):
+    rescored: Scores | None = None
+    """The promoted round, played again because it was judged under other rules."""
+    rescored_held_out: Played | None = None
+    rescored_scenarios: dict[str, Played] = {}
     calibration: dict[str, list[Calibration]] = {}
     """By policy, and then by episode."""
     video: File | None = None
+
+    def rescored_results(self) -> Results | None:
+        """None also for the first release's entries, which replayed only the deciding seeds."""
+        if not (self.rescored and self.rescored_held_out):
+            return None
+        return Results(
+            scores=self.rescored,
+            held_out=self.rescored_held_out,
+            scenarios=self.rescored_scenarios,
+            baseline=self.baseline,
+            baseline_scenarios=self.baseline_scenarios,
+        )
 
 
 class EvaluationPart(_Scored):
@@ -282,6 +312,14 @@ class Evaluation(_Scored):
     reason: str
 
 
+class Review(Results, _Manifest):
+    """The promoted round, played again under today's rules. Its own evaluation stays as it was."""
+
+    kind: Literal["review"] = "review"
+    shard: int | None
+    """The shard that finishes last commits all the shards' episodes, with None here."""
+
+
 class Pin(_Entry):
     """A promotion by hand. Without a round, evaluations decide again."""
 
@@ -291,5 +329,5 @@ class Pin(_Entry):
 
 
 Manifest = Rollout | Train | EvaluationPart | Evaluation
-Entry = Configured | Target | Forked | Imported | Dropped | Pin | Manifest
+Entry = Configured | Target | Forked | Imported | Dropped | Pin | Review | Manifest
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

@@ -1,6 +1,7 @@
 """Bytes at paths below a run's address, on disk or through fsspec."""
 
 import contextlib
+import errno
 import os
 import re
 import time
@@ -11,10 +12,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, StoreError, TqcflowError
+from ..errors import InputError, StoreError, TqcflowError, UnreachableError
 
 # Without these, a hung server takes minutes to fail.
 _S3_CLIENT = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
+# These servers create an object only if it is absent. For the others, fsspec looks and then writes.
+_ATOMIC_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
+_CONFLICT_DELAYS = (0.05, 0.2, 1.0, 3.0)
 
 
 class Store(ABC):
@@ -70,7 +74,7 @@ class Store(ABC):
             overwrites = self.create(path, b"second")
             self.delete(path)
         except StoreError as error:
-            raise InputError(str(error)) from error
+            raise UnreachableError(str(error)) from error
         if overwrites:
             raise InputError(
                 f"{self.url} ignores create-if-absent, so two writers could corrupt a run there. "
@@ -120,7 +124,13 @@ class DiskStore(Store):
                     folder.rmdir()
 
     def _read(self, path: str) -> bytes:
-        return (self.root / path).read_bytes()
+        file = self.root / path
+        try:
+            return file.read_bytes()
+        except FileNotFoundError:
+            # NFS remembers that a name was missing, until its folder is opened again.
+            os.close(os.open(file.parent, os.O_RDONLY))
+            return file.read_bytes()
 
     def _names(self, folder: str, prefix: str) -> list[str]:
         return os.listdir(self.root / folder)
@@ -142,10 +152,21 @@ class DiskStore(Store):
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            (os.replace if replace else os.link)(temporary, final)
+            (os.replace if replace else self._link)(temporary, final)
         finally:
             temporary.unlink(missing_ok=True)
         _sync_folder(final.parent)
+
+    def _link(self, temporary: Path, final: Path) -> None:
+        try:
+            os.link(temporary, final)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            raise InputError(
+                f"{self.url} is on a disk without hard links, which a run needs to commit safely. "
+                "FAT, exFAT and many mounted buckets have none. Use another disk, or s3://."
+            ) from error
 
     def _delete(self, path: str) -> None:
         (self.root / path).unlink()
@@ -169,6 +190,11 @@ class RemoteStore(Store):
                 f"the address {scheme}://… holds a password, which would be logged. "
                 "Give credentials through the environment."
             )
+        if "?" in location:
+            raise InputError(
+                f"the address {url.partition('?')[0]}?… has a query. A run is a folder, so give "
+                "its address without one."
+            )
         if not location.strip("/"):
             raise InputError(f"{url} names no bucket or folder.")
         if scheme.lower() in ("http", "https"):
@@ -186,24 +212,65 @@ class RemoteStore(Store):
         except Exception as error:
             raise InputError(f"{url} is not an address that can be opened: {error}.") from error
 
+    def probe(self) -> None:
+        scheme = self.url.partition("://")[0]
+        if scheme not in _ATOMIC_SCHEMES:
+            raise InputError(
+                f"{scheme}:// has no atomic create-if-absent, so two writers could corrupt a run "
+                f"at {self.url}. Copy the run to a folder, or to s3://, gs:// or az://."
+            )
+        super().probe()
+
     def _read(self, path: str) -> bytes:
-        return self.fs.cat_file(f"{self.root}/{path}")
+        with self._naming_a_missing_bucket():
+            return self.fs.cat_file(f"{self.root}/{path}")
 
     def _names(self, folder: str, prefix: str) -> list[str]:
-        place = f"{self.root}/{folder}".rstrip("/")
-        narrow = prefix and self.url.startswith("s3")
-        paths = self.fs.find(place, prefix=prefix) if narrow else self.fs.ls(place, detail=False)
+        place, paths = f"{self.root}/{folder}".rstrip("/"), None
+        if prefix and self.url.startswith("s3"):
+            try:
+                paths = self.fs.find(place, prefix=prefix)
+            except OSError as error:
+                # A directory bucket lists only by prefixes that end in a slash.
+                if _s3_code(error) not in ("InvalidRequest", "InvalidArgument", "NotImplemented"):
+                    raise
+        if paths is None:
+            paths = self.fs.ls(place, detail=False)
         return [path.rpartition("/")[2] for path in paths]
 
     def _modified(self, path: str) -> float:
         return self.fs.modified(f"{self.root}/{path}").timestamp()
 
     def _write(self, path: str, data: bytes, replace: bool) -> None:
-        # Not `fs.open`: it commits a partial object when an exception leaves its block.
-        self.fs.pipe_file(f"{self.root}/{path}", data, mode="overwrite" if replace else "create")
+        mode = "overwrite" if replace else "create"
+        for delay in (*_CONFLICT_DELAYS, None):
+            try:
+                with self._naming_a_missing_bucket():
+                    # Not `fs.open`: it commits a partial object when an exception leaves its block.
+                    return self.fs.pipe_file(f"{self.root}/{path}", data, mode=mode)
+            except OSError as error:
+                # S3 answers so while another write to the key is under way, and asks for a retry.
+                if delay is None or _s3_code(error) != "ConditionalRequestConflict":
+                    raise
+                time.sleep(delay)
 
     def _delete(self, path: str) -> None:
         self.fs.rm_file(f"{self.root}/{path}")
+
+    @contextlib.contextmanager
+    def _naming_a_missing_bucket(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            if _s3_code(error) != "NoSuchBucket":
+                raise
+            bucket = self.root.partition("/")[0]
+            raise InputError(f"{self.url}: the bucket {bucket} does not exist.") from error
+
+
+def _s3_code(error: BaseException) -> str | None:
+    """The server's own name for the error that s3fs turned into an OSError."""
+    return getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
 
 
 @cache
@@ -224,6 +291,5 @@ def open_store(address: str | Path) -> Store:
         raise InputError("the run's address is empty.")
     if re.match(r"(s3a?|gcs|gs|az|abfs):(?!//)", url, re.IGNORECASE):
         raise InputError(f"{url} looks like a URL, which needs two slashes after the colon.")
-    if "://" in url and not url.startswith("file://"):
-        return RemoteStore(url)
-    return DiskStore(url.removeprefix("file://"))
+    path = re.sub(r"^(file|local)://", "", url)
+    return RemoteStore(url) if "://" in path else DiskStore(path)

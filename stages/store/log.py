@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from ..config.model import fingerprint
 from ..errors import DamagedRunError, InputError, StoreError
-from .entries import ENTRY, FORMAT, Entry
+from .entries import ENTRY, FORMAT, Entry, Review
 from .files import Store
 from .state import State
 
@@ -71,13 +71,27 @@ class Log:
         When another writer takes the number first, `decide` is asked again and sees that entry.
         """
         with self._lock:
+            self.require_in_place()
             while entry := decide(self.refresh()):
+                if not isinstance(entry, Review):  # format 1 has no such kind
+                    entry = entry.model_copy(update={"format": self.state.format})
                 if self.store.create(entry_path(self.state.entries + 1), _sealed(entry)):
                     self.state.apply(entry)
                     if self.state.entries % SNAPSHOT_EVERY == 0:
                         self._write_snapshot()
                     return entry
             return None
+
+    def require_in_place(self) -> None:
+        """Refuse to go on if the run is gone. A write would begin a log that nothing can open."""
+        if not self.state.entries:
+            return
+        first = self.read(1)
+        if not first or first.time != self.state.created:
+            raise DamagedRunError(
+                f"{self.store.url} was moved, deleted or replaced while it was in use: "
+                f"{entry_path(1)} is not what it was. If you moved it, go on at its new address."
+            )
 
     def read(self, number: int) -> Entry | None:
         path = entry_path(number)
@@ -109,7 +123,8 @@ class Log:
         with contextlib.suppress(OSError, EOFError, zlib.error, ValueError):
             data = self.store.read(snapshot_path(number)) or b""
             state = State.model_validate_json(gzip.decompress(data))
-            if (state.format, state.entries) == (FORMAT, number):
+            same_layout = state.model_fields_set == set(State.model_fields)
+            if same_layout and state.format <= FORMAT and state.entries == number:
                 return state
         return None
 

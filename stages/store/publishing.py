@@ -22,7 +22,7 @@ def publish(
     if outcome not in _WRITES:
         return outcome
     for file, data in files.items():
-        run.store.write(file.path, data)
+        run.save(file, data)
     run.remember_config(work)
 
     def decide(state: State) -> Rollout | Train | None:
@@ -47,7 +47,7 @@ def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train)
     if not work.step.rerun:
         if old:
             return Outcome.ALREADY_DONE
-        if manifest.config != (own.config if own else state.current and state.current.digest):
+        if manifest.config != state.digest_for(work.step):
             return Outcome.DISCARDED
         if (
             isinstance(manifest, Rollout)
@@ -78,7 +78,7 @@ def _restore(run: Run, manifest: Rollout | Train, files: Mapping[File, bytes]) -
             del wanted[pruned.learner]
     lost = [file for file, data in wanted.items() if run.store.read(file.path) != data]
     for file in lost:
-        run.store.write(file.path, files[file])
+        run.save(file, files[file])
     return bool(lost)
 
 

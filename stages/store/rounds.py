@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ..config.resolve import Stage
 from ..errors import DamagedRunError
 from .entries import Evaluation, EvaluationPart, Rollout, Train
 
@@ -20,12 +21,18 @@ class Round(BaseModel):
 
     number: int
     config: str
+    """The digest of the run's config when the round began."""
+    stage_configs: dict[Stage, str] = {}
+    """What each stage last ran with. Only a rerun of that stage changes it."""
     steps_before: int
     rows_before: int
     rollouts: dict[int, Rollout] = {}
     train: Train | None = None
     parts: dict[int, EvaluationPart] = {}
     evaluation: Evaluation | None = None
+
+    def config_of(self, stage: Stage) -> str:
+        return self.stage_configs.get(stage, self.config)
 
     @property
     def shards(self) -> list[Rollout]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.model import Config
-from ..config.resolve import refuse_unsafe_changes, resolve
+from ..config.resolve import STAGES, readers, refuse_unsafe_changes, resolve
 from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces import Spaces
@@ -16,15 +16,9 @@ from .cache import SampleCache
 from .entries import Configured, File
 from .files import Store, open_store
 from .log import Log
+from .repairs import remedy, rerun_command
 from .state import State
 from .steps import Step
-
-# The sections that a rerun of each stage may change.
-_READS = {
-    "rollout": ("run_on", "imports", "env", "rollout", "policy", "train", "evaluate"),
-    "train": ("run_on", "train", "evaluate"),
-    "evaluate": ("run_on", "imports", "env", "evaluate"),
-}
 
 logger = logging.getLogger(__name__)
 
@@ -62,11 +56,10 @@ class Run:
     def state(self) -> State:
         return self.log.state
 
-    def config(self, round_number: int | None = None) -> Config:
-        """The config that a round has fixed, or else the one that the next round will get."""
+    def config(self, digest: str | None = None) -> Config:
+        """The stored config with this digest, or else the one that the next round will get."""
         assert self.state.current
-        own = self.state.round(round_number or 0)
-        stored = self.state.configs[own.config] if own else self.state.current.config
+        stored = self.state.configs[digest] if digest else self.state.current.config
         try:
             return resolve([], stored)
         except InputError as error:
@@ -81,7 +74,8 @@ class Run:
         def decide(state: State) -> Configured | None:
             if state.rounds:
                 refuse_unsafe_changes(self.config(), config)
-            return None if state.current and state.current.config == entry.config else entry
+            # A stored config that only lacks newer keys is the same config.
+            return None if state.current and self.config().as_json() == entry.config else entry
 
         self.log.commit(decide)
         newest = self.state.round(len(self.state.rounds))
@@ -94,24 +88,11 @@ class Run:
             )
 
     def rerun_command(self, stage: str, round: int) -> str:
-        return f"tqcflow rerun {shlex.quote(self.url)} {stage} --round {round}"
+        return rerun_command(self.url, stage, round)
 
     def replay_command(self, step: Step, episode: str) -> str:
         flags = [f"--set={key}={json.dumps(value)}" for key, value in step.overrides.items()]
         return shlex.join(["tqcflow", "replay", self.url, episode, *flags])
-
-    def remedy(self, file: File) -> str:
-        """What to do about a file that is missing or damaged."""
-        url, state = shlex.quote(self.url), self.state
-        if file.stage == "import":
-            imports = (each for own in state.imports.values() for each in own)
-            name = next(each.name for each in imports if file in each.files())
-            return f"Restore it, with the same flags: tqcflow import {url} {shlex.quote(name)}"
-        if file.stage == "train" and file.round > 1 and file.round - 1 not in state.learners:
-            return (
-                f"Only a backup can restore it: the learner of round {file.round - 1} was pruned."
-            )
-        return f"Restore it: {self.rerun_command(file.stage, file.round)}"
 
     def assign(self, step: Step) -> Assignment:
         """Check that the step can run now, and fix what it works from."""
@@ -122,13 +103,13 @@ class Run:
                 f"{step} cannot run yet: what it needs is not committed. "
                 f"{self.url} has {state.last_trained} trained rounds."
             )
-        own, config = state.round(step.round), self.config(step.round)
-        digest = own.config if own else state.current.digest
+        digest = state.digest_for(step)
+        config = self.config(digest)
         if step.overrides:
-            settings = [*flatten(step.overrides, lambda key: "--set")]
+            settings = [*flatten(step.overrides)]
             for setting in settings:
-                if setting.key.partition(".")[0] not in _READS[step.stage]:
-                    raise InputError(f"--set {setting.key} cannot change a rerun of {step.stage}.")
+                if not _may_override(step.stage, setting.key):
+                    raise InputError(f"{setting.key} cannot change a rerun of {step.stage}.")
             stored, config = config, resolve(settings, config.as_json())
             refuse_unsafe_changes(stored, config)
             digest = digest if config.digest() == stored.digest() else config.digest()
@@ -137,7 +118,8 @@ class Run:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
         return Assignment(step, config, digest, inputs)
 
-    def check_spaces(self, spaces: Mapping[str, Spaces]) -> None:
+    def check_spaces(self, spaces: Mapping[str, Spaces], only_to_play: bool = False) -> None:
+        """Refuse spaces other than the run's. In other bounds a policy can play, but not learn."""
         if self.state.spaces and self.state.spaces.keys() != spaces.keys():
             raise InputError(
                 f"the policies of env.policy_mapping cannot change in a run that has started: "
@@ -145,6 +127,8 @@ class Run:
             )
         for policy_id, found in spaces.items():
             stored = self.state.spaces.get(policy_id, found)
+            if only_to_play and stored.fits(found):
+                continue
             for name, old, new in (
                 ("observation", stored.observation, found.observation),
                 ("action", stored.action, found.action),
@@ -161,14 +145,23 @@ class Run:
             return cached
         data = self.store.read(file.path)
         if data is None or not file.matches(data):
-            raise DamagedRunError(
-                f"{self.url}/{file.path} is {file.fault(data)}. " + self.remedy(file)
-            )
+            advice = remedy(self.state, self.url, file).text
+            raise DamagedRunError(f"{self.url}/{file.path} is {file.fault(data)}. {advice}")
         self.cache.put(file, data)
         return data
+
+    def save(self, file: File, data: bytes) -> None:
+        self.log.require_in_place()
+        self.store.write(file.path, data)
 
     def remember_config(self, work: Assignment) -> None:
         """Before a manifest names a rerun's config, the log must have it."""
         entry = Configured(digest=work.digest, config=work.config.as_json(), current=False)
         if work.digest not in self.state.configs:
             self.log.commit(lambda state: None if work.digest in state.configs else entry)
+
+
+def _may_override(stage: str, key: str) -> bool:
+    """A rerun takes its own stage's settings, and those of the stages that then follow it."""
+    stages = readers(key)
+    return stage in stages or (bool(stages) and STAGES.index(stage) < STAGES.index(stages[0]))

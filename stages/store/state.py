@@ -1,12 +1,14 @@
 """What a run's log adds up to."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..config.resolve import Stage
 from ..spaces import Spaces
+from .champions import Champions, Judgement
 from .entries import (
     FORMAT,
     Configured,
@@ -19,22 +21,14 @@ from .entries import (
     Imported,
     Manifest,
     Pin,
+    Review,
     Rollout,
     Samples,
-    Scores,
-    Stage,
     Target,
     Train,
 )
 from .rounds import Held, Round, Rounds
-
-
-class Champion(BaseModel):
-    """A promoted round, and the scores to beat. One that was promoted by hand may have none."""
-
-    number: int
-    scores: Scores | None
-    by_hand: bool = False
+from .steps import Step
 
 
 class State(BaseModel):
@@ -43,18 +37,20 @@ class State(BaseModel):
     )
 
     format: int = FORMAT
+    created: str = ""
+    """The time of the first entry, which tells this run from another at its address."""
     entries: int = 0
     current: Configured | None = None
     configs: dict[str, dict[str, Any]] = {}
     targets: dict[str, int] = {}
     spaces: dict[str, Spaces] = {}
     held: Held = Field(default=[], alias="rounds")
-    """Under that name, a release with another layout refuses the snapshot, and reads the log."""
     imports: dict[int, list[Imported]] = {}
     """By the round that they join."""
     dropped: set[str] = set()
-    champions: list[Champion] = []
-    """In the order of their promotion."""
+    masked: set[str] = set()
+    """The policies whose actions a mask has restricted."""
+    champions: Champions = Champions()
     pinned: int | None = None
     pins: list[Pin] = []
     learners: list[int] = []
@@ -76,12 +72,35 @@ class State(BaseModel):
         found = self.round(number)
         return found.train if found else None
 
-    def has(self, stage: Stage, number: int, shard: int) -> bool:
-        own = self.round(number)
+    def has(self, step: Step) -> bool:
+        own = self.round(step.round)
         if own is None:
             return False
-        done = {"rollout": shard in own.rollouts, "train": own.train, "evaluate": own.evaluation}
-        return bool(done[stage])
+        if step.stage == "rollout":
+            return step.shard in own.rollouts
+        return bool(own.train if step.stage == "train" else own.evaluation)
+
+    def digest_for(self, step: Step) -> str:
+        """The config that a step starts from.
+
+        A round keeps the one that it began with, and a stage the one that it ran with. Only what
+        decides on promotion takes the run's present config, because that has today's rules.
+        """
+        assert self.current
+        own = self.round(step.round)
+        if own is None:
+            return self.current.digest
+        if step.stage != "evaluate":
+            return own.config_of(step.stage)
+        if own.evaluation and step.rerun:
+            return own.evaluation.config
+        decides = step.round in (self.last_trained, self.promoted_round)
+        return self.current.digest if decides else own.config
+
+    @property
+    def simulator(self) -> str | None:
+        """The hash of the one that collected last."""
+        return self.rounds[-1].simulator if self.rounds else None
 
     @property
     def last_trained(self) -> int:
@@ -93,20 +112,41 @@ class State(BaseModel):
 
     @property
     def promoted_round(self) -> int | None:
-        return self.champions[-1].number if self.champions else None
+        return self.champions.current and self.champions.current.number
 
-    def champion_before(self, number: int) -> Champion | None:
-        """What a round has to beat: the promoted one, unless its own evaluation promoted it."""
-        return next((c for c in reversed(self.champions) if c.by_hand or c.number < number), None)
-
-    def samples(self, number: int, policy_id: str) -> list[Samples]:
-        """What a round adds to a policy's replay, in order."""
-        own = self.round(number)
+    def samples(
+        self, number: int, policy_id: str, dropped: Collection[str] | None = None
+    ) -> list[Samples]:
+        """What a round adds to a policy's replay, in order, without the `dropped` paths."""
+        own, dropped = self.round(number), self.dropped if dropped is None else dropped
         found = [
             s for each in self.imports.get(number, ()) for s in each.samples.get(policy_id, ())
         ]
         found += [s.samples[policy_id] for s in own.shards if policy_id in s.samples] if own else []
-        return [each for each in found if each.file.path not in self.dropped]
+        return [each for each in found if each.file.path not in dropped]
+
+    def replay_files(
+        self,
+        policy_id: str,
+        capacity: int,
+        last: int,
+        after: int = 0,
+        dropped: Collection[str] | None = None,
+    ) -> tuple[list[File], bool]:
+        """The files that the rounds from `after` + 1 to `last` put in a replay, oldest first.
+
+        The flag says that they are the whole replay, so that no earlier row stays in it.
+        """
+        files, rows = [], 0
+        for number in range(last, after, -1):
+            for samples in reversed(self.samples(number, policy_id, dropped)):
+                files.append(samples.file)
+                rows += samples.rows
+                if rows >= capacity:
+                    return files[::-1], True
+            if self.rounds[number - 1].drops_replay:
+                return files[::-1], True
+        return files[::-1], after == 0
 
     def files(self) -> Iterator[File]:
         """Every file that the run needs, in the order in which they were made."""
@@ -150,6 +190,8 @@ class State(BaseModel):
         return [*policies, *learners, *imported, *samples, *sorted(self.dropped)]
 
     def apply(self, entry: Entry) -> None:
+        if not self.entries:
+            self.format, self.created = entry.format, entry.time
         match entry:
             case Configured():
                 self.configs[entry.digest] = entry.config
@@ -167,6 +209,8 @@ class State(BaseModel):
                 self.dropped = self.dropped | set(entry.paths)
             case Pin():
                 self._pin(entry)
+            case Review():
+                self.champions.review(_brief(entry), self.simulator)
             case _:
                 if isinstance(entry, Rollout) and entry.round > len(self.rounds):
                     self._begin(entry)
@@ -176,55 +220,51 @@ class State(BaseModel):
 
     def _begin(self, entry: Rollout) -> None:
         steps, rows = self.steps_through(entry.round - 1), self.rows_through(entry.round - 1)
-        new = Round(number=entry.round, config=entry.config, steps_before=steps, rows_before=rows)
+        config = self.current.digest if self.current else entry.config
+        new = Round(number=entry.round, config=config, steps_before=steps, rows_before=rows)
         self.rounds.append(new)
+        self.champions.close(entry.round - 2)  # the round before may still be judged again
 
     def _record(self, own: Round, entry: Manifest) -> None:
         match entry:
             case Rollout():
                 self._collect(own, entry)
             case Train():
-                self._forget_training(own)
-                own.config, own.train = entry.config, _brief(entry)
+                self._forget_training(own, entry)
+                own.train = _brief(entry)
+                own.stage_configs = own.stage_configs | {"train": entry.config}
                 self.learners = [n for n in (*self.learners, own.number) if n not in entry.pruned]
             case EvaluationPart():
                 kept = {n: part for n, part in own.parts.items() if part.terms == entry.terms}
                 own.parts = kept | {entry.shard: _brief(entry)}
             case Evaluation():
-                self._judge(own, entry)
+                rescored = {"rescored": None, "rescored_held_out": None, "rescored_scenarios": {}}
+                own.evaluation, own.parts = _brief(entry, **rescored), {}
+                if entry.round == self.last_trained:
+                    self.champions.decide(entry, self.simulator)
 
     def _collect(self, own: Round, entry: Rollout) -> None:
-        self._forget_training(own)
-        if entry.config != own.config or own.simulator not in (None, entry.simulator):
-            own.config, own.rollouts = entry.config, {}
+        self._forget_training(own, entry)
+        if entry.config != own.config_of("rollout") or own.simulator not in (None, entry.simulator):
+            own.rollouts = {}
+        own.stage_configs = own.stage_configs | {"rollout": entry.config}
         # Bulky details stay in the log only, which keeps snapshots small.
         own.rollouts = own.rollouts | {entry.shard: _brief(entry, episodes=[], spaces={})}
         self.spaces = self.spaces | entry.spaces
+        self.masked = self.masked | set(entry.masked or ())
 
-    def _forget_training(self, own: Round) -> None:
+    def _forget_training(self, own: Round, cause: Rollout | Train) -> None:
         if own.train:
             own.train, own.evaluation, own.parts = None, None, {}
-            self.champions = [each for each in self.champions if each.number != own.number]
+            self.champions.withdraw(own.number, cause.time)
             self.learners = [number for number in self.learners if number != own.number]
-
-    def _judge(self, own: Round, entry: Evaluation) -> None:
-        own.evaluation, own.parts = _brief(entry), {}
-        if entry.round == len(self.rounds):
-            own.config = entry.config
-        if entry.round == self.last_trained:
-            earlier = [c for c in self.champions if c.by_hand or c.number < entry.round]
-            if entry.rescored:
-                earlier[-1].scores = entry.rescored
-            if entry.promoted:
-                earlier.append(Champion(number=entry.round, scores=entry.scores))
-            self.champions = earlier
 
     def _pin(self, entry: Pin) -> None:
         self.pinned, self.pins = entry.round, [*self.pins, entry]
         if entry.round:
-            evaluation = self.rounds[entry.round - 1].evaluation
-            scores = evaluation and evaluation.scores
-            self.champions.append(Champion(number=entry.round, scores=scores, by_hand=True))
+            own = self.rounds[entry.round - 1]
+            played = own.evaluation and Judgement.of(own.evaluation, own.evaluation, own.simulator)
+            self.champions.pin(entry, entry.round, played)
 
 
 def _brief(manifest: Any, **emptied: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .entries import Stage
+from ..config.resolve import Stage
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,40 @@
 """A run as plain JSON: what `show --json` prints and `TQC.train` returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from .entries import FORMAT, Calibration, Distribution, Evaluation, File, Played
+from ..config.resolve import STAGES, differences, readers
+from ..config.secrets import without_credentials
+from .entries import Calibration, Distribution, Evaluation, File, Played, Results
 from .rounds import Round
+from .serving import served
 from .state import State
+from .verdict import verdict
 
 
 def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
     """With all its rounds, or only those given."""
+    now, words, summaries, reruns = served(state), verdict(state), [], []
+    for own in rounds or state.rounds:
+        summaries.append(summarize_round(state, own))
+        reruns += _reruns(state, own)
     return {
-        "format": FORMAT,
+        "format": state.format,
         "config": state.current and state.current.config,
-        "promoted_round": state.promoted_round,
-        "pinned": state.pinned is not None,
+        "verdict": f"{words.headline} {words.detail}",
+        "promoted_round": now.round,
+        "pinned": now.pinned,
+        "judged": now.judgement is not None,
+        "breach": now.breach,
+        "served": now.judgement and _summarize_results(now.judgement),
+        "promotions": [each.model_dump() for each in state.champions.promotions],
         "pins": [pin.model_dump(include={"time", "round", "reason"}) for pin in state.pins],
         "imports": [
             {
-                "name": each.name,
+                "name": without_credentials(each.name),  # the first release stored them
                 "round": each.round,
                 "episodes": each.episode_count,
                 "rows": sum(samples.rows for own in each.samples.values() for samples in own),
@@ -30,8 +43,21 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
             for own in state.imports.values()
             for each in own
         ],
-        "rounds": [summarize_round(state, own) for own in rounds or state.rounds],
+        "reruns": reruns,
+        "rounds": summaries,
     }
+
+
+def _reruns(state: State, own: Round) -> Iterator[dict[str, Any]]:
+    """The stages that ran with other settings than their round began with."""
+    for stage in STAGES:
+        scored = stage == "evaluate" and own.evaluation
+        digest = scored.config if scored else own.config_of(stage)
+        if digest != own.config:
+            changed = differences(state.configs[own.config], state.configs[digest])
+            changed = {key: x for key, x in changed.items() if not key.startswith("run_on.")}
+            if read := {key: x for key, x in changed.items() if stage in readers(key)}:
+                yield {"round": own.number, "stage": stage, "settings": read}
 
 
 def summarize_round(state: State, own: Round) -> dict[str, Any]:
@@ -57,7 +83,7 @@ def summarize_round(state: State, own: Round) -> dict[str, Any]:
         "digest": train and train.digest,
         "checkpoint": checkpoint,
         "metrics": train and {name: dict(values) for name, values in train.metrics.items()},
-        "evaluation": own.evaluation and _summarize_evaluation(own.evaluation),
+        "evaluation": own.evaluation and summarize_evaluation(own.evaluation),
         "seconds": {
             "rollout": max((shard.seconds["total"] for shard in shards), default=None),
             "train": train and train.seconds["total"],
@@ -70,12 +96,17 @@ def _paths(state: State, files: list[File]) -> list[str]:
     return [file.path for file in files if file.path not in state.dropped]
 
 
-def _summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
-    baseline = evaluation.baseline and _played(evaluation.baseline, evaluation.baseline_scenarios)
+def _summarize_results(results: Results) -> dict[str, Any]:
     return {
-        **_played(evaluation.scores, evaluation.scenarios),
-        "held_out": evaluation.held_out and _played(evaluation.held_out),
-        "baseline": baseline,
+        **_played(results.scores, results.scenarios),
+        "held_out": results.held_out and _played(results.held_out),
+        "baseline": results.baseline and _played(results.baseline, results.baseline_scenarios),
+    }
+
+
+def summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
+    return {
+        **_summarize_results(evaluation),
         "critics": {
             policy_id: figures
             for policy_id, episodes in evaluation.calibration.items()

@@ -11,6 +11,7 @@ from ..errors import DamagedRunError
 from .entries import FILE_PATH, Dropped, File
 from .files import Store
 from .log import Log, snapshot_path
+from .repairs import remedy
 from .run import Run
 from .state import State
 
@@ -39,8 +40,14 @@ def verify(run: Run) -> tuple[int, list[Damage]]:
             zip(files, pool.map(lambda file: _fault(run.store, file), files), strict=True)
         )
     needed = set(log.refresh().files())  # a writer may have pruned some meanwhile
-    run.log.refresh()  # for the remedies
-    found = [Damage(f.path, x, run.remedy(f)) for f, x in faults.items() if x and f in needed]
+    found, lost = [], set()
+    for file, fault in faults.items():
+        if fault and file in needed:
+            advice = remedy(log.state, run.url, file, lost)
+            found.append(Damage(file.path, fault, advice.text))
+            if not advice.possible:
+                lost.add(file)
+    run.log.refresh()
     return len(files), [*_damaged_snapshots(run.log), *found]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..envs.host import Host
 from ..envs.workers import Worker, close_all
-from ..errors import RunnerError, SimulatorError
+from ..errors import RunnerError, WorkerDiedError
 from ..policy.weights import Tensors
 from .learner import (
     STATISTICS,
@@ -34,7 +34,7 @@ class Ranks:
     def __init__(self, devices: Sequence[str], threads: int) -> None:
         self.devices, self.threads = list(devices), threads
         self._folder = tempfile.TemporaryDirectory()
-        self._workers = [Worker(capture=False) for _ in devices]
+        self._workers = [Worker(False, "a process of train.data_parallel") for _ in devices]
         meeting = f"file://{self._folder.name}/meeting"
         self.call(_join, [(meeting, rank, devices, threads) for rank in range(len(devices))])
 
@@ -51,9 +51,8 @@ class Ranks:
             return [worker.receive() for worker in busy][0]  # noqa: RUF015 (all must answer)
         except BaseException as error:
             self.close()
-            if isinstance(error, SimulatorError):  # how a worker reports its death
-                cause = str(error).replace("the simulator's process", "a process")
-                raise RunnerError(f"in train.data_parallel, {cause}") from error
+            if isinstance(error, WorkerDiedError):
+                raise RunnerError(error.cause) from error
             raise
 
     def close(self) -> None:

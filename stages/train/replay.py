@@ -1,5 +1,6 @@
 """The replay buffer: one policy's newest rows, read from the run's Parquet files."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,6 +17,8 @@ from ..store.state import State
 _RETURNS = ["n_step_return", "n_step_discount", "n_step_offset"]
 _COLUMNS = ["obs", "new_obs", "policy_actions", "train_rewards", "terminateds", "truncateds"]
 
+logger = logging.getLogger(__name__)
+
 
 def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
     """A file's rows, as the columns that the losses read."""
@@ -24,6 +27,12 @@ def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
     )
     if (metadata.gamma, metadata.n_step) != (train.gamma, train.n_step):
         add_n_step_returns(batch, train.gamma, train.n_step)
+    if (overflows := np.abs(batch["n_step_return"]) > np.finfo(np.float32).max).any():
+        logger.warning(
+            "the return of row %d of %s/%s is too large for float32, and training will diverge "
+            "once it is drawn. Delete that file, and give it up with tqcflow verify --drop.",
+            *(overflows.argmax(), run.url, file.path),
+        )
     later, space = np.arange(batch.count) + batch["n_step_offset"], metadata.spaces.action
     rows = SampleBatch(
         obs=batch["obs"],
@@ -47,21 +56,6 @@ def row_types(spaces: Spaces) -> dict[str, np.dtype]:
     types = {"obs": obs, "actions": actions, "rewards": number, "discounts": number, "new_obs": obs}
     types["t"] = np.dtype(np.int32)
     return types | ({"masks": masks, "new_masks": masks} if spaces.choices else {})
-
-
-def _newest_files(
-    state: State, policy_id: str, capacity: int, last: int, after: int = 0
-) -> tuple[list[File], bool]:
-    """The replay's files from the rounds after one, and whether they leave no room for older."""
-    wanted, rows = [], 0
-    for number in range(last, after, -1):
-        for samples in reversed(state.samples(number, policy_id)):
-            if rows < capacity:
-                wanted.append(samples.file)
-                rows += samples.rows
-        if rows >= capacity or state.rounds[number - 1].drops_replay:
-            return wanted[::-1], True
-    return wanted[::-1], False
 
 
 class Replay:
@@ -89,7 +83,7 @@ class Replay:
         state = run.state
         if not 0 < self._round <= round or self._held != self._mark(state, self._round):
             self._written = self._reported = self._round = 0
-        wanted, whole = _newest_files(state, self._policy_id, self._capacity, round, self._round)
+        wanted, whole = state.replay_files(self._policy_id, self._capacity, round, self._round)
         if whole:
             self._written = self._reported = 0
         self._round = 0  # until all is read, so that a failure leaves nothing half loaded
@@ -97,7 +91,7 @@ class Replay:
             self.append(known.get(file) or load_transitions(run, file, self._train))
         self._round, self._held = round, self._mark(state, round)
         if whole:
-            others = (_newest_files(state, name, self._capacity, round)[0] for name in state.spaces)
+            others = (state.replay_files(name, self._capacity, round)[0] for name in state.spaces)
             run.cache.keep_only(file for files in others for file in files)
 
     def _mark(self, state: State, round: int) -> object:

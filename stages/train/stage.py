@@ -40,7 +40,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
             logger.info("Trained %s with the %s: %s.", name, choice, figures)
         watch.lap("update")
 
-    contents, checkpoints, digest = _checkpoints(number, trainees)
+    contents, checkpoints, digest = _checkpoints(number, trainees, run.state.format)
     manifest = Train(
         round=number,
         config=work.digest,
@@ -62,13 +62,14 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
 
 
 def _checkpoints(
-    round: int, trainees: Mapping[str, Trainee]
+    round: int, trainees: Mapping[str, Trainee], format: int
 ) -> tuple[dict[File, bytes], dict[str, Checkpoint], str]:
     """The files' contents, each policy's files, and the digest of all their tensors."""
     contents, checkpoints, tensors = {}, {}, {}
     for name, own in trainees.items():
         files = {}
-        for part, data in ("policy", own.policy.to_bytes()), ("learner", pack(own.rest, {})):
+        parts = {"policy": own.policy.to_bytes(format), "learner": pack(own.rest, {}, format)}
+        for part, data in parts.items():
             stem = f"checkpoints/{round:06d}-train-{name}-{part}"
             files[part] = File.of(data, stem, ".safetensors")
             contents[files[part]] = data
@@ -80,6 +81,6 @@ def _checkpoints(
 def _surplus_learners(state: State, round: int, settings: TrainConfig) -> list[int]:
     if settings.keep_learners == "all":
         return []
-    champion = state.champion_before(round)
+    champion = state.champions.before(round)
     old = (number for number in state.learners if number <= round - settings.keep_learners)
     return [number for number in old if not champion or number != champion.number]

@@ -47,7 +47,9 @@ def arithmetic():
     """Digests are equal only on one kind of CPU, with one set of libraries."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    cpu = sorted({line for line in lines if line.startswith(("vendor_id", "cpu family", "model\t"))})
+    cpu = sorted(
+        {line for line in lines if line.startswith(("vendor_id", "cpu family", "model\t"))}
+    )
     versions = [metadata.version(n) for n in ("numpy", "numba", "torch", "gymnasium", "pyarrow")]
     chosen = sorted(
         item for item in os.environ.items() if item[0].startswith(("OPENBLAS_CORE", "NUMBA_CPU"))

@@ -80,13 +80,13 @@ def test_superseding_the_promoted_round_hands_promotion_back(run):
     assert load_policy(run).round == (2 if second["mean"] > first["mean"] else 1)
 
 
-def test_an_old_round_can_be_scored_again_but_is_not_promoted(run):
+def test_an_old_round_can_be_scored_again_but_decides_nothing(run):
     train(tiny(), run, 2)
     promoted = load_policy(run).round
     overrides = {"env.kwargs.bonus": 100, "evaluate.episodes": 3, "evaluate.shards": 2}
     assert "superseded" in stage_flow(run, "evaluate", 1, overrides=overrides)
     evaluation = summary(run)["rounds"][0]["evaluation"]
-    assert (len(evaluation["returns"]), evaluation["promoted"]) == (3, False)
+    assert len(evaluation["returns"]) == 3
     assert evaluation["mean"] > 400
     assert load_policy(run).round == promoted
     assert summary(run)["config"]["env"]["kwargs"] == {}

@@ -86,9 +86,9 @@ def test_the_summary_artifact_is_kept_current_and_keeps_text_as_text(prefect, tm
     ]
     assert (progress.type, progress.data) == ("progress", 100)
     html = MarkdownIt("commonmark").enable("table").render(page.data)
-    assert f"<h1><code>{escape(str(run))}</code></h1>" in html
+    assert f"<code>{escape(str(run))}</code>" in html
     assert "<script>" not in html
-    assert f"round {summary(run)['promoted_round']} is promoted" in html
+    assert f"Round {summary(run)['promoted_round']} is promoted" in html
     assert html.count("<tr>") == 1 + 3
     for picture in re.findall(r"base64,([^)]+)", page.data):
         assert ElementTree.fromstring(b64decode(picture)).findall("{*}polyline")

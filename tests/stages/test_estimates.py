@@ -4,7 +4,7 @@ import pytest
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.estimates import bootstrap, describe_returns, wilson
 from tqcflow.stages.evaluate.promotion import judge
-from tqcflow.stages.store.entries import Scores
+from tqcflow.stages.store.entries import Results, Scores
 
 DISTRIBUTIONS = {
     "normal": lambda rng, n: rng.normal(-150, 40, n),
@@ -56,9 +56,8 @@ def test_a_candidate_one_deviation_worse_is_rarely_promoted(name, metric):
 
     def scores(shift):
         returns = (draw(rng, 100) + shift).tolist()
-        return Scores(
-            round=1, basis="", returns=returns, lengths=[1], successes=[None], policies={}
-        )
+        played = {"returns": returns, "lengths": [1], "successes": [None], "policies": {}}
+        return Results(scores=Scores(round=1, basis="", **played))
 
     def rate(shift):
         return np.mean([judge(scores(shift), scores(0), settings).promoted for _ in range(500)])

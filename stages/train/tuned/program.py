@@ -49,10 +49,18 @@ Call = tuple[int, tuple[Argument, ...]]
 Task = Sequence[Call]
 
 
+def cache_key(function: Callable[..., None]) -> str:
+    """A hash of our sources, and of the constants that the compiler bakes into this function."""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    key = _SOURCES.copy()
+    key.update(repr([x for x in named if isinstance(x, int | float | tuple)]).encode())
+    return key.hexdigest()[:8]
+
+
 def _compile(function: Callable[..., None]) -> Any:
     hints = [hint for name, hint in get_annotations(function).items() if name != "return"]
     signature = types.void(*(types.int64 if h is int else h.__metadata__[0] for h in hints))
-    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"
+    function.__qualname__ += f"_{cache_key(function)}"
     try:
         return numba.cfunc(signature, error_model="numpy", cache=True)(function)
     except RuntimeError:  # no writable place for the cache

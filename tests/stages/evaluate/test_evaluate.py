@@ -6,7 +6,7 @@ from tqcflow.stages import load_policy
 from tqcflow.stages.evaluate.promotion import judge
 from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.seeds import evaluation_seed
-from tqcflow.stages.store.entries import Scores
+from tqcflow.stages.store.entries import Results, Scores
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -60,13 +60,12 @@ def test_the_best_round_so_far_is_promoted(run):
 def test_the_promoted_round_plays_again_when_the_simulator_changes(run):
     first = train(tiny(), run)[0]["evaluation"]
     train(tiny(bonus=-100), run, 2)
-    _, second, third = entries(run, "evaluate")
-    assert second["rescored"]["round"] == 1
-    assert second["rescored"]["returns"] == pytest.approx([x - 500 for x in first["returns"]])
+    (review,), (_, second, _) = entries(run, "review"), entries(run, "evaluate")
+    assert review["round"] == 1
+    assert review["scores"]["returns"] == pytest.approx([x - 500 for x in first["returns"]])
     assert second["promoted"] == (
-        sum(second["scores"]["returns"]) >= sum(second["rescored"]["returns"])
+        sum(second["scores"]["returns"]) > sum(review["scores"]["returns"])
     )
-    assert third["rescored"] is None
 
 
 def test_only_every_nth_round_and_the_last_are_scored(run):
@@ -91,9 +90,8 @@ def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(
 ):
     def scores(successes, mean):
         flags = [n < successes for n in range(4)]
-        return Scores(
-            round=1, basis="", returns=[mean] * 4, lengths=[1] * 4, successes=flags, policies={}
-        )
+        played = {"returns": [mean] * 4, "lengths": [1] * 4, "successes": flags, "policies": {}}
+        return Results(scores=Scores(round=1, basis="", **played))
 
     verdict = judge(
         scores(successes, mean), scores(2, -100), tiny().evaluation(metric=metric).evaluate

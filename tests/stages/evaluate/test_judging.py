@@ -103,7 +103,7 @@ def test_bias_by_hand(terminated, predicted, bias):
 def test_the_predictions_are_those_of_the_torch_critics(run, config):
     train(config, run)
     opened, batch = Run.existing(run), rows(run).take(range(4))
-    policy = find_policy(opened, 1, None)[0]
+    policy = find_policy(opened, 1, None).file
     learner = unpack(opened.load(opened.state.trained(1).checkpoint["default"].learner))[0]
     state, x = (
         {k: torch.tensor(v) for k, v in learner.items()},

@@ -36,7 +36,7 @@ def runs(tmp_path_factory):
 
 def test_only_runs_that_differ_in_seed_alone_are_pooled(runs):
     a, b, c = read_records([*runs, runs[0]])
-    twin = Record("fork", a.summary)
+    twin = Record("fork", a.summary, a.verdict)
     assert by_settings([a, c, b, twin]) == [[a, b], [c], [twin]]
     means = [[own["evaluation"]["mean"] for own in each.summary["rounds"]] for each in (a, b)]
     pooled = pooled_series([a, b], "evaluation", "mean")

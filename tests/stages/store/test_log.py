@@ -64,8 +64,8 @@ def test_a_damaged_entry_is_named(run):
 
 
 def test_a_newer_format_is_refused(run):
-    open_store(run).create(entry_path(1), b'{"format": 2, "kind": "novel"}')
-    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+    open_store(run).create(entry_path(1), b'{"format": 99, "kind": "novel"}')
+    with pytest.raises(InputError, match=r"has format 99.*Upgrade"):
         Log(open_store(run))
 
 
@@ -84,8 +84,8 @@ def test_a_probe_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_store_that_ignores_create_if_absent_is_refused(monkeypatch):
-    store = open_store("memory://careless")
+def test_a_store_that_ignores_create_if_absent_is_refused(monkeypatch, run):
+    store = open_store(run)
     write = store._write
     monkeypatch.setattr(store, "_write", lambda path, data, replace: write(path, data, True))
     with pytest.raises(InputError, match="ignores create-if-absent"):

@@ -1,0 +1,55 @@
+"""Scoring any round under any settings, without writing to the run."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+from ..config.resolve import differences, readers, resolve
+from ..config.rules import JUDGES
+from ..config.settings import flatten
+from ..envs.workers import Workers
+from ..errors import InputError
+from ..machine import shards_at_once
+from ..store.checks import Rules, objections
+from ..store.entries import Evaluation, EvaluationPart
+from ..store.run import Assignment, Run
+from ..store.steps import Step
+from .playing import Matches
+from .pooling import pooled
+
+
+def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
+    """By default the served round, or else the newest, under the run's present config."""
+    state = run.state
+    number = (state.promoted_round or state.last_trained) if round is None else round
+    if not state.trained(number):
+        raise InputError(
+            f"{run.url} has no trained round {number or 1}; it has {state.last_trained}."
+        )
+    settings = [*flatten(overrides, lambda key: "--set")]
+    for setting in settings:
+        if setting.key != "seed" and "evaluate" not in readers(setting.key):
+            raise InputError(f"--set {setting.key} has no effect on an evaluation.")
+    config = resolve(settings, run.config().as_json())
+
+    def play(shard: int) -> EvaluationPart:
+        work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])
+        matches = Matches(run, work, workers, number)
+        results = matches.results().results() | {"calibration": matches.calibration()}
+        return EvaluationPart(
+            round=number, shard=shard, config="", inputs=[], seconds={}, **results
+        )
+
+    with ThreadPoolExecutor(shards_at_once()) as pool, closing(Workers()) as workers:
+        parts = list(pool.map(play, range(config.evaluate.shards)))
+    rules = Rules.of(config.as_json())
+    scored = Evaluation(
+        round=number, config="", inputs=[], seconds={}, promoted=False, reason="", **pooled(parts)
+    )
+    stored = state.rounds[number - 1].evaluation
+    same_rules = stored and not differences(state.configs[stored.config], config.as_json(), JUDGES)
+    if stored and same_rules and stored.results() == scored.results():
+        return stored, rules
+    reason = "; ".join(objections(scored, rules)) or "it keeps the rules, but was only scored"
+    return scored.model_copy(update={"reason": reason}), rules

@@ -1,0 +1,70 @@
+"""Which charts a report has, with the lines of the limits and the baseline."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from .charts import Level, line_chart
+from .curves import Key, Record, pooled_series
+
+Groups = Mapping[str, Sequence[Record]]
+METRICS = {
+    "mean": "mean return",
+    "iqm": "interquartile mean",
+    "worst_tenth": "worst tenth",
+    "success_rate": "success rate",
+}
+_LEARNER = {"critic_loss": "Critic loss", "actor_loss": "Actor loss", "alpha": "Temperature"}
+
+
+def score_charts(groups: Groups) -> Iterator[str]:
+    """First the metrics that decide or have a limit, in each scenario, and then the others."""
+    records = [record for group in groups.values() for record in group]
+    ruled = dict.fromkeys(m for r in records for m in (r.rules["metric"], *r.rules["limits"]))
+    scenarios = dict.fromkeys(name for record in records for name in record.rules["scenarios"])
+    wanted = [(metric, scenario) for metric in ruled for scenario in (None, *scenarios)]
+    wanted += [(metric, None) for metric in METRICS if metric not in ruled]
+    for metric, scenario in wanted:
+        place = () if scenario is None else ("scenarios", scenario)
+        title = METRICS[metric].capitalize() if metric in METRICS else metric
+        title += ", deciding seeds" if scenario is None else f", scenario {scenario}"
+        levels = [x for name in groups for x in _levels(groups, name, metric, scenario)]
+        yield from _chart(groups, title, ("evaluation", *place, metric), [*dict.fromkeys(levels)])
+    yield from _chart(groups, "Return, held out", ("evaluation", "held_out", "mean"))
+
+
+def training_charts(groups: Groups) -> Iterator[str]:
+    records = [record for group in groups.values() for record in group]
+    keys = dict.fromkeys(key for each in records for figures in each.figures for key in figures)
+    policies = [key[1] for key in keys if key[0] == "metrics" and key[2:] == ("alpha",)]
+    wanted: dict[str, Key] = {"Return while collecting": ("rollout_return",)}
+    for policy in policies:
+        whose = f" of {policy}" if len(policies) > 1 else ""
+        wanted |= {title + whose: ("metrics", policy, name) for name, title in _LEARNER.items()}
+        wanted[f"Predicted minus realised value{whose}"] = ("evaluation", "critics", policy, "bias")
+    wanted |= {k[1]: k for k in keys if k[0] == "custom_metrics" and k[2:] == ("mean",)}
+    for title, key in wanted.items():
+        yield from _chart(groups, title, key)
+
+
+def _levels(groups: Groups, name: str, metric: str, scenario: str | None) -> Iterator[Level]:
+    record = groups[name][0]
+    for end, value in record.rules["limits"].get(metric, {}).items():
+        if value is not None:
+            yield Level("limit", "at least" if end == "min" else "at most", value)
+    baseline = (record.newest_results or {}).get("baseline")
+    if baseline and scenario is not None:
+        baseline = baseline["scenarios"].get(scenario)
+    if baseline and baseline.get(metric) is not None:
+        yield Level("baseline", "baseline", baseline[metric])
+
+
+def _chart(groups: Groups, title: str, key: Key, levels: Sequence[Level] = ()) -> Iterator[str]:
+    """The chart, unless no run has the figure."""
+    series = {name: pooled_series(group, *key) for name, group in groups.items()}
+    if not any(each.points for each in series.values()):
+        return
+    first, *others = (record for group in groups.values() for record in group)
+    number, star = first.summary["promoted_round"], []
+    if number and not others and key[0] == "evaluation" and key in first.figures[number - 1]:
+        star = [(first.steps[number - 1], first.figures[number - 1][key])]
+    named = series if len(groups) > 1 else {"": next(iter(series.values()))}
+    yield line_chart(title, named, star, levels=levels, round_ends=() if others else first.steps)
