@@ -29,6 +29,12 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def logged(caplog):
+    """Has `caplog` keep all that tqcflow logs, and not only its warnings."""
+    caplog.set_level("INFO", "tqcflow")
+
+
+@pytest.fixture
 def run(tmp_path):
     return tmp_path / "run"
 

@@ -77,3 +77,9 @@ class Ramp:
 
 def two_actions(obs):
     return [0, 0]
+
+
+class Forgetful:
+    def on_episode_step(self, episode):
+        if episode.id == "r1-s0-e1":
+            raise KeyError("step")

@@ -100,3 +100,20 @@ def logs(prefect, flow_run):
 
     found = prefect.read_logs(LogFilter(flow_run_id={"any_": [flow_run.id]}))
     return "\n".join(log.message for log in found)
+
+
+def events(prefect, run):
+    """The run's events so far, as sorted pairs of kind and round."""
+    from tqcflow.flows.ui.events import resource_id
+
+    wanted = {"filter": {"resource": {"id": [resource_id(str(run))]}}}
+    found = prefect.request("POST", "/events/filter", json=wanted).json()["events"]
+    return sorted((e["event"].removeprefix("tqcflow."), e["payload"]["round"] or 0) for e in found)
+
+
+def summary_artifact(prefect, run):
+    """The newest version, without Markdown's escapes."""
+    from tqcflow.flows.ui.names import run_key
+
+    found = prefect.request("GET", f"/artifacts/tqcflow-{run_key(str(run))}/latest")
+    return found.json()["data"].replace("\\", "")

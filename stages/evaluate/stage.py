@@ -1,6 +1,7 @@
 """The evaluate stage: score a checkpoint, and record whether it is promoted."""
 
 import logging
+from typing import Any
 
 from ..config.resolve import differences
 from ..config.rules import JUDGES
@@ -152,7 +153,7 @@ def _repeats(state: State, old: Evaluation, new: Evaluation) -> bool:
 def _same_episodes(old: Results, new: Results) -> bool:
     """Intervals are left out: the first release gave one even to a single episode."""
     one, each = {"intervals"}, {"__all__": {"intervals"}}
-    unwanted = dict.fromkeys(("scores", "held_out", "baseline"), one)
+    unwanted: Any = dict.fromkeys(("scores", "held_out", "baseline"), one)
     unwanted |= dict.fromkeys(("scenarios", "baseline_scenarios"), each)
     first, second = (Results(**x.results()).model_dump(exclude=unwanted) for x in (old, new))
     return first == second

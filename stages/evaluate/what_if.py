@@ -36,7 +36,8 @@ def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[
     def play(shard: int) -> EvaluationPart:
         work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])
         matches = Matches(run, work, workers, number)
-        results = matches.results().results() | {"calibration": matches.calibration()}
+        results = matches.results().results()
+        results["calibration"] = matches.calibration()
         return EvaluationPart(
             round=number, shard=shard, config="", inputs=[], seconds={}, **results
         )

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Sequence
 from functools import partial
-from importlib import resources
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
@@ -26,7 +26,7 @@ def render(records: Sequence[Record]) -> str:
         "json": partial(json.dumps, ensure_ascii=False),
         "base64": lambda data: base64.b64encode(data).decode(),
     }
-    template = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    template = Path(__file__).with_name("page.html.jinja").read_text("utf-8")
     page = jinja.from_string(template).render(
         title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
         records=records,

@@ -232,7 +232,7 @@ class State(BaseModel):
             case Train():
                 self._forget_training(own, entry)
                 own.train = _brief(entry)
-                own.stage_configs = own.stage_configs | {"train": entry.config}
+                own.stage_configs = {**own.stage_configs, "train": entry.config}
                 self.learners = [n for n in (*self.learners, own.number) if n not in entry.pruned]
             case EvaluationPart():
                 kept = {n: part for n, part in own.parts.items() if part.terms == entry.terms}
@@ -247,7 +247,7 @@ class State(BaseModel):
         self._forget_training(own, entry)
         if entry.config != own.config_of("rollout") or own.simulator not in (None, entry.simulator):
             own.rollouts = {}
-        own.stage_configs = own.stage_configs | {"rollout": entry.config}
+        own.stage_configs = {**own.stage_configs, "rollout": entry.config}
         # Bulky details stay in the log only, which keeps snapshots small.
         own.rollouts = own.rollouts | {entry.shard: _brief(entry, episodes=[], spaces={})}
         self.spaces = self.spaces | entry.spaces

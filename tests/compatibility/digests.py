@@ -1,7 +1,7 @@
 """The digests and data files that short runs of every kind give.
 
-`digests.json` holds the first release's. This program uses only public names, so it also runs on
-that release: `python digests.py` prints what the installed one gives.
+`digests.json` holds the first release's, for each `arithmetic` that it was recorded on. This
+program uses only public names, so it also runs on that release. It prints what it finds.
 """
 
 import hashlib
@@ -86,4 +86,4 @@ def stored_run(name):
 
 if __name__ == "__main__":
     found = {name: new_run(name) for name in NEW} | {name: stored_run(name) for name in STORED}
-    json.dump({"arithmetic": arithmetic(), "runs": found}, sys.stdout, indent=1)
+    json.dump({arithmetic(): found}, sys.stdout, indent=1)

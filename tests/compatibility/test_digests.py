@@ -1,7 +1,6 @@
 """New and stored runs give the tensors, and stored runs the very files, of the first release."""
 
 import json
-import os
 import runpy
 import subprocess
 import sys
@@ -18,9 +17,8 @@ FIRST_RELEASE = "f437a48"
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     """As recorded. On another kind of CPU or other libraries, the release itself is run here."""
-    recorded = json.loads((HERE / "digests.json").read_text())
-    if recorded["arithmetic"] == RECORDER["arithmetic"]():
-        return recorded["runs"]
+    if recorded := json.loads((HERE / "digests.json").read_text()).get(RECORDER["arithmetic"]()):
+        return recorded
     folder = tmp_path_factory.mktemp("first-release")
     (folder / "tqcflow").mkdir()
     git = ["git", "-C", HERE.parent.parent, "archive", FIRST_RELEASE, "flows", "stages"]
@@ -30,7 +28,7 @@ def released(tmp_path_factory):
     (packages,) = folder.glob("venv/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(f"{folder}\n{sysconfig.get_path('purelib')}")
     command = [folder / "venv/bin/python", "-P", HERE / "digests.py"]
-    return json.loads(subprocess.check_output(command, cwd=folder, env=os.environ))["runs"]
+    return json.loads(subprocess.check_output(command, cwd=folder)).popitem()[1]
 
 
 @pytest.mark.parametrize("name", RECORDER["NEW"])

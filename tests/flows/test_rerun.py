@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from runs import contents, digests, entries, summary, tiny, tqcflow, train
+from runs import contents, digests, entries, flow_runs, summary, tiny, tqcflow, train
 
 from tqcflow.flows import stage_flow
 from tqcflow.stages import TQCConfig, load_policy
@@ -163,3 +163,19 @@ def test_a_round_that_diverges_is_got_past_by_the_rerun_that_the_messages_name(r
     assert "round 2 has begun, and keeps its own config" in caplog.text
     assert stage_flow(run, "train", overrides={"train.target_entropy": "auto"}) == ["committed"]
     assert summary(run)["rounds"][1]["evaluation"]
+
+
+def test_a_refused_and_a_discarded_rerun_say_so_in_the_ui(prefect, run):
+    train(tiny(), run, 2)
+    with pytest.raises(InputError, match="cannot change a rerun of train") as error:
+        stage_flow(run, "train", overrides={"rollout.steps": 1})
+    assert ("--set" in str(error.value), flow_runs(prefect)[0].name) == (False, "run: train")
+    assert stage_flow(run, "train", 1, overrides={"train.updates": 3}) == ["differs"]
+    assert flow_runs(prefect)[0].state.name == "Discarded"
+
+
+def test_overrides_as_texts_reach_the_stage_that_they_are_for(run):
+    train(tiny(), run)
+    stage_flow(run, "rollout", overrides=["rollout.steps=30", "", "train.updates = 3"])
+    (first,) = summary(run)["rounds"]
+    assert (first["env_steps"], first["updates"], bool(first["evaluation"])) == (30, 3, True)

@@ -169,3 +169,24 @@ def test_the_command_serves_its_own_schedule(prefect, run, tmp_path):
     assert not deployment.paused
     assert deployment.schedules[0].active
     prefect.delete_deployment(deployment.id)
+
+
+def test_scheduling_again_resumes_a_pause_and_mentions_the_alerts(prefect, deploy, logged, caplog):
+    with alerts() as (block, _):
+        paused = deploy(notify=block)
+    prefect.update_deployment_schedule(paused.id, paused.schedules[0].id, active=False)
+    prefect.request("POST", f"/deployments/{paused.id}/pause_deployment")
+    again = deploy()
+    assert (again.paused, again.schedules[0].active) == (False, True)
+    assert "The alerts of an earlier --notify stay on" in caplog.text
+
+
+def test_a_breach_alerts(prefect, deploy, run):
+    with alerts() as (block, received):
+        deployment = deploy(notify=block)
+        execute(prefect, start(prefect, deployment))
+        stricter = {"overrides": ["evaluate.limits.mean={min: 9}"]}
+        night = prefect.create_flow_run_from_deployment(deployment.id, parameters=stricter)
+        assert execute(prefect, night).is_completed()
+        (alert,) = wait_for(lambda: [text for text in received if "breached" in text])
+    assert f"of {run} is still served, but in breach: its mean of" in alert

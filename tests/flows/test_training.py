@@ -1,4 +1,5 @@
 import re
+import threading
 from base64 import b64decode
 from html import escape
 from pathlib import Path
@@ -7,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
-from runs import digests, flow_runs, logs, summary, tiny, train
+from runs import digests, flow_runs, logs, summary, summary_artifact, tiny, train
 from servers import wait_for
 
 from tqcflow.flows import training_flow
@@ -127,3 +128,29 @@ def test_durations(text, seconds):
 def test_an_unclear_duration_is_refused(text):
     with pytest.raises(InputError, match="--max-time"):
         Extent(max_time=text)
+
+
+def test_the_summary_says_why_none_is_promoted_under_a_short_heading(prefect, tmp_path):
+    run = tmp_path / ("long " * 30) / "run"
+    training_flow(tiny().evaluation(limits={"mean": {"min": 9}}), run, rounds=1)
+    page = summary_artifact(prefect, run)
+    assert page.startswith("# run\n\n**No round is promoted")
+    assert "is below the limit of 9" in page
+    wait_for(lambda: "Round 1 was not promoted: its mean" in logs(prefect, flow_runs(prefect)[0]))
+
+
+def test_there_is_progress_before_a_round_ends(prefect, run, tmp_path):
+    (pause := tmp_path / "pause").touch()
+    config, seen = tiny("Patient", pause=str(pause)), []
+
+    def look():
+        try:
+            wait_for(lambda: list(tmp_path.glob("pause.*")))
+            ours = ArtifactFilter(flow_run_id={"any_": [flow_runs(prefect)[0].id]})
+            seen.extend(each.description for each in prefect.read_artifacts(artifact_filter=ours))
+        finally:
+            pause.unlink()
+
+    threading.Thread(target=look).start()
+    training_flow(config, run, rounds=1)
+    assert seen == ["Running round 1 rollout."]

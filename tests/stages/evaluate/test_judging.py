@@ -172,7 +172,8 @@ def test_a_pinned_round_without_a_score_plays_before_it_is_compared(run):
         pin(Run.existing(run), 1)
         command("show", run)
         algorithm.train()
-    assert entries(run, "evaluate")[0]["rescored"]["round"] == 1
+    assert [entry["round"] for entry in entries(run, "evaluate")] == [1, 2]
+    assert "round 1's" in entries(run, "evaluate")[1]["reason"]
     with pytest.raises(InputError, match="no trained round 3"):
         command("promote", run, "--round", 3)
     with pytest.raises(InputError, match="either --round N or --auto"):

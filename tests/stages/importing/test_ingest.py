@@ -108,7 +108,7 @@ def test_an_import_joins_the_next_unopened_round(run, tmp_path):
     assert entries(run, "import")[0]["round"] == 2
     assert digests(run) == digests(tmp_path / "between")
     command("fork", run, "--round", 1, "--to", tmp_path / "fork")
-    assert summary(tmp_path / "fork")["imports"] == []
+    assert train(tiny(), tmp_path / "fork")[0]["digest"] == digests(run)[1]
 
 
 def test_a_minari_dataset(run, tmp_path, monkeypatch):

@@ -29,11 +29,11 @@ def stored_policy(run, result):
 def test_statistics_survive_saving_and_are_not_changed_by_use():
     policy = PolicyFile.initial(tiny(), "default", Spaces(observation=box(1), action=box(1)))
     moments = policy.moments.merged(np.array([[1.0]])).merged(np.array([[2.0], [3.0]]))
-    data = dataclasses.replace(policy, moments=moments).to_bytes()
+    data = dataclasses.replace(policy, moments=moments).to_bytes(2)
     reloaded = PolicyFile.from_bytes(data)
     Policy(reloaded).act([100])
     assert reloaded.encoder()(np.float32([[3]])).item() == pytest.approx(1.2247, abs=1e-4)
-    assert reloaded.to_bytes() == data
+    assert reloaded.to_bytes(2) == data
 
 
 def test_tiny_columns_are_scaled_constant_ones_are_not_and_outliers_are_clipped():

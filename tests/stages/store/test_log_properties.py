@@ -11,7 +11,6 @@ from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.config.settings import Setting
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.fork import fork
-from tqcflow.stages.planner import Goal, Planner
 from tqcflow.stages.spaces import Discrete, Spaces
 from tqcflow.stages.store import files, log
 from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Train
@@ -70,7 +69,9 @@ class LogMachine(RuleBasedStateMachine):
         return writer, work, *produce(work, variant)
 
     def next_step(self, choice):
-        steps = Planner(self.run, Goal(rounds=999)).next_steps()
+        state = self.run.log.refresh()
+        shards = (Step("rollout", state.last_trained + 1, shard) for shard in (0, 1))
+        steps = [s for s in shards if not state.has(s)] or [Step("train", state.last_trained + 1)]
         return steps[choice % len(steps)]
 
     @rule(steps=st.integers(1, 4))

@@ -102,7 +102,7 @@ def test_the_summary_of_a_long_run_keeps_its_scores_and_its_newest_rounds(run):
     state.apply(Run.existing(run).log.read(1))
     lengthen(state, run, 1000, scored_every=7)
     page = summary_page(str(run), state)
-    assert "**round 70 is promoted**" in page
+    assert "**Round 70 is promoted" in page
     assert re.findall(r"(?m)^\| (\d+) \|", page) == [str(n) for n in range(1000, 950, -1)]
     returns = base64.b64decode(re.search(r"base64,([^)]+)", page)[1]).decode()
     scored, collected = (len(x.split()) - 1 for x in re.findall(r'points="([^"]+)"', returns))

@@ -119,10 +119,11 @@ def test_a_replay_that_cannot_fit_is_refused(run):
 
 @pytest.mark.parametrize("settings", [{}, {"grad_clip": 1.0}, {"prioritized": True}])
 def test_a_diverged_learner_commits_nothing(run, settings):
-    first = train(tiny("Faulty", fault="none").training(**settings), run)[0]
+    first = train(tiny("Counter", length=10).training(**settings), run)[0]
+    overflowing = [{"id": "hooks:scale", "kwargs": {"by": 3e37}}]  # once two steps are added up
     checkpoints = contents(run / "checkpoints")
     with pytest.raises(DivergedError, match="round 2: critic_loss of policy default is not finite"):
-        train(tiny("Faulty", fault="huge reward"), run)
+        train(tiny("Counter").rollouts(postprocessors=overflowing).training(n_step=2), run)
     assert contents(run / "checkpoints") == checkpoints
     assert len(entries(run, "train")) == 1
     assert load_policy(run).digest == first["digest"]
