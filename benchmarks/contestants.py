@@ -23,26 +23,17 @@ def normal(*shape: int) -> np.ndarray:
 
 
 def ours(name: str, size: str, threads: int) -> Train:
-    from tqcflow.stages import SampleBatch, TQCConfig, do_minibatch_sgd
-    from tqcflow.stages.policy.policy_file import PolicyFile
-    from tqcflow.stages.spaces import Box, Spaces
-    from tqcflow.stages.train.choice import Choice, Learners
-    from tqcflow.stages.train.trainee import first_state
+    from synthetic import random_rows, synthetic_setup
+
+    from tqcflow.stages import do_minibatch_sgd
+    from tqcflow.stages.train.backends.catalog import CpuKernels, Eager
+    from tqcflow.stages.train.learner import Hyperparameters
 
     critics, hidden = SIZES[size]
-    config = TQCConfig().training(n_critics=critics, critic_hidden=hidden)
-    obs, action = (Box.between(-np.ones(n), np.ones(n), np.float32) for n in (OBS, ACTIONS))
-    policy = PolicyFile.initial(config, "default", Spaces(observation=obs, action=action))
-    choice = Choice(("cpu",), threads, "tuned" if name == "tqcflow" else "reference")
-    state = first_state(config, "default", policy)
-    learner = Learners().make(choice, config.train, policy, state, None, rng)
-    replay = SampleBatch(
-        obs=normal(ROWS, OBS),
-        actions=np.tanh(normal(ROWS, ACTIONS)),
-        rewards=normal(ROWS),
-        discounts=np.full(ROWS, 0.99, np.float32),
-        new_obs=normal(ROWS, OBS),
-    )
+    settings = Hyperparameters(-ACTIONS)
+    setup = synthetic_setup(OBS, ACTIONS, ACTOR, hidden, critics, QUANTILES, settings)
+    backend = (CpuKernels if name == "tqcflow" else Eager)(("cpu",), threads)
+    learner, replay = backend.make(setup, None, BATCH, rng), random_rows(setup.spec, ROWS)
 
     def train(updates: int) -> object:
         batch = replay.take(rng.integers(ROWS, size=updates * BATCH))

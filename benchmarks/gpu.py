@@ -7,6 +7,7 @@ import argparse
 import sys
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -16,57 +17,34 @@ import torch
 sys.modules["tqcflow"] = package = ModuleType("tqcflow")
 package.__path__ = [str(Path(__file__).parent.parent)]
 
+from synthetic import random_rows, synthetic_setup  # noqa: E402
+
 from tqcflow.stages.batches.minibatches import minibatches  # noqa: E402
 from tqcflow.stages.batches.sample_batch import SampleBatch  # noqa: E402
-from tqcflow.stages.policy.weights import initial_actor  # noqa: E402
-from tqcflow.stages.train.learner import Hyperparameters, initial_state  # noqa: E402
-from tqcflow.stages.train.on_device import DeviceLearner, DeviceReplay  # noqa: E402
-from tqcflow.stages.train.reference import ReferenceLearner  # noqa: E402
+from tqcflow.stages.train.backends.cuda_graph import DeviceReplay, GraphLearner  # noqa: E402
+from tqcflow.stages.train.backends.eager import EagerLearner  # noqa: E402
+from tqcflow.stages.train.learner import Hyperparameters, LearnerSetup  # noqa: E402
 
 OBS, ACTIONS, BATCH, ROWS = 17, 6, 256, 100_000
 SIZES = {"default": ([256, 256], 2), "paper": ([512, 512, 512], 5)}
+CASES = {
+    "continuous": (ACTIONS, Hyperparameters(-ACTIONS)),
+    "clipped": (ACTIONS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
+    "discrete": ((2, 2), Hyperparameters(0.5)),
+}
 
 
-class Unchanged:
-    """An `Encoder` for observations that need no encoding."""
-
-    features, numbers = OBS, np.arange(OBS)
-    choices = firsts = np.empty(0, np.int64)
-    mean = scale = clip = None
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows
+def batches_of(rows: SampleBatch, updates: int) -> list[SampleBatch]:
+    drawn = np.random.default_rng(1).integers(ROWS, size=updates * BATCH)
+    return list(minibatches(rows.take(drawn), BATCH, shuffle=False))
 
 
-class Setup:
-    def __init__(self, hidden: list[int], critics: int, settings: Hyperparameters) -> None:
-        rng, choices = np.random.default_rng(0), settings.choices
-        actor = initial_actor(rng, [OBS, *hidden[:2], choices or 2 * ACTIONS])
-        self.state = initial_state(actor, hidden, critics, 25, 1.0, rng, choices)
-        self.settings = settings
-        obs, new_obs = rng.standard_normal((2, ROWS, OBS), np.float32)
-        actions = rng.integers(choices, size=(ROWS, 1)) if choices else np.tanh(obs[:, :ACTIONS])
-        self.columns = {"obs": obs, "new_obs": new_obs, "actions": actions.astype(np.float32)}
-        self.columns |= {"rewards": obs[:, -1].copy(), "discounts": np.full(ROWS, 0.99, np.float32)}
-        if choices:
-            self.columns |= {
-                name: np.ones((ROWS, choices), bool) for name in ("masks", "new_masks")
-            }
-
-    def batches(self, updates: int) -> list[SampleBatch]:
-        drawn = np.random.default_rng(1).integers(ROWS, size=updates * BATCH)
-        return list(minibatches(SampleBatch(self.columns).take(drawn), BATCH, shuffle=False))
-
-    def reference(self, device: str, state: dict | None = None) -> ReferenceLearner:
-        rng = np.random.default_rng(2)
-        return ReferenceLearner(state or self.state, self.settings, Unchanged(), rng, device)
-
-    def graph(self, device: str) -> DeviceLearner:
-        replay = DeviceReplay(self.columns, device)
-        replay.write(self.columns, np.arange(ROWS))
-        learner = DeviceLearner(self.state, self.settings, replay, BATCH)
-        learner.restart(self.state, Unchanged(), np.random.default_rng(2))
-        return learner
+def graph_learner(setup: LearnerSetup, rows: SampleBatch, device: str) -> GraphLearner:
+    replay = DeviceReplay(dict(rows.items()), device)
+    replay.write(dict(rows.items()), np.arange(ROWS))
+    learner = GraphLearner(setup, replay, BATCH)
+    learner.restart(setup, np.random.default_rng(2))
+    return learner
 
 
 class NoWaiting:
@@ -79,17 +57,20 @@ class NoWaiting:
         torch.cuda.set_sync_debug_mode("default")
 
 
-def test(name: str, settings: Hyperparameters, device: str) -> bool:
+def test(name: str, device: str) -> bool:
     """Two rounds of five updates. Before the second, the state moves to the CPU and back."""
-    setup, gpu = Setup([64, 48], 2, settings), device != "cpu"
-    learner, state, worst = setup.graph(device), setup.state, 0.0
+    (actions, settings), gpu, worst = CASES[name], device != "cpu", 0.0
+    setup = synthetic_setup(OBS, actions, [64, 48], [64, 48], 2, 25, settings)
+    rows = random_rows(setup.spec, ROWS)
+    learner, batches = graph_learner(setup, rows, device), batches_of(rows, 5)
     for _ in range(2):
-        learner.restart(state, Unchanged(), np.random.default_rng(2))
-        reference = setup.reference("cpu", state)
+        learner.restart(setup, np.random.default_rng(2))
+        reference = EagerLearner(setup, np.random.default_rng(2))
         with NoWaiting() if gpu else nullcontext():
-            statistics = learner.enqueue(setup.batches(5))
-        expected = [list(reference.learn_on_batch(batch).values()) for batch in setup.batches(5)]
+            statistics = learner.enqueue(batches)
+        expected = [list(reference.learn_on_batch(batch).values()) for batch in batches]
         state, wanted = learner.tensors(), reference.tensors()
+        setup = replace(setup, tensors=state)
         pairs = [
             (statistics.cpu().numpy(), np.array(expected)),
             *((state[k], wanted[k]) for k in wanted),
@@ -101,11 +82,11 @@ def test(name: str, settings: Hyperparameters, device: str) -> bool:
     return passed
 
 
-def milliseconds(learner: ReferenceLearner, batches: list[SampleBatch]) -> float:
+def milliseconds(learner: EagerLearner | GraphLearner, batches: list[SampleBatch]) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        if isinstance(learner, DeviceLearner):
+        if isinstance(learner, GraphLearner):
             learner.learn_on_epoch(batches)
         else:
             for batch in batches:
@@ -122,24 +103,22 @@ def main() -> None:
     device = arguments.device
     if device != "cpu" and not torch.cuda.is_available():
         sys.exit(f"torch {torch.__version__} sees no GPU")
-    cases = {
-        "continuous": Hyperparameters(-ACTIONS),
-        "clipped": Hyperparameters(-ACTIONS, grad_clip=0.1),
-        "discrete": Hyperparameters(0.5, choices=4),
-    }
-    passed = [test(name, settings, device) for name, settings in cases.items()]
+    passed = [test(name, device) for name in CASES]
 
     if arguments.updates:
         name = "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
         print(f"\nMilliseconds for an update on {name}, with torch {torch.__version__}:\n")
         print("| size | reference | graph | graph with TF32 |\n|---|---|---|---|")
         for size, (hidden, critics) in SIZES.items():
-            setup = Setup(hidden, critics, cases["continuous"])
-            batches = setup.batches(arguments.updates)
-            times = [milliseconds(setup.reference(device), batches[:200])]
+            settings = CASES["continuous"][1]
+            setup = synthetic_setup(OBS, ACTIONS, hidden[:2], hidden, critics, 25, settings)
+            rows = random_rows(setup.spec, ROWS)
+            batches = batches_of(rows, arguments.updates)
+            eager = EagerLearner(setup, np.random.default_rng(2), device)
+            times = [milliseconds(eager, batches[:200])]
             for tf32 in False, True:
-                setup.settings = Hyperparameters(-ACTIONS, tf32=tf32)
-                times.append(milliseconds(setup.graph(device), batches))
+                setup = replace(setup, settings=replace(settings, tf32=tf32))
+                times.append(milliseconds(graph_learner(setup, rows, device), batches))
             print(f"| {size} | {' | '.join(f'{each:.3f}' for each in times)} |")
     sys.exit(not all(passed))
 

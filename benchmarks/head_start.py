@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 
 from tqcflow.stages import TQCConfig
+from tqcflow.stages.engine.opening import open_run
 from tqcflow.stages.importing.ingest import import_sources
 from tqcflow.stages.importing.source import Options
-from tqcflow.stages.opening import open_run
 
 GOAL, MAX_STEPS = -200, 10_000
 

@@ -17,12 +17,12 @@ from machine import describe_machine, memory_mib
 from servers import minio_server, new_bucket, serving
 
 from tqcflow.stages import TQCConfig
+from tqcflow.stages.engine.opening import open_run
 from tqcflow.stages.importing.ingest import import_sources
 from tqcflow.stages.importing.source import Options
-from tqcflow.stages.opening import open_run
 from tqcflow.stages.store.files import RemoteStore
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.replay import row_types
+from tqcflow.stages.train.replay.buffer import row_types
 
 GROUP = 50_000
 

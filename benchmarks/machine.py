@@ -4,7 +4,7 @@ import platform
 import re
 from pathlib import Path
 
-from tqcflow.stages.machine import usable_cores
+from tqcflow.stages.workers.machine import usable_cores
 
 
 def describe_machine() -> str:

@@ -37,7 +37,7 @@ MARK = "TQCFLOW_SOAK"
 # Flows are forked from a process that has imported all this, so that few kills land in imports.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["tqcflow.flows.training", "tqcflow.stages.train.tuned.continuous"]
+    ["tqcflow.flows.training", "tqcflow.stages.train.backends.cpu.continuous"]
 )
 
 

@@ -17,7 +17,7 @@ from contestants import ACTIONS, ACTOR, BATCH, OBS, QUANTILES, SIZES
 from machine import describe_machine
 from peers import HERE, peer_python
 
-from tqcflow.stages.machine import usable_cores
+from tqcflow.stages.workers.machine import usable_cores
 
 # Updates in one call. SBX gets as many as we do, because it compiles them into one loop.
 UPDATES = {"tqcflow": 1000, "tqcflow reference": 200, "SBX": 1000, "sb3-contrib": 200}
@@ -25,8 +25,8 @@ UPDATES = {"tqcflow": 1000, "tqcflow reference": 200, "SBX": 1000, "sb3-contrib"
 
 def matrix_floor(size: str, threads: int) -> float:
     """Milliseconds for the update's products, unpadded and dense, at the best rate that we find."""
-    from tqcflow.stages.train.tuned.matrices import multiply, zeros
-    from tqcflow.stages.train.tuned.program import Program
+    from tqcflow.stages.train.backends.cpu.matrices import multiply, zeros
+    from tqcflow.stages.train.backends.cpu.program import Program
 
     def square() -> np.ndarray:
         return zeros(256, 256)[:, :256]

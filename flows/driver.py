@@ -7,8 +7,8 @@ from typing import Any
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from ..stages.config.model import RunOn
-from ..stages.planner import Goal, Planner
-from ..stages.runner import Runner
+from ..stages.engine.planner import Goal, Planner
+from ..stages.engine.runner import Runner
 from ..stages.store.news import Watcher
 from ..stages.store.steps import Outcome, Step
 from .progress import Meter, Progress
@@ -57,13 +57,13 @@ class Driver:
     def run(self, steps: Sequence[Step]) -> list[Outcome]:
         """Run one stage's steps, and announce what they decide or change."""
         state, first = self._run.state, steps[0]
-        before = (own := state.round(first.round)) and own.evaluation
+        before = (this_round := state.round(first.round)) and this_round.evaluation
         outcomes = run_steps(self._runner, self._run_on, steps)
         if first.stage != "evaluate" and not first.rerun:
             return outcomes
         patiently(self._run.log.refresh, self._run_on)
         announce_news(self._run.url, self._watcher.report())
-        after = (own := state.round(first.round)) and own.evaluation
+        after = (this_round := state.round(first.round)) and this_round.evaluation
         if after and not after.promoted and first.round == state.last_trained:
             repeated = before and (before.scores, before.reason) == (after.scores, after.reason)
             if not repeated:

@@ -25,9 +25,9 @@ BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a ru
 
 
 @contextmanager
-def exclusive(own: FlowRun) -> Iterator[str | None]:
+def exclusive(this_run: FlowRun) -> Iterator[str | None]:
     """Yields the reason for this flow run to stand back, or None if it is the one to work."""
-    if own.deployment_id is None:
+    if this_run.deployment_id is None:
         yield None
         return
     phase, stop = "waiting", threading.Event()
@@ -36,14 +36,14 @@ def exclusive(own: FlowRun) -> Iterator[str | None]:
         def pulse() -> None:
             for beat in count():
                 with suppress(Exception):
-                    client.update_flow_run_labels(own.id, {PULSE: f"{phase} {beat}"})
+                    client.update_flow_run_labels(this_run.id, {PULSE: f"{phase} {beat}"})
                 if stop.wait(BEAT):
                     return
 
         thread = threading.Thread(target=pulse, daemon=True)
         thread.start()
         try:
-            reason = _superseded(client, own) or _blocked(client, own)
+            reason = _superseded(client, this_run) or _blocked(client, this_run)
             phase = phase if reason else "working"
             yield reason
         finally:
@@ -51,28 +51,28 @@ def exclusive(own: FlowRun) -> Iterator[str | None]:
             thread.join(BEAT)
 
 
-def _siblings(client: SyncPrefectClient, own: FlowRun, **conditions: Any) -> list[FlowRun]:
-    ours = {"deployment_id": {"any_": [own.deployment_id]}, "id": {"not_any_": [own.id]}}
+def _siblings(client: SyncPrefectClient, this_run: FlowRun, **conditions: Any) -> list[FlowRun]:
+    ours = {"deployment_id": {"any_": [this_run.deployment_id]}, "id": {"not_any_": [this_run.id]}}
     return client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(ours | conditions))
 
 
-def _superseded(client: SyncPrefectClient, own: FlowRun) -> str | None:
+def _superseded(client: SyncPrefectClient, this_run: FlowRun) -> str | None:
     """After an outage all the missed runs start at once. Only the newest should work."""
-    if not own.auto_scheduled:
+    if not this_run.auto_scheduled:
         return None
-    due = {"after_": own.expected_start_time, "before_": datetime.now(UTC)}
-    for other in _siblings(client, own, expected_start_time=due):
+    due = {"after_": this_run.expected_start_time, "before_": datetime.now(UTC)}
+    for other in _siblings(client, this_run, expected_start_time=due):
         if other.auto_scheduled and not (other.state and other.state.is_cancelled()):
             return f"A later run is already due, at {other.expected_start_time:%Y-%m-%d %H:%M %Z}."
     return None
 
 
-def _blocked(client: SyncPrefectClient, own: FlowRun) -> str | None:
-    started = client.read_flow_run(own.id).start_time
-    for other in _siblings(client, own, state={"type": {"any_": ["RUNNING"]}}):
+def _blocked(client: SyncPrefectClient, this_run: FlowRun) -> str | None:
+    started = client.read_flow_run(this_run.id).start_time
+    for other in _siblings(client, this_run, state={"type": {"any_": ["RUNNING"]}}):
         earlier = not (other.start_time and started) or (other.start_time, other.id) < (
             started,
-            own.id,
+            this_run.id,
         )
         if earlier and _is_working(client, other):
             return f"The flow run {other.name} ({other.id}) is still working."

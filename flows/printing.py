@@ -15,7 +15,7 @@ from ..stages.store.verdict import describe_score, failure_notes, sentence, verd
 from .terminal import stdout
 
 if TYPE_CHECKING:
-    from ..stages.check import Report
+    from ..stages.diagnostics.check import Report
 
 COLUMNS = ("round", "steps", "updates", "critic loss", "actor loss", "alpha", "return")
 
@@ -23,14 +23,14 @@ COLUMNS = ("round", "steps", "updates", "critic loss", "actor loss", "alpha", "r
 def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
     """A row of COLUMNS for each round. With several policies, the metrics are the first one's."""
     rows = []
-    for own in summary["rounds"]:
-        metrics = next(iter((own["metrics"] or {}).values()), {})
+    for each in summary["rounds"]:
+        metrics = next(iter((each["metrics"] or {}).values()), {})
         figures = [metrics.get(name) for name in ("critic_loss", "actor_loss", "alpha")]
-        figures.append(own["evaluation"] and own["evaluation"]["mean"])
-        star = "* " if own["round"] == summary["promoted_round"] else ""
-        counts = ("" if n is None else f"{n:,}" for n in (own["env_steps"], own["updates"]))
+        figures.append(each["evaluation"] and each["evaluation"]["mean"])
+        star = "* " if each["round"] == summary["promoted_round"] else ""
+        counts = ("" if n is None else f"{n:,}" for n in (each["env_steps"], each["updates"]))
         numbers = ("" if x is None else f"{x:.5g}" for x in figures)
-        rows.append((f"{star}{own['round']}", *counts, *numbers))
+        rows.append((f"{star}{each['round']}", *counts, *numbers))
     return rows
 
 
@@ -44,7 +44,7 @@ def print_run(run: Run) -> None:
         stdout.print(f"Round {each['round']} {each['stage']} ran with {settings}.")
     for each in summary["imports"]:
         stdout.print(f"Round {each['round']} takes in {each['name']}: {each['rows']:,} rows.")
-    if failed := sum(own["failed_episodes"] for own in summary["rounds"]):
+    if failed := sum(each["failed_episodes"] for each in summary["rounds"]):
         stdout.print(f"Episodes skipped because the simulator failed: {failed:,}.")
     scored = [each for each in summary["rounds"] if each["evaluation"]]
     if failed := sum(_failed_episodes(each["evaluation"]) for each in scored):

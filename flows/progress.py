@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ..stages.planner import Goal
+from ..stages.engine.planner import Goal
 from ..stages.store.state import State
 
 

@@ -11,10 +11,11 @@ from ..stages.config.builder import Source
 from ..stages.config.durations import parse_duration
 from ..stages.config.files import parse_assignments
 from ..stages.config.model import Config, RunOn
+from ..stages.engine.opening import open_run
+from ..stages.engine.planner import Goal, total_for_more
+from ..stages.engine.runner import Runner, preflight
 from ..stages.errors import InputError
-from ..stages.opening import open_run
-from ..stages.planner import Goal, total_for_more
-from ..stages.runner import Runner, preflight
+from ..stages.spaces.definitions import Spaces
 from ..stages.store.run import Run
 from .retries import patiently
 from .runners import open_runner
@@ -65,6 +66,8 @@ class Extent:
 class Prepared:
     runner: Runner
     config: Config
+    spaces: dict[str, Spaces]
+    """Of each policy. A run that has no rows yet and was not checked here has none."""
     began: float
 
 
@@ -89,5 +92,7 @@ def prepare(
     with closing(attempt(lambda: open_runner(runner_name, run, config), config.run_on)) as runner:
         # Elsewhere a check costs two more jobs, so a config that the run already has is spared it.
         if runner.warm or not run.state.current or run.config().digest() != config.digest():
-            attempt(lambda: preflight(runner, config), config.run_on)
-        yield Prepared(runner, config, began)
+            spaces = attempt(lambda: preflight(runner, config)[0].spaces, config.run_on)
+        else:
+            spaces = run.state.spaces
+        yield Prepared(runner, config, spaces, began)

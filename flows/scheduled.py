@@ -37,14 +37,18 @@ def scheduled_flow(
         runner: Where the stages run.
     """
     context: Any = FlowRunContext.get()
-    own, extent = context.flow_run, Extent(more=more, max_time=max_time)
+    this_run, extent = context.flow_run, Extent(more=more, max_time=max_time)
     now = datetime.now(UTC)
-    due = own.expected_start_time or now
+    due = this_run.expected_start_time or now
     name_flow_run(f"{short_name(run)}: {due:%Y-%m-%d %H:%M} UTC")
     # A run that starts late still ends on time. A retry by hand starts its clock anew.
-    late = max((now - due).total_seconds(), 0) if own.auto_scheduled and own.run_count <= 1 else 0
+    late = (
+        max((now - due).total_seconds(), 0)
+        if this_run.auto_scheduled and this_run.run_count <= 1
+        else 0
+    )
     began = time.monotonic() - late
-    with exclusive(own) as reason:
+    with exclusive(this_run) as reason:
         if reason:
             logger.info("Skipped. %s", reason)
             return Cancelled(name="Skipped", message=reason)

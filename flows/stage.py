@@ -11,11 +11,11 @@ from prefect.states import Completed
 from ..stages.config.model import RunOn
 from ..stages.config.resolve import Stage, resolve
 from ..stages.config.settings import flatten
-from ..stages.envs.workers import Workers
+from ..stages.engine.planner import Goal, later_steps, newest_round, whole_stage
+from ..stages.engine.preflight import Preflight, run_preflight
+from ..stages.engine.runner import Runner
+from ..stages.envs.pool import Workers
 from ..stages.errors import InputError
-from ..stages.planner import Goal, later_steps, newest_round, whole_stage
-from ..stages.probes import Probe, run_probe
-from ..stages.runner import Runner
 from ..stages.store.checks import Rules
 from ..stages.store.news import Watcher
 from ..stages.store.run import Run
@@ -121,4 +121,6 @@ def _run_shard(runner: Runner, step: Step) -> Outcome:
 def probe_flow(probe: str) -> None:
     """Try a config in a work pool, for `tqcflow check` and before a new config is stored."""
     with leaving_failures(), closing(Workers()) as workers:
-        leave_label(RESULT, run_probe(Probe.model_validate_json(probe), workers).model_dump_json())
+        leave_label(
+            RESULT, run_preflight(Preflight.model_validate_json(probe), workers).model_dump_json()
+        )

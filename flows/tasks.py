@@ -9,8 +9,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
 
 from ..stages.config.model import RunOn
+from ..stages.engine.runner import Runner
 from ..stages.errors import RunnerError
-from ..stages.runner import Runner
 from ..stages.store.steps import Outcome, Step
 from .retries import retry_delay
 from .ui.logs import logger

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from .lazy import exporter
 
 if TYPE_CHECKING:
-    from .algorithm import TQC as TQC
     from .batches.minibatches import minibatches as minibatches
     from .batches.minibatches import standardized as standardized
     from .batches.sample_batch import SampleBatch as SampleBatch
     from .config.builder import TQCConfig as TQCConfig
+    from .engine.algorithm import TQC as TQC
     from .envs.episode import Episode as Episode
     from .envs.hooks import Callbacks as Callbacks
     from .envs.hooks import PostProcessor as PostProcessor
@@ -28,7 +28,7 @@ _MODULES = {
     "Episode": ".envs.episode",
     "PostProcessor": ".envs.hooks",
     "SampleBatch": ".batches.sample_batch",
-    "TQC": ".algorithm",
+    "TQC": ".engine.algorithm",
     "TQCConfig": ".config.builder",
     "do_minibatch_sgd": ".train.sgd",
     "load_policy": ".policy.loading",

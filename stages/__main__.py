@@ -7,13 +7,14 @@ import os
 import sys
 import threading
 import traceback
+from contextlib import closing
 from typing import Any
 
 from .config.files import parse_assignments
-from .envs.workers import Workers
+from .engine.preflight import Preflight, run_preflight
+from .engine.runner import LocalRunner
+from .envs.pool import Workers
 from .errors import TqcflowError, error_to_data
-from .probes import Probe, run_probe
-from .runner import LocalRunner
 from .store.news import Watcher
 from .store.run import Run
 from .store.steps import Step
@@ -39,9 +40,9 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
     # For the container runner: reply in JSON on stdout, and stop when stdin closes.
     parser.add_argument("--attached", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--probe", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--preflight", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.probe and None in (arguments.run, arguments.round):
+    if not arguments.preflight and None in (arguments.run, arguments.round):
         parser.error("--run and --round are required")
     if arguments.set and not arguments.rerun:
         parser.error("--set needs --rerun")
@@ -49,13 +50,10 @@ def _parse() -> argparse.Namespace:
 
 
 def _work(arguments: argparse.Namespace) -> Any:
-    if arguments.probe:
-        workers = Workers()
-        try:
-            probe = Probe.model_validate_json(os.environ["TQCFLOW_PROBE"])
-            return run_probe(probe, workers).model_dump(mode="json")
-        finally:
-            workers.close()
+    if arguments.preflight:
+        with closing(Workers()) as workers:
+            request = Preflight.model_validate_json(arguments.preflight)
+            return run_preflight(request, workers).model_dump(mode="json")
     overrides = parse_assignments(arguments.set)
     step = Step(arguments.stage, arguments.round, arguments.shard, arguments.rerun, overrides)
     with LocalRunner(Run.existing(arguments.run)) as runner:

@@ -47,7 +47,7 @@ class InputError(TqcflowError, ValueError):
 
 
 class UnreachableError(InputError):
-    """The store failed its first trial. The address may be wrong, or the server may be away."""
+    """The store failed its first check. The address may be wrong, or the server may be away."""
 
     may_pass = True
 

@@ -7,6 +7,7 @@ from runs import train
 
 from tqcflow.stages import TQCConfig, load_policy
 
+pytestmark = pytest.mark.learning
 EXAMPLES = Path(__file__).parent.parent / "examples"
 # The best score must reach the number. The comment is about what an untrained policy scores.
 CASES = {

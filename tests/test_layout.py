@@ -1,56 +1,72 @@
-"""Imports run downwards only."""
+"""Imports run downwards only, and never in a circle."""
 
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
-    {"algorithm", "check"},
-    {"planner", "runner", "opening", "fork", "replaying"},
-    {"probes"},
+    {"diagnostics"},
+    {"engine"},
     {"rollout", "train", "evaluate", "importing", "report"},
     {"envs"},
-    {"policy"},
-    {"batches"},
+    {"policy", "workers"},
+    {"model", "batches"},
     {"store"},
-    {"gym_spaces"},
     {"spaces", "config"},
     {"lazy"},
-    {"errors", "estimates", "machine", "seeds", "stopwatch"},
+    {"errors", "seeds"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+MODULES = {
+    ".".join(["tqcflow", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(
+        ".__init__"
+    ): path
+    for folder in ("flows", "stages")
+    for path in (ROOT / folder).rglob("*.py")
+}
+BUILD = ("tqcflow.stages.config.builder", "tqcflow.stages.engine.algorithm")  # TQCConfig.build
 
 
-def imports(path):
-    package = ".".join(["tqcflow", *path.relative_to(ROOT).parent.parts])
+def imports(module):
+    """The modules that it imports anywhere, also inside functions and only for types."""
+    path = MODULES[module]
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            names = (f"{source}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else source for name in names)
 
 
-def test_stages_import_only_lower_layers_and_never_prefect():
+def test_stages_import_only_lower_layers_so_no_stage_imports_another():
     upwards = set()
-    for path in set((ROOT / "stages").rglob("*.py")) - {ROOT / "stages/__init__.py"}:
-        own = path.relative_to(ROOT).parts[1].removesuffix(".py")
-        for name in imports(path):
-            assert not name.startswith(("prefect", "tqcflow.flows")), path
-            other = name.split(".")[2] if name.startswith("tqcflow.") else own
-            if other != own and DEPTH[other] <= DEPTH[own]:
-                upwards.add((path.name, other))
-    assert upwards == {("builder.py", "algorithm")}  # TQCConfig.build
+    for module in (name for name in MODULES if name.startswith("tqcflow.stages.")):
+        layer = module.split(".")[2]
+        for name in imports(module):
+            assert not name.startswith(("prefect", "tqcflow.flows")), module
+            other = name.split(".")[2] if name.startswith("tqcflow.") else layer
+            if other != layer and DEPTH[other] <= DEPTH[layer]:
+                upwards.add((module, name))
+    assert upwards == {BUILD}
+
+
+def test_there_is_no_circle():
+    graph = {m: {n for n in imports(m) if n in MODULES and (m, n) != BUILD} for m in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
 def test_the_updates_need_neither_pydantic_nor_gymnasium():
     script = (
         "import sys; sys.modules.update(pydantic=None, gymnasium=None, prefect=None)\n"
-        "from tqcflow.stages.train import on_device, reference, sgd\n"
-        "from tqcflow.stages.train.tuned import learner"
+        "from tqcflow.stages.train import sgd\n"
+        "from tqcflow.stages.train.backends import cuda_graph, eager\n"
+        "from tqcflow.stages.train.backends.cpu import learner"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -37,10 +37,10 @@ def import_(
         encoding: The CSV's encoding.
     """
     from ...stages.config.files import parse_assignments
+    from ...stages.engine.opening import open_run
     from ...stages.importing.columns import parse_columns
     from ...stages.importing.ingest import import_sources
     from ...stages.importing.source import Options
-    from ...stages.opening import open_run
 
     if not files:
         raise InputError("name at least one file after the run.")
@@ -57,7 +57,7 @@ def fork(run: str, /, *, round: Whole, to: str) -> None:
         round: The last round to copy.
         to: The new run's folder or URL.
     """
-    from ...stages import fork as forking
+    from ...stages.engine import fork as forking
     from ...stages.store.run import Run
 
     url = forking.fork(Run.existing(run), round, to).url
@@ -87,8 +87,8 @@ def verify(run: str, /, *, drop: bool = False) -> None:
         stdout.print(f"{each.path} is {each.fault}. {remedy}")
     if left := len(damage) - len(dropped):
         raise DamagedRunError(
-            f"{opened.url} has {left:,} damaged file{'s' * (left > 1)}. Repair them in the order "
-            "listed. Samples that cannot be restored can be given up, with --drop."
+            f"{opened.url} has {left:,} damaged file{'s' if left > 1 else ''}. Repair them in the "
+            "order listed. Samples that cannot be restored can be given up, with --drop."
         )
     stdout.print(f"{opened.state.entries:,} entries and {files - len(dropped):,} files are sound.")
 

@@ -36,7 +36,7 @@ def train(
         max_time: Stop between rounds, to end within this time, such as 6h.
     """
     from ...stages.config.files import parse_assignments
-    from ...stages.train.choice import choose, learner_class
+    from ...stages.train.backends.selection import choose_backend
     from ..embedded import prefect_server
     from ..printing import policy_line
     from ..request import Extent, prepare
@@ -47,14 +47,14 @@ def train(
         prepare(source, run, overrides, runner) as prepared,
     ):
         opened, config = prepared.runner.run, prepared.config
-        url, choice = opened.url, choose(config) if runner == "local" else None
-        targets = len(opened.state.targets)
-        how = f"the {choice}" if choice else f"the {runner} runner"
+        url, targets = opened.url, len(opened.state.targets)
+        backend = choose_backend(config, prepared.spaces.values()) if runner == "local" else None
+        how = f"the {backend}" if backend else f"the {runner} runner"
         logger.info("Training %s into %s, with %s.", config.env.id, url, how)
         try:
             with terminal.progress_bar():
-                if choice:
-                    learner_class(choice)  # it compiles or loads while the server starts
+                if backend:
+                    backend.load()  # it compiles or loads while the server starts
                 from ..training import prepared_flow
 
                 wait_for_server()
@@ -90,9 +90,9 @@ def check(
         run: The folder or URL that the run will have.
         json: Print the findings and the resolved config, as JSON.
     """
-    from ...stages import check as checks
     from ...stages.config.files import parse_assignments
-    from ...stages.opening import open_run
+    from ...stages.diagnostics import check as checks
+    from ...stages.engine.opening import open_run
     from ..printing import print_check
     from ..runners import open_runner
 
@@ -212,10 +212,10 @@ def replay(
         baseline: Let evaluate.baseline play.
         in_process: Run the simulator in this process, where breakpoint() works.
     """
-    from ...stages import replaying
     from ...stages.config.files import parse_assignments
+    from ...stages.diagnostics import playback
     from ...stages.store.run import Run
 
     how = parse_assignments(assignments), round, scenario, baseline, in_process
-    length, total = replaying.replay(Run.existing(run), episode, *how)
+    length, total = playback.play_again(Run.existing(run), episode, *how)
     terminal.stdout.print(f"Episode {episode} ended well: {length:,} steps, return {total:.9g}.")

@@ -7,7 +7,7 @@ from ...stages.lazy import extra
 
 if TYPE_CHECKING:
     from ...stages.config.model import Config
-    from ...stages.runner import Runner
+    from ...stages.engine.runner import Runner
     from ...stages.store.run import Run
 
 RunnerName = Literal["local", "container", "pool", "ray"]
@@ -16,7 +16,7 @@ RunnerName = Literal["local", "container", "pool", "ray"]
 def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
     """`config` says where each stage runs. The steps take their other settings from the run."""
     if name == "local":
-        from ...stages.runner import LocalRunner
+        from ...stages.engine.runner import LocalRunner
 
         return LocalRunner(run)
     if name == "container":

@@ -18,10 +18,10 @@ from ray.exceptions import RayError
 
 from ...stages.config.model import Config
 from ...stages.config.values import size_in_bytes
-from ...stages.envs.workers import Workers
+from ...stages.engine.preflight import Findings, Preflight, run_preflight
+from ...stages.engine.runner import LocalRunner
+from ...stages.envs.pool import Workers
 from ...stages.errors import InputError, RunnerError
-from ...stages.probes import Findings, Probe, run_probe
-from ...stages.runner import LocalRunner
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
 from ..deployments import require_server
@@ -56,8 +56,8 @@ class RayRunner:
         name = step_name(self.run.url, step)
         return self._call(_execute, step.stage, name, url=self.run.url, step=step)
 
-    def probe(self, probe: Probe) -> Findings:
-        return self._call(_probe, probe.stage, f"check of {probe.stage}", probe=probe)
+    def preflight(self, request: Preflight) -> Findings:
+        return self._call(_preflight, request.stage, f"check of {request.stage}", request=request)
 
     def interrupt(self) -> None:
         self._interruptions += 1
@@ -126,5 +126,5 @@ def _execute(url: str, step: Step) -> Outcome:
         return runner.execute(step)
 
 
-def _probe(probe: Probe) -> Findings:
-    return run_probe(probe, _workers())
+def _preflight(request: Preflight) -> Findings:
+    return run_preflight(request, _workers())

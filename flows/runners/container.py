@@ -16,12 +16,12 @@ from docker.utils.socket import STDOUT, frames_iter
 
 from ...stages.config.model import Config
 from ...stages.config.secrets import sanitize
+from ...stages.engine.preflight import Findings, Preflight
 from ...stages.errors import InputError, RunnerError, WorkerKilledError, error_from_data
-from ...stages.machine import shards_at_once
-from ...stages.probes import Findings, Probe
 from ...stages.store.files import DiskStore, Store
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
+from ...stages.workers.machine import shards_at_once
 from .container_spec import RUN_MOUNT, container_options, secret_variables
 
 LABEL = "tqcflow.run"
@@ -55,12 +55,14 @@ class ContainerRunner:
         if step.rerun:
             arguments.append("--rerun")
             arguments += [f"--set={key}={json.dumps(x)}" for key, x in step.overrides.items()]
-        return Outcome[self._call(step.stage, str(step), arguments, self.run.store, {})]
+        return Outcome[self._call(step.stage, str(step), arguments, self.run.store)]
 
-    def probe(self, probe: Probe) -> Findings:
-        request = {"TQCFLOW_PROBE": probe.model_dump_json()}
-        what = f"the check of {probe.stage}"
-        return Findings.model_validate(self._call(probe.stage, what, ["--probe"], None, request))
+    def preflight(self, request: Preflight) -> Findings:
+        what, arguments = (
+            f"the check of {request.stage}",
+            ["--preflight", request.model_dump_json()],
+        )
+        return Findings.model_validate(self._call(request.stage, what, arguments, None))
 
     def interrupt(self) -> None:
         self._interruptions += 1
@@ -71,16 +73,8 @@ class ContainerRunner:
         for container in list(self._containers):
             _remove(container)
 
-    def _call(
-        self,
-        stage: str,
-        what: str,
-        arguments: list[str],
-        store: Store | None,
-        extra: dict[str, str],
-    ) -> Any:
+    def _call(self, stage: str, what: str, arguments: list[str], store: Store | None) -> Any:
         options = container_options(self._config, stage, store, self._engine)
-        options["environment"] |= extra
         secrets = secret_variables(self._config, stage)
         with _engine_failures(what):
             container: Any = self._client.containers.create(

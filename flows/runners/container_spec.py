@@ -44,7 +44,7 @@ def secret_variables(config: Config, stage: str) -> list[str]:
 def container_options(
     config: Config, stage: str, store: Store | None, engine: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Arguments for `containers.create`. `engine` is its `info`; a probe has no store."""
+    """Arguments for `containers.create`. `engine` is its `info`; a preflight has no store."""
     placement = config.run_on.of(stage)
     options: dict[str, Any] = {
         "image": placement.image or f"tqcflow-{stage}",

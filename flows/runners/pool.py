@@ -13,8 +13,8 @@ from prefect.deployments import run_deployment
 from prefect.states import Cancelled, Cancelling
 
 from ...stages.config.model import Config
+from ...stages.engine.preflight import Findings, Preflight
 from ...stages.errors import InputError, RunnerError, error_from_data
-from ...stages.probes import Findings, Probe
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
 from ..deployments import deployment, require_pool, require_server
@@ -49,9 +49,11 @@ class PoolRunner:
             self._call(_STAGE_FLOW, step.stage, step_name(self.run.url, step), parameters)
         ]
 
-    def probe(self, probe: Probe) -> Findings:
-        name, parameters = f"check of {probe.stage}", {"probe": probe.model_dump_json()}
-        return Findings.model_validate_json(self._call(_PROBE_FLOW, probe.stage, name, parameters))
+    def preflight(self, request: Preflight) -> Findings:
+        name, parameters = f"check of {request.stage}", {"probe": request.model_dump_json()}
+        return Findings.model_validate_json(
+            self._call(_PROBE_FLOW, request.stage, name, parameters)
+        )
 
     def interrupt(self) -> None:
         self._interruptions += 1

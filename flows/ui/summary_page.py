@@ -22,7 +22,7 @@ def summary_page(url: str, state: State) -> str:
     shown = _shown_rounds(state)
     summary = summarize(state, shown)
     rounds, config, best = summary["rounds"], summary["config"], summary["promoted_round"]
-    steps = [own.steps_before + own.env_steps for own in shown]
+    steps = [each.steps_before + each.env_steps for each in shown]
 
     def curve(*keys: str) -> Points:
         values = rounds
@@ -36,12 +36,12 @@ def summary_page(url: str, state: State) -> str:
     star = [(state.steps_through(best), evaluation.scores.mean)] if evaluation else []
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
     parts.append(_picture("Return", returns, star))
-    policies = dict.fromkeys(name for own in rounds for name in own["metrics"] or ())
+    policies = dict.fromkeys(name for each in rounds for name in each["metrics"] or ())
     for key, title in _METRICS.items():
         parts.append(_picture(title, {name: curve("metrics", name, key) for name in policies}))
 
     names = dict.fromkeys(
-        n for own in rounds for n in (own["evaluation"] or {}).get("scenarios", ())
+        n for each in rounds for n in (each["evaluation"] or {}).get("scenarios", ())
     )
     if names:
         each = {name: curve("evaluation", "scenarios", name, "mean") for name in names}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
 from ..store.entries import FORMAT, Record
 from .sample_batch import SampleBatch
 

@@ -13,7 +13,7 @@ from .resolve import resolve
 from .settings import Setting, flatten
 
 if TYPE_CHECKING:
-    from ..algorithm import TQC
+    from ..engine.algorithm import TQC
 
 
 class TQCConfig(Config):
@@ -63,7 +63,7 @@ class TQCConfig(Config):
 
     def build(self, run: str | Path | None = None) -> "TQC":
         """An algorithm that trains the run at this path or URL; by default a new one in `runs/`."""
-        from ..algorithm import TQC
+        from ..engine.algorithm import TQC
 
         return TQC(self, run)
 

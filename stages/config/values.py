@@ -63,6 +63,6 @@ Metric = Annotated[
 
 
 def size_in_bytes(size: str) -> int:
-    """Of a `Size`. Its units are powers of 1024, as in Docker."""
+    """The bytes that a `Size` stands for. Its units are powers of 1024, as in Docker."""
     text = re.sub(r"[ ib]", "", size.lower())
     return int(float(text[:-1]) * 1024 ** " kmg".index(text[-1]))

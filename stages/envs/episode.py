@@ -116,8 +116,8 @@ class Episode:
 
     def infos_for(self, agent: str) -> list[Mapping[str, Any]]:
         """The info that came with each row's `new_obs`, if infos are kept."""
-        own = self._agent(agent)
-        return [*own.infos[1:], {}][: len(own.decisions)] if self._keep_infos else []
+        track = self._agent(agent)
+        return [*track.infos[1:], {}][: len(track.decisions)] if self._keep_infos else []
 
     def record_observations(
         self,
@@ -128,28 +128,28 @@ class Episode:
         """Take in what a reset gave. It is copied, because simulators reuse arrays."""
         infos, masks = infos or {}, masks or {}
         for name, value in obs.items():
-            own = self._agent(name)
-            own.obs.append(np.array(value))
+            track = self._agent(name)
+            track.obs.append(np.array(value))
             if name in masks:
                 # A last observation often allows nothing, but its value still needs an action.
-                own.masks.append(masks[name] | ~masks[name].any())
+                track.masks.append(masks[name] | ~masks[name].any())
             if self._keep_infos:
                 info = infos.get(name, {}).items()
-                own.infos.append({key: writable(item) for key, item in info})
+                track.infos.append({key: writable(item) for key, item in info})
         for name, info in infos.items():
             self._agent(name).info = info
 
     def record_action(self, agent: str, **columns: Any) -> None:
         """Start a row from the agent's newest observation, with `actions` and other columns."""
-        own = self._agent(agent)
-        if self.is_done(agent) or len(own.obs) != len(own.decisions) + 1:
+        track = self._agent(agent)
+        if self.is_done(agent) or len(track.obs) != len(track.decisions) + 1:
             raise SimulatorOutputError(
                 f"agent {agent!r} of policy {self.policy_for(agent)!r} acts after its end, or "
                 "without a new observation, so it has no single trajectory.",
                 place_of(self),
             )
-        own.decisions.append(columns)
-        own.rewards.append(0.0)
+        track.decisions.append(columns)
+        track.rewards.append(0.0)
         self.agent_steps += 1
 
     def record_step(
@@ -170,12 +170,12 @@ class Episode:
         going = {name: value for name, value in obs.items() if not self.is_done(name)}
         self.record_observations(going, infos, masks)
         for name, reward in rewards.items():
-            own = self._agent(name)
+            track = self._agent(name)
             self.total_reward += reward
             self.agent_rewards[name, self.policy_for(name)] += reward
             self.reward_history[name].append(reward)
-            if own.rewards:
-                own.rewards[-1] += reward
+            if track.rewards:
+                track.rewards[-1] += reward
         for name, flag in terminateds.items():
             self._agent(name).terminated |= bool(flag)
         for name, flag in truncateds.items():
@@ -184,18 +184,18 @@ class Episode:
 
     def trajectory(self, agent: str) -> SampleBatch:
         """The agent's finished rows."""
-        own = self._agent(agent)
-        if self._over and own.decisions and not self.is_done(agent):
+        track = self._agent(agent)
+        if self._over and track.decisions and not self.is_done(agent):
             raise SimulatorOutputError(
                 f"the episode is over, but agent {agent!r} of policy "
                 f"{self.policy_for(agent)!r} was neither terminated nor truncated.",
                 place_of(self),
             )
-        rows = min(len(own.decisions), len(own.obs) - (not self.is_done(agent)))
+        rows = min(len(track.decisions), len(track.obs) - (not self.is_done(agent)))
         if rows < 1:
             return SampleBatch()
         before_and_after = {}
-        for name, values in ("obs", own.obs), ("action_mask", own.masks):
+        for name, values in ("obs", track.obs), ("action_mask", track.masks):
             if values:
                 # An agent may end without a last observation, and then its one before stands in.
                 stacked = np.stack([*values, values[-1]][: rows + 1])
@@ -205,10 +205,13 @@ class Episode:
         return SampleBatch(
             {
                 **before_and_after,
-                **{name: [row[name] for row in own.decisions[:rows]] for name in own.decisions[0]},
-                "rewards": np.array(own.rewards[:rows], np.float64),
-                "terminateds": last & own.terminated,
-                "truncateds": last & own.truncated,
+                **{
+                    name: [row[name] for row in track.decisions[:rows]]
+                    for name in track.decisions[0]
+                },
+                "rewards": np.array(track.rewards[:rows], np.float64),
+                "terminateds": last & track.terminated,
+                "truncateds": last & track.truncated,
                 "t": np.arange(rows, dtype=np.int32),
                 **{name: np.full(rows, label, object) for name, label in labels.items()},
             }

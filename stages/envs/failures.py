@@ -15,7 +15,7 @@ logger = logging.getLogger("tqcflow")
 def skipping_failures(
     play: Callable[[set[str]], T],
     limit: int,
-    replay_command: Callable[[str], str],
+    playback_command: Callable[[str], str],
     known: Sequence[FailedEpisode] = (),
 ) -> tuple[T, list[FailedEpisode]]:
     """Call `play` with the ids of the episodes to skip, until no other fails.
@@ -31,7 +31,7 @@ def skipping_failures(
         except SimulatorError as error:
             if not (place := error.place):
                 raise
-            advice = f"\nReplay it: {replay_command(place.episode)}"
+            advice = f"\nReplay it: {playback_command(place.episode)}"
             if len(failed) >= limit:
                 if limit:
                     advice += f"\nThat is one more than env.max_failed_episodes ({limit})."

@@ -48,7 +48,7 @@ _EVENTS = [name for name in vars(Callbacks) if name.startswith("on_")]
 
 
 class Hooks:
-    """They are made anew for each shard of each round, so that none can remember another."""
+    """The user's objects are made anew for each shard, so no state passes between shards."""
 
     def __init__(self, settings: RolloutConfig) -> None:
         self.postprocessors = [(p.id, _make(p, "postprocessors")) for p in settings.postprocessors]

@@ -9,9 +9,9 @@ from typing import Any, cast
 from ..config.model import Config, fingerprint
 from ..config.secrets import secret_names
 from ..errors import InputError, TqcflowError
-from .feedback import Description, Feedback, GoalSimulator, RenderingSimulator, Simulator
-from .heartbeat import Heartbeat
-from .workers import Worker
+from ..workers.heartbeat import Heartbeat
+from ..workers.process import Worker
+from .time_step import Description, GoalSimulator, RenderingSimulator, Simulator, TimeStep
 
 
 class Host:
@@ -20,8 +20,6 @@ class Host:
         self.instances: list[Simulator] = []
         self._variants: dict[str, Simulator] = {}
         self._made_from: object = None
-        self.learner: Any = None
-        """In a rank of a data-parallel learner, its own."""
 
     def simulators(self, config: Config, count: int) -> list[Simulator]:
         """The same instances as last time, unless their settings have changed."""
@@ -67,19 +65,19 @@ class Isolated:
     """A simulator in a worker of its own. The worker that owns it keeps the time."""
 
     def __init__(self, config: Config) -> None:
-        self._worker, self._secrets = Worker(capture=False), secret_names(config)
+        self._worker, self._secrets = Worker(Host, capture=False), secret_names(config)
         inner = config.model_copy(update={"env": config.env.model_copy(update={"isolate": False})})
         self._worker.send(_make, inner)
         self.description: Description = self._receive()
 
-    def reset(self, seed: int) -> Feedback:
+    def reset(self, seed: int) -> TimeStep:
         self._worker.send(_reset, seed)
         return self._receive()
 
     def start_step(self, actions: Mapping[str, Any]) -> None:
         self._worker.send(_step, actions)
 
-    def finish_step(self) -> Feedback:
+    def finish_step(self) -> TimeStep:
         return self._receive()
 
     def judge_goals(self, cases: Sequence[Any]) -> Any:
@@ -98,7 +96,7 @@ class Isolated:
 
 
 def _make_here(config: Config) -> Simulator:
-    from .make import make_simulator  # a learner's helper is a worker too, and has no Gymnasium
+    from .make import make_simulator  # the train stage's image has no Gymnasium
 
     return make_simulator(config)
 
@@ -108,11 +106,11 @@ def _make(host: Host, config: Config) -> Description:
     return host.instances[0].description
 
 
-def _reset(host: Host, seed: int) -> Feedback:
+def _reset(host: Host, seed: int) -> TimeStep:
     return _sendable(host.instances[0].reset(seed))
 
 
-def _step(host: Host, actions: Mapping[str, Any]) -> Feedback:
+def _step(host: Host, actions: Mapping[str, Any]) -> TimeStep:
     host.instances[0].start_step(actions)
     return _sendable(host.instances[0].finish_step())
 
@@ -125,13 +123,13 @@ def _render(host: Host) -> Any:
     return cast(RenderingSimulator, host.instances[0]).render()
 
 
-def _sendable(feedback: Feedback) -> Feedback:
+def _sendable(time_step: TimeStep) -> TimeStep:
     """Without the handles and the like that a simulator may put in its info."""
-    feedback.infos = {
+    time_step.infos = {
         agent: {key: value for key, value in info.items() if _picklable(value)}
-        for agent, info in feedback.infos.items()
+        for agent, info in time_step.infos.items()
     }
-    return feedback
+    return time_step
 
 
 def _picklable(value: Any) -> bool:

@@ -11,7 +11,7 @@ from ..errors import InputError
 
 
 def simulator_hash(env: EnvConfig) -> str:
-    """Of `env.version` and the contents of `env.files`, as this machine has them."""
+    """A hash of `env.version` and of the contents of `env.files` on this machine."""
     contents = []
     for name in sorted(env.files):
         root = Path(name).expanduser()

@@ -10,10 +10,10 @@ import gymnasium
 from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
 from ..errors import InputError, SimulatorError, TqcflowError
-from ..gym_spaces import old_gym_advice
-from .feedback import Simulator, seed_globals
+from ..spaces.from_gymnasium import old_gym_advice
 from .multi_agent import ParallelSimulator, TurnSimulator
 from .single_agent import GymSimulator
+from .time_step import Simulator, seed_globals
 from .user_code import describe, find, import_module
 
 # What a constructor raises when the config is at fault, rather than a licence server or a disk.

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..config.model import EnvConfig
 from ..errors import InputError, SimulatorOutputError
-from ..gym_spaces import convert_spaces
 from ..policy.builtin_connectors import writable
-from .feedback import Description, Feedback, call, number, seed_globals, unpack
+from ..spaces.from_gymnasium import convert_spaces
+from .time_step import Description, TimeStep, call, number, seed_globals, unpack
 
 
 class _PettingZoo:
@@ -42,77 +42,77 @@ class _PettingZoo:
             raise SimulatorOutputError("there is no agent after the reset.")
         return result
 
-    def _observe(self, feedback: Feedback, agent: Any, obs: Any, info: Any) -> None:
+    def _observe(self, time_step: TimeStep, agent: Any, obs: Any, info: Any) -> None:
         spaces = self.description.spaces.get(str(agent))
         if spaces is None:
             raise SimulatorOutputError(f"agent {agent!r} is not among possible_agents.")
         try:
-            feedback.observe(str(agent), spaces, obs, info, "new_obs" if self._steps else "obs")
+            time_step.observe(str(agent), spaces, obs, info, "new_obs" if self._steps else "obs")
         except SimulatorOutputError as error:
             raise SimulatorOutputError(f"agent {agent!r}: {error}") from None
 
-    def _reward(self, feedback: Feedback, rewards: Mapping[Any, Any]) -> None:
+    def _reward(self, time_step: TimeStep, rewards: Mapping[Any, Any]) -> None:
         for agent, reward in rewards.items():
-            feedback.rewards[str(agent)] = number(reward, f"rewards of agent {agent!r}")
+            time_step.rewards[str(agent)] = number(reward, f"rewards of agent {agent!r}")
 
 
 class ParallelSimulator(_PettingZoo):
-    def reset(self, seed: int) -> Feedback:
+    def reset(self, seed: int) -> TimeStep:
         obs, infos = unpack(self._reset(seed), "reset")
-        return self._feedback(obs, {}, {}, {}, infos)
+        return self._time_step(obs, {}, {}, {}, infos)
 
-    def finish_step(self) -> Feedback:
-        return self._feedback(*unpack(call(self._env.step, "step", self._actions), "step"))
+    def finish_step(self) -> TimeStep:
+        return self._time_step(*unpack(call(self._env.step, "step", self._actions), "step"))
 
-    def _feedback(self, *results: Mapping[Any, Any]) -> Feedback:
+    def _time_step(self, *results: Mapping[Any, Any]) -> TimeStep:
         if not all(isinstance(result, Mapping) for result in results):
             raise SimulatorOutputError("a parallel environment must return dicts, by agent.")
         obs, rewards, terminateds, truncateds, infos = results
-        feedback, out_of_time = Feedback(), self._steps == self._limit
+        time_step, out_of_time = TimeStep(), self._steps == self._limit
         present = [*self._env.agents, *(self._actions if self._steps else ())]
-        self._reward(feedback, {agent: r for agent, r in rewards.items() if agent in present})
+        self._reward(time_step, {agent: r for agent, r in rewards.items() if agent in present})
         for agent in dict.fromkeys(present):
             if agent in obs:
-                self._observe(feedback, agent, obs[agent], infos.get(agent))
+                self._observe(time_step, agent, obs[agent], infos.get(agent))
             truncated = truncateds.get(agent, False) or out_of_time
-            done = feedback.end(str(agent), terminateds.get(agent, False), truncated)
+            done = time_step.end(str(agent), terminateds.get(agent, False), truncated)
             if not done and agent in self._env.agents:
-                feedback.acting.append(str(agent))
-        return feedback
+                time_step.acting.append(str(agent))
+        return time_step
 
 
 class TurnSimulator(_PettingZoo):
     """A step is one agent's turn. An agent observes only when its turn comes, or when it ends."""
 
-    def reset(self, seed: int) -> Feedback:
+    def reset(self, seed: int) -> TimeStep:
         self._reset(seed)
-        return self._next_turn(Feedback())
+        return self._next_turn(TimeStep())
 
-    def finish_step(self) -> Feedback:
-        env, feedback = self._env, Feedback()
+    def finish_step(self) -> TimeStep:
+        env, time_step = self._env, TimeStep()
         call(env.step, "step", *self._actions.values())
-        self._reward(feedback, env.rewards)
+        self._reward(time_step, env.rewards)
         if self._steps != self._limit:
-            return self._next_turn(feedback)
+            return self._next_turn(time_step)
         for agent in env.agents:
-            self._look(feedback, agent)
-            feedback.end(str(agent), env.terminations[agent], True)
-        return feedback
+            self._look(time_step, agent)
+            time_step.end(str(agent), env.terminations[agent], True)
+        return time_step
 
-    def _next_turn(self, feedback: Feedback) -> Feedback:
+    def _next_turn(self, time_step: TimeStep) -> TimeStep:
         """Step through the agents that have ended, up to one that can act."""
         env = self._env
         while env.agents:
             agent = env.agent_selection
-            if str(agent) in feedback.terminateds:
+            if str(agent) in time_step.terminateds:
                 raise SimulatorOutputError(f"agent {agent!r} has ended, but is never removed.")
-            self._look(feedback, agent)
-            if not feedback.end(str(agent), env.terminations[agent], env.truncations[agent]):
-                feedback.acting.append(str(agent))
+            self._look(time_step, agent)
+            if not time_step.end(str(agent), env.terminations[agent], env.truncations[agent]):
+                time_step.acting.append(str(agent))
                 break
             call(env.step, "step", None)
-        return feedback
+        return time_step
 
-    def _look(self, feedback: Feedback, agent: Any) -> None:
+    def _look(self, time_step: TimeStep, agent: Any) -> None:
         obs = call(self._env.observe, "observe", agent)
-        self._observe(feedback, agent, obs, self._env.infos.get(agent))
+        self._observe(time_step, agent, obs, self._env.infos.get(agent))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..errors import SimulatorOutputError
-from ..policy.acting import Mode, make_actor
+from ..model.heads import Mode
+from ..policy.acting import Actor
 from ..policy.policy_file import PolicyFile
-from ..spaces import Discrete
 from .episode import Episode, place_of
 from .user_code import users_fault
 
@@ -26,19 +26,20 @@ class Turn(NamedTuple):
 
 class Chooser(Protocol):
     def act(self, turns: Sequence[Turn]) -> list[Any]:
-        """Record each turn's choice in its episode, and return the actions for the simulators."""
+        """Record each turn's action in its episode, and return the actions for the simulators."""
         ...
 
 
 class Player:
     def __init__(self, policy: PolicyFile, mode: Mode, seats: int, noise_repeat: int = 1) -> None:
-        self._actor, self._repeat = make_actor(policy), noise_repeat
+        self._actor, self._repeat = Actor(policy), noise_repeat
         self._mode: Mode = mode
         self.spaces = spaces = policy.spaces
+        self._head = policy.spec.head
         # Of a fixed shape, so that an action's last bits do not depend on who else is playing.
         self._obs = np.zeros((seats, spaces.observation.size), spaces.observation.flat_dtype)
-        self._masks = np.ones((seats, spaces.choices), bool)
-        self._noise = np.zeros((seats, self._actor.noise_size), np.float32)
+        self._masks = np.ones((seats, self._head.mask_size), bool)
+        self._noise = np.zeros((seats, self._head.noise_size), np.float32)
         self._states = self._actor.blank_states(seats)
         self._episodes: list[Episode | None] = [None] * seats
         self._turns = [0] * seats
@@ -46,24 +47,22 @@ class Player:
     def act(self, turns: Sequence[Turn]) -> list[Any]:
         for turn in turns:
             self._seat(turn)
-        head, states = self._obs, self._states
+        outputs, states = self._obs, self._states
         if self._mode != "random":
-            head, states = self._actor.forward(self._obs, states)
-        choices, log_probs = self._actor.decide(self._mode, head, self._noise, self._masks)
+            outputs, states = self._actor.forward(self._obs, states)
+        chosen, log_probs = self._head.decide(self._mode, outputs, self._noise, self._masks)
 
         actions, space = [], self.spaces.action
         for seat, episode, agent, *_ in turns:
             fetches = {"action_logp": log_probs[seat]}
             with users_fault("one of policy.connectors"):
                 action = self._actor.connect(
-                    choices[seat], states[seat], fetches, episode.env_id, agent
+                    chosen[seat], states[seat], fetches, episode.env_id, agent
                 )
-                row = space.flatten(action)
-            if isinstance(space, Discrete):
-                row = row.astype(np.int64) if space.shape else np.int64(row[0])
+                row = self._head.stored_action(space.flatten(action))
             self._states[seat] = states[seat]
             episode.record_action(
-                agent, actions=row, policy_actions=choices[seat], action_logp=log_probs[seat]
+                agent, actions=row, policy_actions=chosen[seat], action_logp=log_probs[seat]
             )
             actions.append(action)
         return actions
@@ -80,5 +79,5 @@ class Player:
                 )
             self._masks[seat] = turn.mask
         if self._mode != "best" and self._turns[seat] % self._repeat == 0:
-            self._noise[seat] = self._actor.draw(self._mode, turn.rng)
+            self._noise[seat] = self._head.draw(self._mode, turn.rng)
         self._turns[seat] += 1

@@ -8,11 +8,11 @@ from gymnasium.wrappers import TimeLimit
 
 from ..config.model import EnvConfig
 from ..errors import InputError
-from ..gym_spaces import convert_spaces
 from ..policy.builtin_connectors import writable
-from ..policy.masks import has_mask
-from ..spaces import Dict
-from .feedback import Description, Feedback, call, number, seed_globals, unpack
+from ..spaces.definitions import Dict
+from ..spaces.from_gymnasium import convert_spaces
+from ..spaces.masks import has_mask
+from .time_step import Description, TimeStep, call, number, seed_globals, unpack
 
 AGENT = "agent"
 _STATISTICS = (
@@ -54,24 +54,24 @@ class GymSimulator:
             {AGENT: spaces}, time_limited, has_goals, frame_rate, tuple(warnings)
         )
 
-    def reset(self, seed: int) -> Feedback:
+    def reset(self, seed: int) -> TimeStep:
         seed_globals(seed)
         obs, info = unpack(call(self._env.reset, "reset", seed=seed), "reset")
-        feedback = Feedback([AGENT])
-        feedback.observe(AGENT, self._spaces, obs, info, "obs", self._mask(obs, info))
-        return feedback
+        time_step = TimeStep([AGENT])
+        time_step.observe(AGENT, self._spaces, obs, info, "obs", self._mask(obs, info))
+        return time_step
 
     def start_step(self, actions: Mapping[str, Any]) -> None:
         self._action = writable(actions[AGENT])
 
-    def finish_step(self) -> Feedback:
+    def finish_step(self) -> TimeStep:
         obs, reward, *flags, info = unpack(call(self._env.step, "step", self._action), "step")
-        feedback = Feedback()
-        feedback.observe(AGENT, self._spaces, obs, info, "new_obs", self._mask(obs, info))
-        feedback.rewards[AGENT] = number(reward, "rewards")
-        if not feedback.end(AGENT, *flags):
-            feedback.acting.append(AGENT)
-        return feedback
+        time_step = TimeStep()
+        time_step.observe(AGENT, self._spaces, obs, info, "new_obs", self._mask(obs, info))
+        time_step.rewards[AGENT] = number(reward, "rewards")
+        if not time_step.end(AGENT, *flags):
+            time_step.acting.append(AGENT)
+        return time_step
 
     def judge_goals(self, cases: Sequence[tuple[Any, Any, Any]]) -> list[tuple[float, bool | None]]:
         reward, ends = self._env.get_wrapper_attr("compute_reward"), None

@@ -11,7 +11,7 @@ from ..envs.players import Turn
 from ..envs.user_code import find, users_fault
 from ..errors import InputError
 from ..policy.builtin_connectors import ClipActionsConnector
-from ..spaces import Box, Discrete, Spaces
+from ..spaces.definitions import Box, Discrete, Spaces
 
 
 class BaselinePlayer:

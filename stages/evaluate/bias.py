@@ -7,16 +7,16 @@ and the critics' own last prediction stands in for it. Their error then shows on
 """
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, TrainConfig
 from ..envs.host import Host
-from ..policy.acting import remember
-from ..policy.policy_file import PolicyFile
-from ..policy.weights import Tensors, layers, memory
-from ..spaces import Discrete
+from ..model.ops.numpy_ops import NUMPY
+from ..model.tensors import under
+from ..policy.policy_file import LearnerFile, PolicyFile
 from ..store.entries import Calibration
 from .scoring import Match, episodes
 
@@ -28,7 +28,7 @@ def calibrate(
     config: Config,
     match: Match,
     skip: Collection[str],
-    learners: Mapping[str, Tensors],
+    learners: Mapping[str, LearnerFile],
     train: TrainConfig,
 ) -> dict[str, list[Calibration]]:
     """`train` is what the critics were trained with."""
@@ -39,7 +39,7 @@ def calibrate(
             if name in learners and rows.count:
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
-                alpha = float(np.exp(learners[name]["log_alpha"][0])) / train.n_step
+                alpha = float(np.exp(learners[name].tensors["log_alpha"][0])) / train.n_step
                 found[name].append(compare(predicted, rows, train.gamma, alpha))
     return found
 
@@ -56,27 +56,17 @@ def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float
     return Calibration(weight=float(weights.sum()), predicted=level, realised=level - error)
 
 
-def predict(learner: Tensors, policy: PolicyFile, rows: SampleBatch) -> np.ndarray:
-    """The mean of all atoms, for each row's observation and action."""
-    x, actions = policy.encoder()(rows["obs"]), rows["policy_actions"].reshape(rows.count, -1)
-    if weights := [w.T for w in memory(learner, "critics")]:
-        size, gates = weights[1].shape
-        state, recalled = np.zeros((1, 2 * size if gates == 4 * size else size), np.float32), []
-        for features in x:
-            state = remember(features[None], state, *weights)
-            recalled.append(state[0, :size])
-        x = np.concatenate([x, recalled], axis=1)
-    space = policy.spaces.action
-    if not isinstance(space, Discrete):
-        return _mean_atoms(learner, np.concatenate([x, actions], axis=1), 1)[:, 0]
-    joint = np.ravel_multi_index(tuple(actions.T), space.n)
-    return _mean_atoms(learner, x, space.choices)[np.arange(rows.count), joint]
-
-
-def _mean_atoms(learner: Tensors, inputs: np.ndarray, choices: int) -> np.ndarray:
-    parts = []
-    for x in np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE)):
-        for i, (weight, bias) in enumerate(layers(learner, "critics")):
-            x = (np.maximum(x, 0) if i else x) @ weight.mT + bias[:, None]
-        parts.append(x.reshape(*x.shape[:2], choices, -1).mean(axis=(0, 3), dtype=float))
-    return np.concatenate(parts)
+def predict(learner: LearnerFile, policy: PolicyFile, rows: SampleBatch) -> np.ndarray:
+    """The mean of all atoms, for each row of one trajectory."""
+    network, tensors = learner.spec.critics, under("critics", learner.tensors)
+    inputs = policy.preprocessor()(rows["obs"])
+    if network.memory:
+        state, steps = np.zeros((1, network.state_size), np.float32), []
+        for features in inputs:
+            step, state = network.recall(NUMPY, tensors, features[None], state)
+            steps.append(step)
+        inputs = np.concatenate(steps)
+    actions = rows["policy_actions"].reshape(rows.count, -1)
+    critics = partial(network.forward, NUMPY, tensors)
+    parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows.count, _ROWS_AT_ONCE))
+    return np.concatenate([learner.spec.head.values(critics, inputs[p], actions[p]) for p in parts])

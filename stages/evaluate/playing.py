@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 from ..config.model import Config, fingerprint
 from ..envs.failures import skipping_failures
-from ..envs.survey import policy_spaces
-from ..envs.workers import Workers
+from ..envs.inspection import policy_spaces
+from ..envs.pool import Workers
 from ..policy.loading import policies_after
-from ..policy.weights import Tensors
-from ..store.checkpoints import unpack
+from ..policy.policy_file import LearnerFile
 from ..store.entries import Calibration, FailedEpisode, Played, Results, Scores
 from ..store.run import Assignment, Run
 from .bias import calibrate
@@ -48,15 +47,19 @@ class Matches:
 
     def calibration(self) -> dict[str, list[Calibration]]:
         """Empty if the critics are pruned, or learn other rewards than the simulator's."""
-        run, own = self._run, self._run.state.rounds[self._round - 1]
-        collected, trained = (run.config(own.config_of(stage)) for stage in ("rollout", "train"))
+        run, this_round = self._run, self._run.state.rounds[self._round - 1]
+        collected, trained = (
+            run.config(this_round.config_of(stage)) for stage in ("rollout", "train")
+        )
         shaped = collected.rollout.postprocessors or trained.train.standardize_fields
-        if shaped or not own.train or self._round not in run.state.learners:
+        if shaped or not this_round.train or self._round not in run.state.learners:
             return {}
-        critics: dict[str, Tensors] = {}
-        for name in own.train.metrics:
-            tensors = unpack(run.load(own.train.checkpoint[name].learner))[0]
-            critics[name] = {k: x for k, x in tensors.items() if k.startswith(("critics", "log_"))}
+        critics: dict[str, LearnerFile] = {}
+        for name in this_round.train.metrics:
+            data = run.load(this_round.train.checkpoint[name].learner)
+            file = LearnerFile.from_bytes(data, self._match.policies[name])
+            needed = {k: x for k, x in file.tensors.items() if k.startswith(("critics", "log_"))}
+            critics[name] = replace(file, tensors=needed)
         numbers = share(self._config, self._work.step.shard, "sampled")
         match = replace(self._match, series="sampled", numbers=numbers)
         return self._play(calibrate, match, critics, trained.train)[0] if critics else {}
@@ -71,12 +74,12 @@ class Matches:
     def _play(
         self, function: Callable[..., T], match: Match, *more: Any
     ) -> tuple[T, list[FailedEpisode]]:
-        flags = f" --round {self._round}" + " --baseline" * match.baseline
+        flags = f" --round {self._round}" + (" --baseline" if match.baseline else "")
         flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
         return skipping_failures(
             lambda skip: self._workers.call(function, self._config, match, skip, *more),
             self._config.env.max_failed_episodes,
-            lambda episode: self._run.replay_command(self._work.step, episode) + flags,
+            lambda episode: self._run.playback_command(self._work.step, episode) + flags,
         )
 
 

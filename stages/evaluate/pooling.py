@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..errors import SimulatorOutputError
-from ..estimates import bootstrap, wilson
 from ..store.entries import Played, Results
+from ..store.estimates import bootstrap, wilson
 
 P = TypeVar("P", bound=Played)
 T = TypeVar("T")

@@ -1,13 +1,13 @@
 """Playing the promoted round again, after the rules or the simulator have changed."""
 
-from ..envs.workers import Workers
-from ..stopwatch import Stopwatch
+from ..envs.pool import Workers
 from ..store.champions import alike
 from ..store.entries import Review
 from ..store.run import Assignment, Run
 from ..store.serving import is_review
 from ..store.state import State
 from ..store.steps import Outcome
+from ..store.stopwatch import Stopwatch
 from .playing import Matches
 from .pooling import pooled
 

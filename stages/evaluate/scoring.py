@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 
 from ..config.model import Config, RolloutConfig
+from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
-from ..envs.feedback import Simulator
 from ..envs.host import Host
-from ..envs.play import Arena, Booking, Slot
 from ..envs.success import succeeded
+from ..envs.time_step import Simulator
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import evaluation_seed, generator, held_out_seed
-from ..spaces import to_numpy
+from ..spaces.definitions import to_numpy
 from ..store.entries import Played
 from .baseline import BaselinePlayer
 
@@ -31,7 +31,7 @@ class Match:
     numbers: Sequence[int]
     """A fixed list, so that short episodes are not favoured."""
     series: Series = "evaluation"
-    """The seeds that decide, those that do not, or those again with the policy's noise."""
+    """The deciding seeds, the held-out seeds, or the held-out seeds with the policy's noise."""
     scenario: str | None = None
     baseline: bool = False
 
@@ -50,20 +50,20 @@ def simulator_for(host: Host, config: Config, scenario: str | None) -> Simulator
     return host.variant(config, arguments, f"evaluate.scenarios.{scenario}")
 
 
-def arena(
+def env_runner(
     host: Host, config: Config, match: Match, skip: Collection[str], simulator: Simulator
-) -> Arena:
+) -> EnvRunner:
     """One simulator, so that the result is the same to the last bit however it is sharded."""
     series = match.series
     numbers = [number for number in match.numbers if f"{series}-{number}" not in skip]
     seed_of = evaluation_seed if series == "evaluation" else held_out_seed
 
-    def book(played: int, steps: int) -> Booking | None:
+    def next_episode(played: int, steps: int) -> EpisodeSpec | None:
         if played == len(numbers):
             return None
         number = numbers[played]
         rng = generator(config.seed, "evaluate", number, "actions")
-        return Booking(f"{series}-{number}", seed_of(config.seed, number), rng)
+        return EpisodeSpec(f"{series}-{number}", seed_of(config.seed, number), rng)
 
     stand_ins = {
         name: BaselinePlayer(config.evaluate.baseline or "", match.policies[name].spaces)
@@ -71,11 +71,15 @@ def arena(
     }
     plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
     mode = "sample" if series == "sampled" else "best"
-    return Arena(plain, [Slot(0, simulator, book)], match.policies, mode, host.heartbeat, stand_ins)
+    return EnvRunner(
+        plain, [Slot(0, simulator, next_episode)], match.policies, mode, host.heartbeat, stand_ins
+    )
 
 
 def episodes(host: Host, config: Config, match: Match, skip: Collection[str]) -> Iterator[Episode]:
-    return arena(host, config, match, skip, simulator_for(host, config, match.scenario)).episodes()
+    return env_runner(
+        host, config, match, skip, simulator_for(host, config, match.scenario)
+    ).episodes()
 
 
 def score(host: Host, config: Config, match: Match, skip: Collection[str]) -> Played:
@@ -83,9 +87,11 @@ def score(host: Host, config: Config, match: Match, skip: Collection[str]) -> Pl
     by_policy = {name: [] for name in match.policies}
     returns, lengths, successes = [], [], []
     for episode in episodes(host, config, match, skip):
-        for name, own in by_policy.items():
-            own.append(sum(r for (_, p), r in episode.agent_rewards.items() if p == name))
-        # A frozen opponent's gain is not ours.
+        for name, policy_returns in by_policy.items():
+            policy_returns.append(
+                sum(r for (_, p), r in episode.agent_rewards.items() if p == name)
+            )
+        # Only the policies that learn count, so a frozen opponent's rewards are left out.
         returns.append(sum(by_policy[name][-1] for name in config.train.policies or by_policy))
         lengths.append(episode.length)
         successes.append(succeeded(episode, config))

@@ -5,14 +5,14 @@ from typing import Any
 
 from ..config.resolve import differences
 from ..config.rules import JUDGES
-from ..envs.workers import Workers
+from ..envs.pool import Workers
 from ..errors import InputError
-from ..stopwatch import Stopwatch
 from ..store.entries import Evaluation, EvaluationPart, File, Results
 from ..store.run import Assignment, Run
 from ..store.serving import is_review, judged_under
 from ..store.state import State
 from ..store.steps import Outcome
+from ..store.stopwatch import Stopwatch
 from .playing import Matches
 from .pooling import pooled
 from .promotion import Decision, judge
@@ -71,13 +71,15 @@ def _outdated_champion(state: State, work: Assignment, basis: str) -> int | None
 
 
 def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None, bool]:
-    """The file, and whether it was restored. A closed round takes no new one."""
+    """Returns the file, and whether it was restored. An old round takes no new video."""
     if data is None:
         return None, False
     file = File.of(data, f"media/{round:06d}-evaluate-episode", ".mp4")
     old = run.state.rounds[round - 1].evaluation
     known = bool(old and old.video == file)
-    missing = (known or run.state.takes_media(round)) and run.store.read(file.path) != data
+    missing = (known or run.state.schedule.takes_evaluation(round)) and run.store.read(
+        file.path
+    ) != data
     if missing:
         run.save(file, data)
     return file, known and missing
@@ -89,15 +91,15 @@ def _settle(
     outdated = _outdated_champion(state, work, part.scores.basis)
     if state.inputs("evaluate", part.round) != part.inputs or not _covers(part, outdated):
         return Outcome.DISCARDED, None
-    own = state.rounds[part.round - 1]
-    old = own.evaluation
+    this_round = state.rounds[part.round - 1]
+    old = this_round.evaluation
     if old and not work.step.rerun:
         return Outcome.ALREADY_DONE, None
     rules_now = state.configs[state.digest_for(work.step)]
     if not work.step.rerun and differences(work.config.as_json(), rules_now, JUDGES):
         return Outcome.DISCARDED, None
 
-    found = own.parts | {part.shard: part}
+    found = this_round.parts | {part.shard: part}
     parts = [each for _, each in sorted(found.items()) if each.config == part.config]
     if not work.step.rerun and any(each.scores.basis != part.scores.basis for each in parts):
         raise InputError(
@@ -109,7 +111,7 @@ def _settle(
         return Outcome.COMMITTED, part
 
     results = {k: x for k, x in pooled(parts).items() if outdated or "rescored" not in k}
-    video = parts[0].video if state.takes_media(part.round) else old and old.video
+    video = parts[0].video if state.schedule.takes_evaluation(part.round) else old and old.video
     entry = Evaluation(
         round=part.round,
         config=part.config,
@@ -124,7 +126,7 @@ def _settle(
     if old and _repeats(state, old, entry):
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
         kept = {name: getattr(old, name) for name in (*Decision._fields, "calibration")}
-        return Outcome.REPRODUCED, entry.model_copy(update=kept) if own.parts else None
+        return Outcome.REPRODUCED, entry.model_copy(update=kept) if this_round.parts else None
     return Outcome.SUPERSEDED if old else Outcome.COMMITTED, entry
 
 

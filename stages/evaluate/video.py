@@ -8,11 +8,11 @@ from typing import Any, cast
 import numpy as np
 
 from ..config.model import Config
-from ..envs.feedback import RenderingSimulator
 from ..envs.host import Host
+from ..envs.time_step import RenderingSimulator
 from ..errors import InputError
 from ..lazy import extra
-from .scoring import Match, arena
+from .scoring import Match, env_runner
 
 _MAX_FRAMES, _WIDTH = 2000, 480
 
@@ -30,7 +30,7 @@ def film(host: Host, config: Config, match: Match, skip: Collection[str]) -> byt
     simulator = camera(host, config)
 
     def frames() -> Iterator[np.ndarray]:
-        for episode in arena(host, config, match, skip, simulator).steps():
+        for episode in env_runner(host, config, match, skip, simulator).steps():
             host.heartbeat.enter(episode.id, episode.seed, episode.length)
             frame = simulator.render()
             host.heartbeat.leave()

@@ -8,13 +8,13 @@ from typing import Any
 from ..config.resolve import differences, readers, resolve
 from ..config.rules import JUDGES
 from ..config.settings import flatten
-from ..envs.workers import Workers
+from ..envs.pool import Workers
 from ..errors import InputError
-from ..machine import shards_at_once
 from ..store.checks import Rules, objections
 from ..store.entries import Evaluation, EvaluationPart
 from ..store.run import Assignment, Run
 from ..store.steps import Step
+from ..workers.machine import shards_at_once
 from .playing import Matches
 from .pooling import pooled
 

@@ -96,6 +96,8 @@ def _candidates(names: Sequence[str], ours: str) -> list[list[str]]:
     for stem in ours, *NAMES[ours]:
         pattern = re.compile(rf"{stem}[_.\[]?(\d+)\]?")
         numbered = sorted((int(m[1]), m[0]) for m in map(pattern.fullmatch, names) if m)
-        found += [[stem]] * (stem in names)
-        found += [[name for _, name in numbered]] if numbered and ours in VECTORS else []
+        if stem in names:
+            found.append([stem])
+        if numbered and ours in VECTORS:
+            found.append([name for _, name in numbered])
     return found

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
-from ..policy.masks import KEY, joint_mask
-from ..spaces import Box, Dict, Discrete, Space, Spaces
+from ..spaces.definitions import Box, Dict, Discrete, Space, Spaces
+from ..spaces.masks import KEY, joint_mask
 from .source import Options, Source
 
 _SLACK = 1e-3  # of a bound's size, for values that were rounded when they were logged
@@ -64,10 +64,13 @@ class Conformer:
         self._check("actions", space, bounded=not normalized, advice=advice)
         (low, high, _), logged = _bounds(space), self._chunk["actions"]
         middle, reach = (high + low) / 2, (high - low) / 2
-        own = logged if normalized else (logged - middle) / np.where(reach > 0, reach, 1)
-        own = own.clip(-1, 1)
-        actions = (middle + reach * own if normalized else logged).clip(low, high)
-        return {"actions": actions.astype(space.flat_dtype), "policy_actions": own.astype("f4")}
+        policy_actions = logged if normalized else (logged - middle) / np.where(reach > 0, reach, 1)
+        policy_actions = policy_actions.clip(-1, 1)
+        actions = (middle + reach * policy_actions if normalized else logged).clip(low, high)
+        return {
+            "actions": actions.astype(space.flat_dtype),
+            "policy_actions": policy_actions.astype("f4"),
+        }
 
     def _choices(self, space: Discrete) -> dict[str, np.ndarray]:
         self._check("actions", space)

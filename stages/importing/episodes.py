@@ -68,7 +68,8 @@ def _joined(rows: SampleBatch, possible: np.ndarray, source: Source) -> np.ndarr
     follows = np.ones(rows.count, bool)
     if "t" in rows:
         step = np.diff(rows["t"], append=0)
-        for row in np.flatnonzero(possible & (step <= 0) & ("eps_id" in rows))[:1]:
+        if "eps_id" in rows and (backwards := possible & (step <= 0)).any():
+            row = int(backwards.argmax())
             before, after = rows["t"][row : row + 2]
             problem = f"step {after:g} follows step {before:g}. Sort each episode's rows by it."
             raise source.fault(rows["row"].item(row + 1), "t", 0, problem)

@@ -14,10 +14,10 @@ from ..batches.parquet import BatchMetadata, to_parquet
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, fingerprint
-from ..envs.survey import policy_spaces
-from ..envs.workers import Workers
+from ..envs.inspection import policy_spaces
+from ..envs.pool import Workers
 from ..errors import InputError
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
 from ..store.entries import File, Imported, Samples
 from ..store.run import Run
 from ..store.state import State
@@ -52,8 +52,8 @@ class _Reading:
         for policy_id, batch in self.batches(left_out):
             for name, values in batch.items():
                 if values.dtype != object:
-                    own = hashes.setdefault(f"{policy_id}/{name}", hashlib.sha256())
-                    own.update(np.ascontiguousarray(values).data)
+                    digest = hashes.setdefault(f"{policy_id}/{name}", hashlib.sha256())
+                    digest.update(np.ascontiguousarray(values).data)
         if not hashes:
             raise InputError(
                 f"{self.source.name} holds no transition. Each needs new_obs, or a next row in its "
@@ -65,7 +65,7 @@ class _Reading:
                 "out: %d in all, first row %d.",
                 *(self.source.name, len(left_out), min(left_out)),
             )
-        return fingerprint({name: own.hexdigest() for name, own in hashes.items()})
+        return fingerprint({name: digest.hexdigest() for name, digest in hashes.items()})
 
     def files(self, contents: str, format: int) -> Iterator[tuple[str, Samples, bytes, int]]:
         """Each file's policy, description and bytes, and the episodes so far."""
@@ -124,7 +124,7 @@ def import_sources(run: Run, config: Config, names: Sequence[str], options: Opti
 
 
 def _spaces(run: Run, config: Config) -> dict[str, Spaces]:
-    """A run that has them needs no simulator here."""
+    """Each policy's spaces. The simulator is only asked if the run has not stored them."""
     if run.state.spaces and run.config().env == config.env:
         return run.state.spaces
     with closing(Workers()) as workers:
@@ -142,7 +142,7 @@ def _sha256(paths: Sequence[Path]) -> str:
 
 
 def _known(state: State, sha256: str, contents: str | None) -> Imported | None:
-    imports = (each for own in state.imports.values() for each in own)
+    imports = (each for group in state.imports.values() for each in group)
     return next(
         (each for each in imports if sha256 == each.sha256 or contents == each.contents), None
     )
@@ -150,9 +150,9 @@ def _known(state: State, sha256: str, contents: str | None) -> Imported | None:
 
 def _commit(run: Run, reading: _Reading, sha256: str, contents: str) -> None:
     samples, episodes, name = {}, 0, reading.source.name
-    for policy_id, own, data, so_far in reading.files(contents, run.state.format):
-        run.save(own.file, data)
-        samples.setdefault(policy_id, []).append(own)
+    for policy_id, part, data, so_far in reading.files(contents, run.state.format):
+        run.save(part.file, data)
+        samples.setdefault(policy_id, []).append(part)
         episodes = so_far
 
     def decide(state: State) -> Imported | None:
@@ -170,9 +170,9 @@ def _commit(run: Run, reading: _Reading, sha256: str, contents: str) -> None:
             episode_count=episodes,
         )
 
-    repeated = any(each.name == name for own in run.state.imports.values() for each in own)
+    repeated = any(each.name == name for group in run.state.imports.values() for each in group)
     if entry := run.log.commit(decide):
-        rows = sum(each.rows for own in samples.values() for each in own)
+        rows = sum(each.rows for group in samples.values() for each in group)
         counts = f"{rows:,} rows in {episodes:,} episodes"
         logger.info("Imported %s: %s. They join round %d.", name, counts, entry.round)
         if repeated:
@@ -190,10 +190,10 @@ def _restore(run: Run, reading: _Reading, known: Imported) -> None:
         logger.info("The run already has %s, so nothing is added.", name)
         return
     as_then = _Reading(reading.source, known.spaces, run.config(known.config), reading.options)
-    for _, own, data, _ in as_then.files(known.contents, run.state.format):
-        if own.file in lost:
-            run.save(own.file, data)
-            lost.remove(own.file)
+    for _, part, data, _ in as_then.files(known.contents, run.state.format):
+        if part.file in lost:
+            run.save(part.file, data)
+            lost.remove(part.file)
     if lost:
         raise InputError(
             f"{name} gives other rows than it did before. Pass the same flags as then."

@@ -41,7 +41,9 @@ class Table:
             self._text = file.read(4) != b"PAR1" and path.suffix.lower() != ".parquet"
         self._from = _CSV if self._text else _PARQUET
         self._variables = {"path": glob.escape(str(path.absolute())), "encoding": options.encoding}
-        with self._query(f"* FROM {self._from} LIMIT {_HEADER_WITHIN * self._text}") as result:
+        with self._query(
+            f"* FROM {self._from} LIMIT {_HEADER_WITHIN if self._text else 0}"
+        ) as result:
             self._types = [column[1] for column in result.description]
             self._header, self._above = [column[0] for column in result.description], 0
             if self._text:
@@ -101,7 +103,7 @@ class Table:
             lines = [line for line in str(error).splitlines() if line.strip()]
             cause = " ".join(line for line in lines[:3] if not line.startswith(("Possible", "The")))
             advice = "Save it as CSV in UTF-8, with one kind of line end, or pass --encoding."
-            message = f"{self.name} cannot be read: {cause[:500]} {advice * self._text}"
+            message = f"{self.name} cannot be read: {cause[:500]} {advice if self._text else ''}"
             raise InputError(message.strip()) from error
 
     def _find_header(self, rows: list[Any]) -> tuple[list[str], int]:
@@ -130,14 +132,16 @@ class Table:
         if table and policy:
             position = self._columns["policy_id"][0]
             owners = table[f"policy_id/{position}"].to_numpy()
-            for row in np.flatnonzero(~np.isin(owners.astype(str), policies))[:1]:
+            if (unknown := ~np.isin(owners.astype(str), policies)).any():
+                row = int(unknown.argmax())
                 problem = f"{owners[row]} is none of the run's policies, {', '.join(policies)}."
                 raise self._fault(table["row"][row].as_py(), position, problem)
             table = table.filter(owners == policy)
         if not table:
             return
         rows = table["row"].to_numpy()
-        for row in np.flatnonzero(table["extra"].is_valid().to_numpy())[:1]:
+        if (overfull := table["extra"].is_valid().to_numpy()).any():
+            row = overfull.argmax()
             raise InputError(f"{self.name}, row {rows[row]}: it has more cells than the header.")
         chunk = SampleBatch(row=rows)
         for ours, positions in self._columns.items():
@@ -156,9 +160,11 @@ class Table:
         flat, width = lists.flatten().to_numpy(zero_copy_only=False), int(lengths[0])
         unreadable = lengths == 0
         unreadable[np.repeat(np.arange(len(rows)), lengths)[~np.isfinite(flat)]] = True
-        for row in rows[unreadable][:1]:
+        if unreadable.any():
+            row = rows[unreadable][0]
             raise self._fault(row, position, self._why_unreadable(row, position))
-        for i in np.flatnonzero(lengths != width)[:1]:
+        if (ragged := lengths != width).any():
+            i = int(ragged.argmax())
             problem = f"it has {lengths[i]} values, and the rows above have {width}."
             raise self._fault(rows.item(i), position, problem)
         self._widths[position] = width

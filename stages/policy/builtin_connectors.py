@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from ..spaces import Box, Discrete, Space, to_numpy
+from ..spaces.definitions import Box, Discrete, Space, to_numpy
 from .connectors import ActionConnector, ActionPipeline, Output
 
 _SPACE: TypeAdapter[Space] = TypeAdapter(Space)

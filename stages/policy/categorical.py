@@ -7,8 +7,8 @@ import numpy as np
 
 from ..config.model import Config, PolicyConfig
 from ..errors import InputError
-from ..spaces import to_numpy
-from .acting import CategoricalActor
+from ..model.heads.categorical import Categorical
+from ..spaces.definitions import to_numpy
 from .builtin_connectors import writable
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -42,7 +42,7 @@ class CategoricalPolicy(Policy):
         seed: int = 0,
     ) -> None:
         """An untrained one for these Gymnasium spaces, as a run with this seed would start."""
-        from ..gym_spaces import convert_spaces
+        from ..spaces.from_gymnasium import convert_spaces
 
         spaces = convert_spaces(observation_space, action_space, "a CategoricalPolicy")
         if not spaces.choices:
@@ -68,7 +68,7 @@ class CategoricalPolicy(Policy):
         import torch
 
         actor, mode = self._actor, "best" if deterministic else "sample"
-        assert isinstance(actor, CategoricalActor)
+        assert isinstance(actor.head, Categorical)
         leading, read = self._read_nested(to_numpy(obs), to_numpy(action_mask))
         steps, batch = (1, 1, *leading)[-2:]
         rows, masks = (np.reshape(part, (steps, batch, -1)) for part in zip(*read, strict=True))
@@ -78,13 +78,13 @@ class CategoricalPolicy(Policy):
 
         actions, indices, probs = [], [], []
         for t, kept in enumerate(keep.reshape(steps, batch, 1).astype(np.float32)):
-            head, states = actor.forward(rows[t], states * kept)
-            chosen, log_probs = actor.decide(mode, head, noise[t], masks[t])
+            logits, states = actor.forward(rows[t], states * kept)
+            chosen, log_probs = actor.head.decide(mode, logits, noise[t], masks[t])
             for i in range(batch):
                 fetches = {"action_logp": log_probs[i]}
                 actions.append(actor.connect(chosen[i], states[i], fetches, i, "agent"))
             indices.append(chosen)
-            probs.append(actor.probabilities(head, masks[t]).astype(np.float32))
+            probs.append(actor.head.probabilities(logits, masks[t]).astype(np.float32))
         self._states[None] = states
 
         def shaped(values: Any, axes: int) -> np.ndarray:

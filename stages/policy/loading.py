@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ..config.model import Config
 from ..errors import DamagedRunError, InputError
-from ..spaces import Dict, Spaces
+from ..spaces import masks
+from ..spaces.definitions import Dict, Spaces
 from ..store.run import Run
 from ..store.verdict import verdict
-from . import masks
 from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -23,8 +23,15 @@ def policies_after(
     """Each policy as a round's training left it. Round 0 stands for the untrained ones."""
     train = run.state.trained(round)
     if train is None:
-        return {name: PolicyFile.initial(config, name, own) for name, own in spaces.items()}
+        return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
     return {name: PolicyFile.from_bytes(run.load(c.policy)) for name, c in train.checkpoint.items()}
+
+
+def starting_policies(
+    run: Run, round: int, config: Config, spaces: Mapping[str, Spaces]
+) -> dict[str, PolicyFile]:
+    """The policies that collect a round's episodes."""
+    return policies_after(run, run.state.schedule.collected_by(round), config, spaces)
 
 
 def load_policy(run: str | Path, round: int | None = None, policy: str | None = None) -> Policy:

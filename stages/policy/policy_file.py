@@ -4,17 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..config.model import Config
+from ..model.build import build_spec, infer_spec
+from ..model.plain import from_data, to_data
+from ..model.preprocessor import Moments, ObsPreprocessor
+from ..model.spec import ModelSpec
+from ..model.tensors import Tensors, require_shapes, under, with_prefix
 from ..seeds import generator
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
 from ..store.checkpoints import pack, unpack
 from .builtin_connectors import standard_pipeline
-from .encoder import Encoder, Moments
-from .weights import Tensors, initial_actor
 
 
 @dataclass(frozen=True)
 class PolicyFile:
     spaces: Spaces
+    spec: ModelSpec
     weights: Tensors
     moments: Moments | None
     connectors: list[dict[str, Any]]
@@ -24,18 +28,13 @@ class PolicyFile:
     @classmethod
     def initial(cls, config: Config, policy_id: str, spaces: Spaces) -> "PolicyFile":
         """The policy before round 1. Rollout and train each derive it from the seed."""
-        features = Encoder(spaces.observation, None).features
-        # A logit for each choice, or else each action's mean and then each one's log σ.
-        settings, outputs = config.policy, spaces.choices or 2 * spaces.action.size
-        rng, widths = (
-            generator(config.seed, "actor", policy_id),
-            [features, *settings.hidden, outputs],
-        )
+        spec, settings = build_spec(config, spaces), config.policy
         modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
         return cls(
             spaces,
-            initial_actor(rng, widths, settings.recurrent, settings.memory_size),
-            Moments.empty(spaces.observation.size) if settings.normalize_obs else None,
+            spec,
+            with_prefix("actor", spec.actor.initial(generator(config.seed, "actor", policy_id))),
+            Moments.empty(spaces.observation.size) if spec.normalize_obs else None,
             standard_pipeline(spaces.action, settings.saved_connectors()),
             [module for module in modules if module],
         )
@@ -43,24 +42,53 @@ class PolicyFile:
     @classmethod
     def from_bytes(cls, data: bytes) -> "PolicyFile":
         tensors, description = unpack(data)
+        spaces = Spaces.model_validate(description["spaces"])
+        spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
+        require_shapes(tensors, spec.policy_shapes(spaces.observation.size))
         return cls(
-            Spaces.model_validate(description["spaces"]),
-            {name: tensor for name, tensor in tensors.items() if name.startswith("actor.")},
+            spaces,
+            spec,
+            with_prefix("actor", under("actor", tensors)),
             Moments.from_tensors(tensors),
             description["connectors"],
             description["modules"],
         )
 
     def to_bytes(self, format: int) -> bytes:
-        spaces = self.spaces.model_dump(mode="json")
-        return pack(
-            self.tensors(),
-            {"spaces": spaces, "connectors": self.connectors, "modules": self.modules},
-            format,
-        )
+        description = _describe(self.spec, format) | {
+            "spaces": self.spaces.model_dump(mode="json"),
+            "connectors": self.connectors,
+            "modules": self.modules,
+        }
+        return pack(self.tensors(), description, format)
 
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})
 
-    def encoder(self) -> Encoder:
-        return Encoder(self.spaces.observation, self.moments)
+    def preprocessor(self) -> ObsPreprocessor:
+        return ObsPreprocessor.of(self.spaces.observation, self.moments)
+
+
+@dataclass(frozen=True)
+class LearnerFile:
+    """What training needs besides the policy: critics, targets, temperature and optimisers."""
+
+    spec: ModelSpec
+    tensors: Tensors
+
+    @classmethod
+    def from_bytes(cls, data: bytes, policy: PolicyFile) -> "LearnerFile":
+        tensors, description = unpack(data)
+        spec = from_data(description.get("model"))
+        spec = spec or infer_spec(policy.tensors() | tensors, policy.spaces)
+        of_model = {name: x for name, x in tensors.items() if name != "priorities"}
+        require_shapes(of_model, spec.learner_shapes())
+        return cls(spec, tensors)
+
+    def to_bytes(self, format: int) -> bytes:
+        return pack(self.tensors, _describe(self.spec, format), format)
+
+
+def _describe(spec: ModelSpec, format: int) -> dict[str, Any]:
+    """Format 1 has no spec, and its files must stay the same to the byte."""
+    return {"model": to_data(spec)} if format > 1 else {}

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
-from ..spaces import Discrete
-from .acting import make_actor
+from ..spaces.definitions import Discrete
+from ..spaces.masks import KEY, find_mask
+from .acting import Actor
 from .builtin_connectors import writable
-from .masks import KEY, find_mask
 from .policy_file import PolicyFile
 
 
@@ -20,7 +20,7 @@ class Policy:
     digest: str = ""
 
     def __init__(self, file: PolicyFile) -> None:
-        self._actor = make_actor(file)
+        self._actor = Actor(file)
         self.connectors = self._actor.connectors
         self._states: dict[Any, np.ndarray] = {}
         self._expects_mask = False
@@ -40,9 +40,10 @@ class Policy:
         actor = self._actor
         row, mask = self._read(obs, action_mask)
         states = self._states[agent] if agent in self._states else actor.blank_states(1)
-        head, states = actor.forward(row[None], states)
+        outputs, states = actor.forward(row[None], states)
         self._states[agent] = states
-        actions, log_probs = actor.decide("best", head, np.zeros((1, actor.noise_size)), mask[None])
+        noise = np.zeros((1, actor.head.noise_size))
+        actions, log_probs = actor.head.decide("best", outputs, noise, mask[None])
         return writable(
             actor.connect(actions[0], states[0], {"action_logp": log_probs[0]}, 0, agent)
         )

@@ -40,20 +40,20 @@ class Record:
 
     @cached_property
     def steps(self) -> list[int]:
-        return list(accumulate(own["env_steps"] or 0 for own in self.summary["rounds"]))
+        return list(accumulate(each["env_steps"] or 0 for each in self.summary["rounds"]))
 
     @cached_property
     def figures(self) -> list[dict[Key, float]]:
         """Every single number of each round."""
-        return [dict(_numbers(own)) for own in self.summary["rounds"]]
+        return [dict(_numbers(each)) for each in self.summary["rounds"]]
 
     def series(self, *key: str) -> Series:
         """With its interval, if it has one."""
         ends = [(*key[:-1], "intervals", key[-1], end) for end in ("low", "high")]
         rounds = list(zip(self.steps, self.figures, strict=True))
         return Series(
-            [(x, own[key]) for x, own in rounds if key in own],
-            [(x, own[ends[0]], own[ends[1]]) for x, own in rounds if ends[0] in own],
+            [(x, each[key]) for x, each in rounds if key in each],
+            [(x, each[ends[0]], each[ends[1]]) for x, each in rounds if ends[0] in each],
         )
 
 
@@ -84,9 +84,9 @@ def by_settings(records: Sequence[Record]) -> list[list[Record]]:
     seen = []
     for record in records:
         config = resolve([], record.summary["config"])
-        own = (config.model_copy(update={"seed": 0}).digest(), config.seed)
-        groups.setdefault((own[0], seen.count(own)), []).append(record)
-        seen.append(own)
+        identity = (config.model_copy(update={"seed": 0}).digest(), config.seed)
+        groups.setdefault((identity[0], seen.count(identity)), []).append(record)
+        seen.append(identity)
     return list(groups.values())
 
 

@@ -31,10 +31,10 @@ def write_tensorboard(records: Sequence[Record], folder: Path) -> None:
     library = extra("tensorboardX", "tensorboard", "--tensorboard")
     for record in records:
         name = re.sub(r"[^\w-]+", "-", record.url.rpartition("/")[2])
-        own = folder / f"{name}-{fingerprint(record.url)[:6]}"
-        for old in own.glob("events.out.tfevents.*.tqcflow"):
+        subfolder = folder / f"{name}-{fingerprint(record.url)[:6]}"
+        for old in subfolder.glob("events.out.tfevents.*.tqcflow"):
             old.unlink()
-        with library.SummaryWriter(str(own), filename_suffix=".tqcflow") as writer:
+        with library.SummaryWriter(str(subfolder), filename_suffix=".tqcflow") as writer:
             for steps, figures in zip(record.steps, record.figures, strict=True):
                 for key, value in figures.items():
                     writer.add_scalar("/".join(key), value, steps)

@@ -8,9 +8,9 @@ from typing import Any
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
+from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
 from ..envs.host import Host
-from ..envs.play import Arena, Booking, Slot
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
@@ -37,11 +37,11 @@ def collect(
     random: bool,
     skip: Collection[str] = (),
 ) -> Collected:
-    arena, simulators = _shard(host, config, step.round, step.shard, policies, random, skip)
+    env_runner, simulators = _shard(host, config, step.round, step.shard, policies, random, skip)
     finished, metrics = [], UserMetrics()
-    for episode in arena.episodes():
+    for episode in env_runner.episodes():
         by_agent = postprocess(
-            episode, config.rollout, arena.hooks, "random" if random else "policy"
+            episode, config.rollout, env_runner.hooks, "random" if random else "policy"
         )
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
         if config.rollout.hindsight:
@@ -78,19 +78,23 @@ def play_one(
     skip: Collection[str],
 ) -> tuple[int, float]:
     """One episode of `collect`, and its length and return."""
-    booking, width = _booking(config, round, slot, number), config.rollout.num_envs
+    episode_spec, width = _episode_spec(config, round, slot, number), config.rollout.num_envs
     if width > 1:
         # Simulators in one process share its global generators, so the whole shard must play.
-        skip = set(skip) - {booking.id}
-        arena, _ = _shard(host, config, round, slot // width, policies, random, skip)
+        skip = set(skip) - {episode_spec.id}
+        env_runner, _ = _shard(host, config, round, slot // width, policies, random, skip)
     else:
-        alone = Slot(slot, host.simulators(config, 1)[0], lambda n, steps: None if n else booking)
-        arena = Arena(config, [alone], policies, "random" if random else "sample", host.heartbeat)
-    for episode in arena.episodes():
-        if episode.id == booking.id:
-            postprocess(episode, config.rollout, arena.hooks, "policy")
+        alone = Slot(
+            slot, host.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
+        )
+        env_runner = EnvRunner(
+            config, [alone], policies, "random" if random else "sample", host.heartbeat
+        )
+    for episode in env_runner.episodes():
+        if episode.id == episode_spec.id:
+            postprocess(episode, config.rollout, env_runner.hooks, "policy")
             return episode.length, episode.total_reward
-    raise InputError(f"round {round} ends before episode {booking.id}.")
+    raise InputError(f"round {round} ends before episode {episode_spec.id}.")
 
 
 def _shard(
@@ -101,26 +105,26 @@ def _shard(
     policies: dict[str, PolicyFile],
     random: bool,
     skip: Collection[str],
-) -> tuple[Arena, dict[int, Any]]:
+) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
     width = config.rollout.num_envs
     simulators = dict(enumerate(host.simulators(config, width), shard * width))
     slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
     mode = "random" if random else "sample"
-    return Arena(config, slots, policies, mode, host.heartbeat), simulators
+    return EnvRunner(config, slots, policies, mode, host.heartbeat), simulators
 
 
 def _schedule(
     config: Config, round: int, slot: int, skip: Collection[str]
-) -> Callable[[int, int], Booking | None]:
-    bookings = (_booking(config, round, slot, number) for number in count())
-    wanted = (booking for booking in bookings if booking.id not in skip)
+) -> Callable[[int, int], EpisodeSpec | None]:
+    episode_specs = (_episode_spec(config, round, slot, number) for number in count())
+    wanted = (episode_spec for episode_spec in episode_specs if episode_spec.id not in skip)
     return lambda played, steps: None if steps >= config.rollout.slot_steps else next(wanted)
 
 
-def _booking(config: Config, round: int, slot: int, number: int) -> Booking:
+def _episode_spec(config: Config, round: int, slot: int, number: int) -> EpisodeSpec:
     rng = generator(config.seed, "rollout", round, slot, number)
-    return Booking(f"r{round}-s{slot}-e{number}", rollout_seed(rng), rng)
+    return EpisodeSpec(f"r{round}-s{slot}-e{number}", rollout_seed(rng), rng)
 
 
 def _hindsight(

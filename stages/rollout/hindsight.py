@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..envs.feedback import GoalSimulator
-from ..spaces import Dict
+from ..envs.time_step import GoalSimulator
+from ..spaces.definitions import Dict
 
 
 def relabel(

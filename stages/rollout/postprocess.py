@@ -5,12 +5,12 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch, is_per_sequence
 from ..config.model import RolloutConfig
 from ..envs.episode import Episode
-from ..envs.feedback import LARGEST
 from ..envs.hooks import Hooks
+from ..envs.time_step import LARGEST
 from ..envs.user_code import users_fault
 from ..errors import InputError, SimulatorOutputError
 from ..policy.builtin_connectors import read_only
-from ..spaces import to_numpy
+from ..spaces.definitions import to_numpy
 
 _RESERVED = ("n_step_", "discounted_return")
 

@@ -7,17 +7,17 @@ from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
-from ..envs.survey import policy_spaces
-from ..envs.workers import Workers
+from ..envs.inspection import policy_spaces
+from ..envs.pool import Workers
 from ..errors import InputError
-from ..policy.loading import policies_after
-from ..policy.masks import restricts
-from ..stopwatch import Stopwatch
+from ..policy.loading import starting_policies
+from ..spaces.masks import restricts
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
+from ..store.stopwatch import Stopwatch
 from .collect import collect
 
 logger = logging.getLogger("tqcflow.stage")
@@ -30,14 +30,14 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     drops_replay = earlier.drops_replay if earlier else _drops_replay(run.state, work, simulator)
     spaces = workers.call(policy_spaces, config)
     run.check_spaces(spaces)
-    policies = policies_after(run, step.round - 1, config, spaces)
+    policies = starting_policies(run, step.round, config, spaces)
     random = acts_at_random(run.state, step.round, config)
     watch.lap("load")
 
     collected, failed = skipping_failures(
         lambda skip: workers.call(collect, config, step, policies, random, skip),
         config.env.max_failed_episodes,
-        lambda episode: run.replay_command(step, episode),
+        lambda episode: run.playback_command(step, episode),
         earlier.failed_episodes if earlier else (),
     )
     watch.lap("play")
@@ -85,8 +85,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
 
 def acts_at_random(state: State, round: int, config: Config) -> bool:
     """Whether fewer than `rollout.random_steps` rows precede the round."""
-    imports = (each for number, own in state.imports.items() if number <= round for each in own)
-    imported = sum(s.rows for each in imports for own in each.samples.values() for s in own)
+    imports = (each for number, group in state.imports.items() if number <= round for each in group)
+    imported = sum(s.rows for each in imports for group in each.samples.values() for s in group)
     return imported + state.rows_through(round - 1) < config.rollout.random_steps
 
 
@@ -113,6 +113,6 @@ def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
 
 def _same_rollout(state: State, work: Assignment, simulator: str) -> Rollout | None:
     """The stored shard that a rerun should repeat: one with the same simulator and config."""
-    own = state.round(work.step.round)
-    old = own.rollouts.get(work.step.shard) if own else None
+    this_round = state.round(work.step.round)
+    old = this_round.rollouts.get(work.step.shard) if this_round else None
     return old if old and (old.config, old.simulator) == (work.digest, simulator) else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..envs.episode import Episode
 from ..errors import InputError
-from ..spaces import to_numpy
+from ..spaces.definitions import to_numpy
 from ..store.entries import Distribution
 
 _QUANTILES = 100

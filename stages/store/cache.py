@@ -12,7 +12,7 @@ from .files import DiskStore, Store
 
 
 class SampleCache:
-    """Kept in the folder that TQCFLOW_CACHE names, if any. It can only ever save a download."""
+    """It lives in the folder that TQCFLOW_CACHE names, if any. Losing it only costs downloads."""
 
     def __init__(self, store: Store) -> None:
         folder = os.environ.get("TQCFLOW_CACHE")

@@ -54,16 +54,16 @@ class Champions(BaseModel):
 
     def decide(self, entry: Evaluation, simulator: str | None) -> None:
         """Take in the newest round's evaluation, in place of any that it had before."""
-        was, own = self.current, Judgement.of(entry, entry, simulator)
+        was, judgement = self.current, Judgement.of(entry, entry, simulator)
         self.line = [each for each in self.line if each.by_hand or each.number < entry.round]
         if rival := self.current:
             if rival.number == entry.round:
-                rival.judgement = own
+                rival.judgement = judgement
             elif entry.rescored:
                 again = entry.rescored_results()
                 rival.judgement = again and Judgement.of(again, entry, simulator)
         if entry.promoted:
-            self.line.append(Champion(number=entry.round, judgement=own))
+            self.line.append(Champion(number=entry.round, judgement=judgement))
         withdrawn = f"round {entry.round} was judged again, and {entry.reason}"
         self._note_change(was, entry.time, entry.reason if entry.promoted else withdrawn)
 

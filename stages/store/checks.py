@@ -23,7 +23,7 @@ class Rules:
     def of(cls, config: Mapping[str, Any]) -> "Rules":
         """From a stored config."""
         settings = config["evaluate"]
-        limits = {name: Limit.model_validate(own) for name, own in settings["limits"].items()}
+        limits = {name: Limit.model_validate(limit) for name, limit in settings["limits"].items()}
         return cls(settings["metric"], limits, settings["baseline"])
 
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from ..estimates import describe_returns
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
+from .estimates import describe_returns
 
 FORMAT = 2
 """Of new runs. A run keeps the format of its first entry."""
@@ -177,7 +177,7 @@ class Imported(_Entry):
     episode_count: int
 
     def files(self) -> list[File]:
-        return [each.file for _, own in sorted(self.samples.items()) for each in own]
+        return [each.file for _, group in sorted(self.samples.items()) for each in group]
 
 
 class Dropped(_Entry):
@@ -267,7 +267,9 @@ class Results(Record):
 
     def conditions(self) -> list[tuple[str | None, Played, Played | None]]:
         """The deciding seeds and each scenario: its name, our episodes, and the baseline's."""
-        others = [(n, own, self.baseline_scenarios.get(n)) for n, own in self.scenarios.items()]
+        others = [
+            (n, played, self.baseline_scenarios.get(n)) for n, played in self.scenarios.items()
+        ]
         return [(None, self.scores, self.baseline), *others]
 
 

@@ -66,7 +66,7 @@ class Store(ABC):
         with self._failing(f"delete {path}"), contextlib.suppress(FileNotFoundError):
             self._delete(path)
 
-    def probe(self) -> None:
+    def check(self) -> None:
         """Refuse an address that cannot hold a run. Leaves nothing behind."""
         path = f".probe-{uuid.uuid4().hex}"
         try:
@@ -114,10 +114,10 @@ class DiskStore(Store):
         self.url = os.path.abspath(os.path.expanduser(folder))
         self.root = Path(self.url)
 
-    def probe(self) -> None:
+    def check(self) -> None:
         new = [folder for folder in (self.root, *self.root.parents) if not os.path.exists(folder)]
         try:
-            super().probe()
+            super().check()
         finally:
             for folder in new:
                 with contextlib.suppress(OSError):
@@ -212,14 +212,14 @@ class RemoteStore(Store):
         except Exception as error:
             raise InputError(f"{url} is not an address that can be opened: {error}.") from error
 
-    def probe(self) -> None:
+    def check(self) -> None:
         scheme = self.url.partition("://")[0]
         if scheme not in _ATOMIC_SCHEMES:
             raise InputError(
                 f"{scheme}:// has no atomic create-if-absent, so two writers could corrupt a run "
                 f"at {self.url}. Copy the run to a folder, or to s3://, gs:// or az://."
             )
-        super().probe()
+        super().check()
 
     def _read(self, path: str) -> bytes:
         with self._naming_a_missing_bucket():
@@ -275,7 +275,10 @@ def _s3_code(error: BaseException) -> str | None:
 
 @cache
 def _s3(process: int, settings: object) -> Any:
-    """One client for each process and credentials. One that is collected logs errors in asyncio."""
+    """The client for this process and these credentials.
+
+    It is kept for good, because a client that is garbage-collected makes asyncio log errors.
+    """
     import s3fs
 
     options: Any = {"use_listings_cache": False, "skip_instance_cache": True}

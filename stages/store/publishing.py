@@ -37,12 +37,12 @@ def publish(
 def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train) -> Outcome:
     if state.inputs(manifest.kind, manifest.round) != manifest.inputs:
         return Outcome.DISCARDED
-    own = state.round(manifest.round)
+    this_round = state.round(manifest.round)
     if isinstance(manifest, Rollout):
         run.check_spaces(manifest.spaces)
-        old = own.rollouts.get(manifest.shard) if own else None
+        old = this_round.rollouts.get(manifest.shard) if this_round else None
     else:
-        old = own.train if own else None
+        old = this_round.train if this_round else None
 
     if not work.step.rerun:
         if old:
@@ -51,17 +51,18 @@ def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train)
             return Outcome.DISCARDED
         if (
             isinstance(manifest, Rollout)
-            and own
-            and own.simulator not in (None, manifest.simulator)
+            and this_round
+            and this_round.simulator not in (None, manifest.simulator)
         ):
             raise InputError(
-                f"the shards of round {own.number} disagree on the contents of env.files. Give "
-                "every machine the same files, then: " + run.rerun_command("rollout", own.number)
+                f"the shards of round {manifest.round} disagree on the contents of env.files. "
+                "Give every machine the same files, then: "
+                + run.rerun_command("rollout", this_round.number)
             )
         return Outcome.COMMITTED
     if old and _same_result(old, manifest):
         return Outcome.REPRODUCED
-    if manifest.round < len(state.rounds):
+    if state.schedule.is_closed(manifest.round):
         return Outcome.DIFFERS
     if manifest.round == state.pinned:
         raise InputError(

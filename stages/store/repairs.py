@@ -23,7 +23,7 @@ def rerun_command(url: str, stage: str, round: int) -> str:
 def remedy(state: State, url: str, file: File, lost: Collection[File] = ()) -> Remedy:
     """`lost` are the other files that only a backup can restore."""
     if file.stage == "import":
-        imports = (each for own in state.imports.values() for each in own)
+        imports = (each for group in state.imports.values() for each in group)
         name = without_credentials(next(each.name for each in imports if file in each.files()))
         command = shlex.join(["tqcflow", "import", url, name])
         return Remedy(True, f"Restore it, with the same flags: {command}")
@@ -39,7 +39,8 @@ def remedy(state: State, url: str, file: File, lost: Collection[File] = ()) -> R
 
 def _obstacles(state: State, file: File, lost: Collection[File]) -> Iterator[str]:
     """Why the stage that made the file cannot make it again."""
-    source = state.trained(file.round if file.stage == "evaluate" else file.round - 1)
+    sources = {"rollout": state.schedule.collected_by(file.round), "train": file.round - 1}
+    source = state.trained(sources.get(file.stage, file.round))
     needed = [each.policy for each in source.checkpoint.values()] if source else []
     if source and file.stage != "rollout":
         if source.round in state.learners:

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..config.resolve import Stage
 from ..errors import DamagedRunError
 from .entries import Evaluation, EvaluationPart, Rollout, Train
-
-_OPEN = 2  # the newest round, and the one before, which may still be owed its evaluation
+from .schedule import OPEN_ROUNDS
 
 
 class Round(BaseModel):
@@ -66,7 +65,7 @@ Held = list[Round | bytes]
 
 
 class Rounds(Sequence[Round]):
-    """A view of what a state holds. As objects, a round would take twenty times the memory."""
+    """Unpacks old rounds on demand. Kept as objects, they would take twenty times the memory."""
 
     def __init__(self, held: Held) -> None:
         self._held = held
@@ -80,20 +79,20 @@ class Rounds(Sequence[Round]):
 
     def append(self, new: Round) -> None:
         self._held.append(new)
-        if len(self) > _OPEN:
-            self._held[-_OPEN - 1] = _pack(self[-_OPEN - 1])
+        if len(self) > OPEN_ROUNDS:
+            self._held[-OPEN_ROUNDS - 1] = _pack(self[-OPEN_ROUNDS - 1])
 
     @contextmanager
     def changing(self, number: int) -> Iterator[Round]:
-        if number > len(self) - _OPEN:
+        if number > len(self) - OPEN_ROUNDS:
             yield self[number - 1]
         else:
-            yield (own := self[number - 1].model_copy())
-            self._held[number - 1] = _pack(own)
+            yield (this_round := self[number - 1].model_copy())
+            self._held[number - 1] = _pack(this_round)
 
 
-def _pack(own: Round) -> bytes:
-    return zlib.compress(own.model_dump_json().encode())
+def _pack(this_round: Round) -> bytes:
+    return zlib.compress(this_round.model_dump_json().encode())
 
 
 @lru_cache(8)

@@ -11,7 +11,7 @@ from ..config.model import Config
 from ..config.resolve import STAGES, readers, refuse_unsafe_changes, resolve
 from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
 from .cache import SampleCache
 from .entries import Configured, File
 from .files import Store, open_store
@@ -42,7 +42,7 @@ class Run:
     def for_writing(cls, address: str | Path) -> "Run":
         """A run that may not exist yet, at an address that is shown to be able to hold one."""
         store = open_store(address)
-        store.probe()
+        store.check()
         return cls(store)
 
     @classmethod
@@ -90,7 +90,7 @@ class Run:
     def rerun_command(self, stage: str, round: int) -> str:
         return rerun_command(self.url, stage, round)
 
-    def replay_command(self, step: Step, episode: str) -> str:
+    def playback_command(self, step: Step, episode: str) -> str:
         flags = [f"--set={key}={json.dumps(value)}" for key, value in step.overrides.items()]
         return shlex.join(["tqcflow", "replay", self.url, episode, *flags])
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..config.resolve import Stage
-from ..spaces import Spaces
+from ..spaces.definitions import Spaces
 from .champions import Champions, Judgement
 from .entries import (
     FORMAT,
@@ -28,6 +28,7 @@ from .entries import (
     Train,
 )
 from .rounds import Held, Round, Rounds
+from .schedule import Schedule
 from .steps import Step
 
 
@@ -73,12 +74,12 @@ class State(BaseModel):
         return found.train if found else None
 
     def has(self, step: Step) -> bool:
-        own = self.round(step.round)
-        if own is None:
+        this_round = self.round(step.round)
+        if this_round is None:
             return False
         if step.stage == "rollout":
-            return step.shard in own.rollouts
-        return bool(own.train if step.stage == "train" else own.evaluation)
+            return step.shard in this_round.rollouts
+        return bool(this_round.train if step.stage == "train" else this_round.evaluation)
 
     def digest_for(self, step: Step) -> str:
         """The config that a step starts from.
@@ -87,15 +88,15 @@ class State(BaseModel):
         decides on promotion takes the run's present config, because that has today's rules.
         """
         assert self.current
-        own = self.round(step.round)
-        if own is None:
+        this_round = self.round(step.round)
+        if this_round is None:
             return self.current.digest
         if step.stage != "evaluate":
-            return own.config_of(step.stage)
-        if own.evaluation and step.rerun:
-            return own.evaluation.config
+            return this_round.config_of(step.stage)
+        if this_round.evaluation and step.rerun:
+            return this_round.evaluation.config
         decides = step.round in (self.last_trained, self.promoted_round)
-        return self.current.digest if decides else own.config
+        return self.current.digest if decides else this_round.config
 
     @property
     def simulator(self) -> str | None:
@@ -106,9 +107,9 @@ class State(BaseModel):
     def last_trained(self) -> int:
         return len(self.rounds) - (1 if self.rounds and not self.rounds[-1].train else 0)
 
-    def takes_media(self, number: int) -> bool:
-        """The round before the newest may still be owed its evaluation. Older ones are closed."""
-        return number >= len(self.rounds) - 1
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(len(self.rounds))
 
     @property
     def promoted_round(self) -> int | None:
@@ -118,11 +119,15 @@ class State(BaseModel):
         self, number: int, policy_id: str, dropped: Collection[str] | None = None
     ) -> list[Samples]:
         """What a round adds to a policy's replay, in order, without the `dropped` paths."""
-        own, dropped = self.round(number), self.dropped if dropped is None else dropped
+        this_round, dropped = self.round(number), self.dropped if dropped is None else dropped
         found = [
             s for each in self.imports.get(number, ()) for s in each.samples.get(policy_id, ())
         ]
-        found += [s.samples[policy_id] for s in own.shards if policy_id in s.samples] if own else []
+        found += (
+            [s.samples[policy_id] for s in this_round.shards if policy_id in s.samples]
+            if this_round
+            else []
+        )
         return [each for each in found if each.file.path not in dropped]
 
     def replay_files(
@@ -172,8 +177,9 @@ class State(BaseModel):
 
     def inputs(self, stage: Stage, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
-        before, own = self.trained(number - 1), self.round(number)
-        if number < 1 or (number > 1 and not before):
+        source = self.schedule.collected_by(number) if stage == "rollout" else number - 1
+        before, this_round = self.trained(source), self.round(number)
+        if number < 1 or (source > 0 and not before):
             return None
         if stage == "evaluate":
             train = self.trained(number)
@@ -183,9 +189,9 @@ class State(BaseModel):
         imported = [each.contents for each in self.imports.get(number, ())]
         if stage == "rollout":
             return [*policies, *imported]
-        if not own or not own.collected:
+        if not this_round or not this_round.collected:
             return None
-        samples = [file.sha256 for rollout in own.shards for file in rollout.files()]
+        samples = [file.sha256 for rollout in this_round.shards for file in rollout.files()]
         learners = [checkpoint.learner.sha256 for checkpoint in checkpoints]
         return [*policies, *learners, *imported, *samples, *sorted(self.dropped)]
 
@@ -214,8 +220,8 @@ class State(BaseModel):
             case _:
                 if isinstance(entry, Rollout) and entry.round > len(self.rounds):
                     self._begin(entry)
-                with self.rounds.changing(entry.round) as own:
-                    self._record(own, entry)
+                with self.rounds.changing(entry.round) as this_round:
+                    self._record(this_round, entry)
         self.entries += 1
 
     def _begin(self, entry: Rollout) -> None:
@@ -223,47 +229,58 @@ class State(BaseModel):
         config = self.current.digest if self.current else entry.config
         new = Round(number=entry.round, config=config, steps_before=steps, rows_before=rows)
         self.rounds.append(new)
-        self.champions.close(entry.round - 2)  # the round before may still be judged again
+        self.champions.close(self.schedule.last_settled)
 
-    def _record(self, own: Round, entry: Manifest) -> None:
+    def _record(self, this_round: Round, entry: Manifest) -> None:
         match entry:
             case Rollout():
-                self._collect(own, entry)
+                self._collect(this_round, entry)
             case Train():
-                self._forget_training(own, entry)
-                own.train = _brief(entry)
-                own.stage_configs = {**own.stage_configs, "train": entry.config}
-                self.learners = [n for n in (*self.learners, own.number) if n not in entry.pruned]
+                self._forget_training(this_round, entry)
+                this_round.train = _brief(entry)
+                this_round.stage_configs = {**this_round.stage_configs, "train": entry.config}
+                self.learners = [
+                    n for n in (*self.learners, this_round.number) if n not in entry.pruned
+                ]
             case EvaluationPart():
-                kept = {n: part for n, part in own.parts.items() if part.terms == entry.terms}
-                own.parts = kept | {entry.shard: _brief(entry)}
+                kept = {
+                    n: part for n, part in this_round.parts.items() if part.terms == entry.terms
+                }
+                this_round.parts = kept | {entry.shard: _brief(entry)}
             case Evaluation():
                 rescored = {"rescored": None, "rescored_held_out": None, "rescored_scenarios": {}}
-                own.evaluation, own.parts = _brief(entry, **rescored), {}
+                this_round.evaluation, this_round.parts = _brief(entry, **rescored), {}
                 if entry.round == self.last_trained:
                     self.champions.decide(entry, self.simulator)
 
-    def _collect(self, own: Round, entry: Rollout) -> None:
-        self._forget_training(own, entry)
-        if entry.config != own.config_of("rollout") or own.simulator not in (None, entry.simulator):
-            own.rollouts = {}
-        own.stage_configs = {**own.stage_configs, "rollout": entry.config}
+    def _collect(self, this_round: Round, entry: Rollout) -> None:
+        self._forget_training(this_round, entry)
+        if entry.config != this_round.config_of("rollout") or this_round.simulator not in (
+            None,
+            entry.simulator,
+        ):
+            this_round.rollouts = {}
+        this_round.stage_configs = {**this_round.stage_configs, "rollout": entry.config}
         # Bulky details stay in the log only, which keeps snapshots small.
-        own.rollouts = own.rollouts | {entry.shard: _brief(entry, episodes=[], spaces={})}
+        this_round.rollouts = this_round.rollouts | {
+            entry.shard: _brief(entry, episodes=[], spaces={})
+        }
         self.spaces = self.spaces | entry.spaces
         self.masked = self.masked | set(entry.masked or ())
 
-    def _forget_training(self, own: Round, cause: Rollout | Train) -> None:
-        if own.train:
-            own.train, own.evaluation, own.parts = None, None, {}
-            self.champions.withdraw(own.number, cause.time)
-            self.learners = [number for number in self.learners if number != own.number]
+    def _forget_training(self, this_round: Round, cause: Rollout | Train) -> None:
+        if this_round.train:
+            this_round.train, this_round.evaluation, this_round.parts = None, None, {}
+            self.champions.withdraw(this_round.number, cause.time)
+            self.learners = [number for number in self.learners if number != this_round.number]
 
     def _pin(self, entry: Pin) -> None:
         self.pinned, self.pins = entry.round, [*self.pins, entry]
         if entry.round:
-            own = self.rounds[entry.round - 1]
-            played = own.evaluation and Judgement.of(own.evaluation, own.evaluation, own.simulator)
+            this_round = self.rounds[entry.round - 1]
+            played = this_round.evaluation and Judgement.of(
+                this_round.evaluation, this_round.evaluation, this_round.simulator
+            )
             self.champions.pin(entry, entry.round, played)
 
 

@@ -18,9 +18,9 @@ from .verdict import verdict
 def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
     """With all its rounds, or only those given."""
     now, words, summaries, reruns = served(state), verdict(state), [], []
-    for own in rounds or state.rounds:
-        summaries.append(summarize_round(state, own))
-        reruns += _reruns(state, own)
+    for this_round in rounds or state.rounds:
+        summaries.append(summarize_round(state, this_round))
+        reruns += _reruns(state, this_round)
     return {
         "format": state.format,
         "config": state.current and state.current.config,
@@ -37,41 +37,41 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
                 "name": without_credentials(each.name),  # the first release stored them
                 "round": each.round,
                 "episodes": each.episode_count,
-                "rows": sum(samples.rows for own in each.samples.values() for samples in own),
+                "rows": sum(samples.rows for group in each.samples.values() for samples in group),
                 "samples": _paths(state, each.files()),
             }
-            for own in state.imports.values()
-            for each in own
+            for group in state.imports.values()
+            for each in group
         ],
         "reruns": reruns,
         "rounds": summaries,
     }
 
 
-def _reruns(state: State, own: Round) -> Iterator[dict[str, Any]]:
+def _reruns(state: State, this_round: Round) -> Iterator[dict[str, Any]]:
     """The stages that ran with other settings than their round began with."""
     for stage in STAGES:
-        scored = stage == "evaluate" and own.evaluation
-        digest = scored.config if scored else own.config_of(stage)
-        if digest != own.config:
-            changed = differences(state.configs[own.config], state.configs[digest])
+        scored = stage == "evaluate" and this_round.evaluation
+        digest = scored.config if scored else this_round.config_of(stage)
+        if digest != this_round.config:
+            changed = differences(state.configs[this_round.config], state.configs[digest])
             changed = {key: x for key, x in changed.items() if not key.startswith("run_on.")}
             if read := {key: x for key, x in changed.items() if stage in readers(key)}:
-                yield {"round": own.number, "stage": stage, "settings": read}
+                yield {"round": this_round.number, "stage": stage, "settings": read}
 
 
-def summarize_round(state: State, own: Round) -> dict[str, Any]:
+def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
     """What the round has not produced is None."""
-    train, shards = own.train, own.shards
+    train, shards = this_round.train, this_round.shards
     episodes = sum(shard.episode_count for shard in shards)
-    kept = own.number in state.learners
+    kept = this_round.number in state.learners
     checkpoint = train and {
         policy_id: {"policy": files.policy.path, "learner": files.learner.path if kept else None}
         for policy_id, files in train.checkpoint.items()
     }
     return {
-        "round": own.number,
-        "env_steps": own.env_steps if own.collected else None,
+        "round": this_round.number,
+        "env_steps": this_round.env_steps if this_round.collected else None,
         "episodes": episodes,
         "failed_episodes": sum(len(shard.failed_episodes) for shard in shards),
         "rollout_return": sum(s.total_reward for s in shards) / episodes if episodes else None,
@@ -83,11 +83,11 @@ def summarize_round(state: State, own: Round) -> dict[str, Any]:
         "digest": train and train.digest,
         "checkpoint": checkpoint,
         "metrics": train and {name: dict(values) for name, values in train.metrics.items()},
-        "evaluation": own.evaluation and summarize_evaluation(own.evaluation),
+        "evaluation": this_round.evaluation and summarize_evaluation(this_round.evaluation),
         "seconds": {
             "rollout": max((shard.seconds["total"] for shard in shards), default=None),
             "train": train and train.seconds["total"],
-            "evaluate": own.evaluation and own.evaluation.seconds["total"],
+            "evaluate": this_round.evaluation and this_round.evaluation.seconds["total"],
         },
     }
 
@@ -132,7 +132,7 @@ def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> di
         },
     }
     if scenarios is not None:
-        result["scenarios"] = {name: _played(own) for name, own in scenarios.items()}
+        result["scenarios"] = {name: _played(each) for name, each in scenarios.items()}
     return result
 
 

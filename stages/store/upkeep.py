@@ -79,7 +79,9 @@ def _abandoned(store: Store, state: State, path: str) -> bool:
     folder, round, stage = named[1], int(named[2]), named[3]
     if stage == "import":
         return store.age(path) > GRACE
-    return not state.takes_media(round) if folder == "media" else round < len(state.rounds)
+    if folder == "media":
+        return not state.schedule.takes_evaluation(round)
+    return state.schedule.is_closed(round)
 
 
 def _fault(store: Store, file: File) -> str | None:
@@ -88,7 +90,7 @@ def _fault(store: Store, file: File) -> str | None:
 
 
 def _intact(snapshot: bytes | None) -> bool:
-    """One in another release's layout is no damage, and nor is one that was just replaced."""
+    """A snapshot in another release's layout is not damaged, and nor is one that is gone."""
     try:
         return snapshot is None or bool(gzip.decompress(snapshot))
     except (OSError, EOFError, zlib.error):

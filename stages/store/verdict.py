@@ -86,7 +86,7 @@ def failure_notes(results: Results) -> Iterator[str]:
 
 def _nothing_served(state: State, now: Served, address: str) -> Verdict:
     headline = "No round is promoted, so there is nothing to ship."
-    newest = next(filter(None, (own.evaluation for own in reversed(state.rounds))), None)
+    newest = next(filter(None, (each.evaluation for each in reversed(state.rounds))), None)
     if newest is None:
         advice = f"Train on: tqcflow train --run {address} --more 1"
         return Verdict("none", headline, "No round has been scored yet.", [], [], advice)

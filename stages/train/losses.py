@@ -32,7 +32,7 @@ def quantile_huber(atoms: Tensor, targets: Tensor) -> Tensor:
 
 
 def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
-    """α·log π minus the critics' value of the actor's own actions."""
+    """α·log π minus the critics' value of the actor's present actions."""
     return (alpha * log_prob - value).mean()
 
 

@@ -5,28 +5,30 @@ from collections.abc import Mapping
 
 from ..config.model import TrainConfig
 from ..policy.loading import policies_after
-from ..stopwatch import Stopwatch
-from ..store.checkpoints import pack, tensor_digest
+from ..store.checkpoints import tensor_digest
 from ..store.entries import Checkpoint, File, Train
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
-from .choice import Learners, choose
-from .replay import Replay
-from .room import check_room
+from ..store.stopwatch import Stopwatch
+from .backends.selection import WarmBackend, choose_backend
+from .memory_budget import check_memory
+from .replay.buffer import Replay
 from .trainee import Trainee
 
 logger = logging.getLogger("tqcflow.stage")
 
 
-def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Learners) -> Outcome:
-    """`replays`, by policy id, and `learners` are what the caller keeps warm."""
+def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBackend) -> Outcome:
+    """The caller keeps `replays`, by policy id, and `warm` from round to round, to save time."""
     number, config, watch = work.step.round, work.config, Stopwatch()
-    choice = choose(config)
-    check_room(run.state.spaces, config)
+    backend = warm.reuse(choose_backend(config, run.state.spaces.values()))
+    check_memory(run.state.spaces, config)
     policies = policies_after(run, number - 1, config, run.state.spaces)
-    trainees = {name: Trainee(run, number, config, name, own) for name, own in policies.items()}
+    trainees = {
+        name: Trainee(run, number, config, name, policy) for name, policy in policies.items()
+    }
 
     metrics = {}
     for name in sorted(set(config.train.policies or trainees) & set(trainees)):
@@ -35,9 +37,9 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
         trainees[name].take_in(replays[name])
         watch.lap("load")
         if replays[name].size:
-            metrics[name] = trainees[name].learn(replays[name], learners, choice)
+            metrics[name] = trainees[name].learn(replays[name], backend)
             figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
-            logger.info("Trained %s with the %s: %s.", name, choice, figures)
+            logger.info("Trained %s with the %s: %s.", name, backend, figures)
         watch.lap("update")
 
     contents, checkpoints, digest = _checkpoints(number, trainees, run.state.format)
@@ -49,7 +51,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], learners: Lear
         digest=digest,
         updates=sum(trainee.updates for trainee in trainees.values()),
         metrics=metrics,
-        learner=str(choice),
+        learner=str(backend),
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )
@@ -66,15 +68,15 @@ def _checkpoints(
 ) -> tuple[dict[File, bytes], dict[str, Checkpoint], str]:
     """The files' contents, each policy's files, and the digest of all their tensors."""
     contents, checkpoints, tensors = {}, {}, {}
-    for name, own in trainees.items():
-        files = {}
-        parts = {"policy": own.policy.to_bytes(format), "learner": pack(own.rest, {}, format)}
+    for name, trainee in trainees.items():
+        policy, learner, files = trainee.policy, trainee.learner_state, {}
+        parts = {"policy": policy.to_bytes(format), "learner": learner.to_bytes(format)}
         for part, data in parts.items():
             stem = f"checkpoints/{round:06d}-train-{name}-{part}"
             files[part] = File.of(data, stem, ".safetensors")
             contents[files[part]] = data
         checkpoints[name] = Checkpoint(**files)
-        tensors |= {f"{name}/{key}": x for key, x in (own.policy.tensors() | own.rest).items()}
+        tensors |= {f"{name}/{key}": x for key, x in (policy.tensors() | learner.tensors).items()}
     return contents, checkpoints, tensor_digest(tensors)
 
 

@@ -8,28 +8,27 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..policy.policy_file import PolicyFile
-from ..spaces import Spaces
-from .choice import Choice, Learners
-from .replay import Replay
-from .trainee import first_state, sgd
+from ..spaces.definitions import Spaces
+from .backends.catalog import Backend
+from .replay.buffer import Replay
+from .trainee import initial_learner, learner_setup, sgd
 
 
-def update_seconds(config: Config, choice: Choice, spaces: Spaces) -> float:
+def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     rows, rng = 1000, np.random.default_rng(0)
     config = config.model_copy(deep=True)
     config.train.replay_capacity, config.train.num_sgd_iter = rows, 1
     replay = Replay("default", spaces, config.train)
     blank = SampleBatch({name: np.ones_like(column) for name, column in replay.columns.items()})
-    blank["t"] = np.arange(rows)
+    blank["t"], blank["policy_actions"][:] = np.arange(rows), 0
     lowest = [getattr(leaf, "start", np.zeros(leaf.size)) for leaf in spaces.observation.leaves()]
-    blank["obs"][:] = blank["new_obs"][:] = np.concatenate(lowest)
+    blank["obs"][:] = blank["n_step_obs"][:] = np.concatenate(lowest)
     replay.append(blank)
 
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
-    with closing(Learners()) as learners:
-        learner = learners.make(
-            choice, config.train, policy, first_state(config, "default", policy), replay, rng
-        )
+    setup = learner_setup(config.train, policy, initial_learner(config, "default", policy))
+    with closing(backend):
+        learner = backend.make(setup, replay, config.train.minibatch_size, rng)
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
             start = time.perf_counter()
             sgd(config, learner, replay, updates, rng)

@@ -1,30 +1,48 @@
 """One policy's way through a round of training."""
 
-import dataclasses
+from dataclasses import replace
 
 import numpy as np
 
-from ..config.model import Config
+from ..config.model import Config, TrainConfig
 from ..errors import DivergedError, InputError
-from ..policy.policy_file import PolicyFile
-from ..policy.weights import Tensors
+from ..model.heads import ActionHead
+from ..policy.policy_file import LearnerFile, PolicyFile
 from ..seeds import generator
-from ..store.checkpoints import unpack
 from ..store.run import Run
-from .choice import Choice, Learners
-from .learner import Statistics, TQCLearner, initial_state
-from .prioritized import carry_over, prioritized_sgd
-from .replay import Replay, load_transitions
-from .sequences import sample_sequences
+from .backends.catalog import Backend
+from .learner import Hyperparameters, LearnerSetup, Rates, Statistics, TQCLearner, initial_state
+from .replay.buffer import Replay, load_transitions
+from .replay.prioritized import carry_over, prioritized_sgd
+from .replay.sequences import sample_sequences
 from .sgd import do_minibatch_sgd
 
 _KEPT_VALUES = 10**7  # a larger round is read twice, rather than held in memory twice
 
 
-def first_state(config: Config, policy_id: str, policy: PolicyFile) -> Tensors:
-    settings, rng = config.train, generator(config.seed, "critics", policy_id)
-    sizes = settings.critic_hidden, settings.n_critics, settings.n_quantiles
-    return initial_state(policy.weights, *sizes, settings.initial_alpha, rng, policy.spaces.choices)
+def initial_learner(config: Config, policy_id: str, policy: PolicyFile) -> LearnerFile:
+    rng = generator(config.seed, "critics", policy_id)
+    return LearnerFile(policy.spec, initial_state(policy.spec, config.train.initial_alpha, rng))
+
+
+def learner_setup(train: TrainConfig, policy: PolicyFile, learner: LearnerFile) -> LearnerSetup:
+    tensors = {name: x for name, x in learner.tensors.items() if name != "priorities"}
+    settings = hyperparameters(train, learner.spec.head)
+    return LearnerSetup(learner.spec, policy.weights | tensors, settings, policy.preprocessor())
+
+
+def hyperparameters(train: TrainConfig, head: ActionHead) -> Hyperparameters:
+    entropy = train.target_entropy
+    return Hyperparameters(
+        target_entropy=head.target_entropy(train.entropy_fraction)
+        if entropy == "auto"
+        else entropy,
+        drop_per_critic=train.top_quantiles_to_drop_per_net,
+        tau=train.tau,
+        rates=Rates(train.actor_lr, train.critic_lr, train.alpha_lr),
+        grad_clip=train.grad_clip,
+        tf32=train.tf32,
+    )
 
 
 def sgd(
@@ -37,19 +55,22 @@ def sgd(
         batch = sample_sequences(replay, rows, policy.max_seq_len, policy.burn_in, rng)
     else:
         batch = replay.rows(rng.integers(replay.size, size=rows))
-    options = train.num_sgd_iter, train.minibatch_size, train.standardize_fields
+    standardized = ["n_step_return" for _ in train.standardize_fields]  # it can only be rewards
+    options = train.num_sgd_iter, train.minibatch_size, standardized
     return do_minibatch_sgd(batch, {"default": learner}, *options, rng=rng)["default"]
 
 
 class Trainee:
-    """`policy` and `rest` are what the round's two files hold. A frozen one keeps the last's."""
+    """`policy` and `learner_state` become the round's two files.
+
+    A frozen policy does not `learn`, and so keeps the previous round's tensors.
+    """
 
     def __init__(self, run: Run, round: int, config: Config, name: str, policy: PolicyFile) -> None:
         self._run, self._round, self._config, self._name = run, round, config, name
         self.policy, self.updates, self._new_rows = policy, 0, 0
-        state = self._earlier_state()
-        self._priorities = state.pop("priorities", None)
-        self.rest = {key: x for key, x in state.items() if key not in policy.weights}
+        self.learner_state = self._earlier_state()
+        self._priorities = self.learner_state.tensors.pop("priorities", None)
 
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
@@ -60,27 +81,31 @@ class Trainee:
             self._new_rows += batch.count
             if self._new_rows * batch["obs"].shape[1] < _KEPT_VALUES:
                 fresh[samples.file] = batch
-        self.policy = dataclasses.replace(self.policy, moments=moments)
+        self.policy = replace(self.policy, moments=moments)
         replay.update(self._run, self._round, fresh)
 
-    def learn(self, replay: Replay, learners: Learners, choice: Choice) -> Statistics:
+    def learn(self, replay: Replay, backend: Backend) -> Statistics:
         config, train, place = self._config, self._config.train, (self._round, self._name)
-        state, noise = self.policy.weights | self.rest, generator(config.seed, "noise", *place)
-        learner = learners.make(choice, train, self.policy, state, replay, noise)
+        setup, size = learner_setup(train, self.policy, self.learner_state), train.minibatch_size
+        learner = backend.make(setup, replay, size, generator(config.seed, "noise", *place))
         updates = train.updates_per_epoch(self._run.state.rounds[self._round - 1].env_steps)
         rng, extra = generator(config.seed, "replay", *place), {}
         if train.prioritized:
-            extra["priorities"] = weights = carry_over(
-                self._priorities, self._new_rows, replay.size
-            )
-            statistics = prioritized_sgd(
-                replay.rows(), weights, learner, updates, train.minibatch_size, rng
-            )
+            priorities = carry_over(self._priorities, self._new_rows, replay.size)
+            statistics = prioritized_sgd(replay.rows(), priorities, learner, updates, size, rng)
+            extra["priorities"] = priorities
         else:
             statistics = sgd(config, learner, replay, updates, rng)
 
         tensors = learner.tensors()
-        for name, value in (statistics | tensors).items():
+        self._require_finite(statistics | tensors)
+        self.updates = int(tensors["updates"][0] - setup.tensors["updates"][0])
+        self.policy = replace(self.policy, weights={k: tensors.pop(k) for k in self.policy.weights})
+        self.learner_state = LearnerFile(setup.spec, tensors | extra)
+        return statistics
+
+    def _require_finite(self, values: dict[str, np.ndarray | float]) -> None:
+        for name, value in values.items():
             if not np.isfinite(value).all():
                 raise DivergedError(
                     f"training diverged in round {self._round}: {name} of policy {self._name} is "
@@ -88,19 +113,15 @@ class Trainee:
                     "observations, or lower the rates: "
                     f"{self._run.rerun_command('train', self._round)} --set train.critic_lr=…"
                 )
-        self.updates = int(tensors["updates"][0] - state["updates"][0])
-        weights = {key: tensors.pop(key) for key in self.policy.weights}
-        self.policy, self.rest = dataclasses.replace(self.policy, weights=weights), tensors | extra
-        return statistics
 
-    def _earlier_state(self) -> Tensors:
+    def _earlier_state(self) -> LearnerFile:
         run, earlier = self._run, self._round - 1
         before = run.state.trained(earlier)
         if before is None:
-            return first_state(self._config, self._name, self.policy)
+            return initial_learner(self._config, self._name, self.policy)
         if earlier not in run.state.learners:
             raise InputError(
                 f"round {self._round} trains from the learner of round {earlier}, which was "
                 "pruned. A higher train.keep_learners keeps more of them."
             )
-        return unpack(run.load(before.checkpoint[self._name].learner))[0]
+        return LearnerFile.from_bytes(run.load(before.checkpoint[self._name].learner), self.policy)

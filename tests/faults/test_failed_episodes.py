@@ -5,8 +5,8 @@ import shlex
 import pytest
 from runs import command, contents, entries, rows, tiny, train
 
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import SimulatorError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.seeds import evaluation_seed, generator, rollout_seed
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step

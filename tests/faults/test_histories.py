@@ -24,11 +24,11 @@ from runs import command, summary, tiny
 from tqcflow.stages import load_policy
 from tqcflow.stages.config.builder import given_settings
 from tqcflow.stages.config.resolve import resolve
-from tqcflow.stages.envs.workers import Workers
+from tqcflow.stages.engine.fork import fork
+from tqcflow.stages.engine.planner import Goal, Planner, later_steps, whole_stage
+from tqcflow.stages.engine.runner import LocalRunner
+from tqcflow.stages.envs.pool import Workers
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.fork import fork
-from tqcflow.stages.planner import Goal, Planner, later_steps, whole_stage
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.seeds import evaluation_seed
 from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.run import Run

@@ -54,7 +54,7 @@ def test_training_outlives_a_hang_up(prefect, run, tmp_path):
 def test_a_close_that_hangs_is_timed(run, caplog):
     with tiny("plants:Clinging").environment(step_timeout=2).build(run) as algorithm:
         algorithm.train()
-        algorithm.config.environment(kwargs={"wage": 1})  # the old simulator is closed
+        tiny("plants:Clinging", wage=1).build(run).close()  # so the warm simulator must close
         assert algorithm.train()["round"] == 2
     assert "the simulator did not close within env.step_timeout" in caplog.text
 

@@ -16,10 +16,10 @@ from servers import minio_server, new_bucket, wait_for
 from tqcflow.flows import training_flow
 from tqcflow.stages.config.builder import given_settings
 from tqcflow.stages.config.resolve import resolve
-from tqcflow.stages.envs.workers import Workers
+from tqcflow.stages.engine.planner import Goal, Planner
+from tqcflow.stages.engine.runner import LocalRunner
+from tqcflow.stages.envs.pool import Workers
 from tqcflow.stages.errors import StoreError
-from tqcflow.stages.planner import Goal, Planner
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store import log
 from tqcflow.stages.store.files import open_store
 from tqcflow.stages.store.run import Run

@@ -14,8 +14,8 @@ from s3_proxy import interfering
 
 from tqcflow.flows import stage_flow
 from tqcflow.stages import SampleBatch, TQCConfig, minibatches
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError, InputError, SimulatorError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.entries import Target
 from tqcflow.stages.store.files import open_store
 from tqcflow.stages.store.log import Log
@@ -99,7 +99,7 @@ def test_a_reward_too_large_for_the_learner_is_refused_where_it_happens(run):
 
 def test_only_stores_with_an_atomic_create_hold_runs(tmp_path):
     with pytest.raises(InputError, match="memory:// has no atomic create-if-absent"):
-        open_store("memory://run").probe()
+        open_store("memory://run").check()
     assert open_store(f"local://{tmp_path}").url == str(tmp_path)  # our own disk store
 
 
@@ -155,7 +155,7 @@ def test_a_disk_without_hard_links_is_named(run, monkeypatch):
 
     monkeypatch.setattr(os, "link", link)
     with pytest.raises(InputError, match="on a disk without hard links"):
-        open_store(run).probe()
+        open_store(run).check()
 
 
 def test_a_change_under_a_linked_folder_is_noticed(run):
@@ -203,7 +203,7 @@ def test_a_kernel_is_compiled_anew_when_a_constant_from_elsewhere_changes():
     Path("scaled.py").write_text(
         "import sys\n"
         "import numpy as np\n"
-        "from tqcflow.stages.train.tuned.program import Floats, Program, kernel\n"
+        "from tqcflow.stages.train.backends.cpu.program import Floats, Program, kernel\n"
         "FACTOR = float(sys.argv[1])\n"
         "@kernel\n"
         "def scale(x: Floats) -> None:\n"

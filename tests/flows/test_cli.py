@@ -23,6 +23,7 @@ def test_help_loads_neither_torch_nor_prefect():
     assert not re.search(r"\| +(torch|prefect|numba|gymnasium)$", done.stderr, re.MULTILINE)
 
 
+@pytest.mark.learning
 def test_pendulum_is_learnt_on_the_embedded_server(tmp_path):
     done = tqcflow("train", "Pendulum-v1", env=os.environ | {"PREFECT_HOME": str(tmp_path)})
     assert done.stdout == ""

@@ -6,9 +6,9 @@ import pytest
 from runs import contents, digests, entries, summary, tiny, train
 
 from tqcflow.stages import TQCConfig
+from tqcflow.stages.engine.planner import Goal, Planner, total_for_more
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
-from tqcflow.stages.planner import Goal, Planner, total_for_more
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 

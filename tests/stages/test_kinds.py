@@ -4,9 +4,9 @@ import pytest
 from runs import contents, tiny, train
 
 from tqcflow.stages import load_policy
-from tqcflow.stages.check import check
-from tqcflow.stages.opening import open_run
-from tqcflow.stages.runner import LocalRunner
+from tqcflow.stages.diagnostics.check import check
+from tqcflow.stages.engine.opening import open_run
+from tqcflow.stages.engine.runner import LocalRunner
 
 MIXED = {"a": "crew", "b": "boss"}
 KINDS = {

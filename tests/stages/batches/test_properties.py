@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tqcflow.stages import SampleBatch, minibatches
 from tqcflow.stages.batches.parquet import BatchMetadata, from_parquet, to_parquet
 from tqcflow.stages.batches.returns import add_n_step_returns
-from tqcflow.stages.gym_spaces import convert_spaces
+from tqcflow.stages.spaces.from_gymnasium import convert_spaces
 
 SHAPES = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 LEAVES = st.one_of(

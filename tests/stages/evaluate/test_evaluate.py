@@ -3,8 +3,8 @@ import pytest
 from runs import contents, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.evaluate.promotion import judge
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.seeds import evaluation_seed
 from tqcflow.stages.store.entries import Results, Scores
 from tqcflow.stages.store.run import Run

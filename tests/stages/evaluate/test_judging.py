@@ -6,17 +6,19 @@ import torch
 from runs import command, contents, entries, rows, summary, tiny, train
 
 from tqcflow.stages import SampleBatch, load_policy
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.evaluate.bias import compare, predict
 from tqcflow.stages.policy.loading import find_policy
-from tqcflow.stages.policy.networks import mlp, remember
-from tqcflow.stages.runner import LocalRunner
+from tqcflow.stages.policy.policy_file import LearnerFile
 from tqcflow.stages.seeds import held_out_seed
-from tqcflow.stages.store.checkpoints import unpack
 from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 from tqcflow.stages.store.upkeep import collect_garbage, verify
+from tqcflow.stages.train.trainee import learner_setup
+from tqcflow.stages.train.training_state import TrainingState
+from tqcflow.stages.train.transitions import Histories
 
 
 def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tmp_path):
@@ -104,18 +106,13 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     train(config, run)
     opened, batch = Run.existing(run), rows(run).take(range(4))
     policy = find_policy(opened, 1, None).file
-    learner = unpack(opened.load(opened.state.trained(1).checkpoint["default"].learner))[0]
-    state, x = (
-        {k: torch.tensor(v) for k, v in learner.items()},
-        torch.tensor(policy.encoder()(batch["obs"])),
-    )
-    actions = torch.tensor(batch["policy_actions"])
-    if policy.spaces.choices:
-        x = torch.cat([x, remember(state, "critics", x[:, None])[:, 0]], 1)
-        values = mlp(state, "critics", x).reshape(2, 4, 6, 5).mean((0, 3))
-        expected = values[range(4), 3 * actions[:, 0] + actions[:, 1]]
-    else:
-        expected = mlp(state, "critics", torch.cat([x, actions], 1)).mean((0, 2))
+    data = opened.load(opened.state.trained(1).checkpoint["default"].learner)
+    learner = LearnerFile.from_bytes(data, policy)
+    state = TrainingState(learner_setup(config.train, policy, learner), "cpu")
+    x = state.preprocess(torch.tensor(batch["obs"]))
+    history = Histories(torch.cat([x, x[:1]])[:, None], torch.arange(4), torch.zeros(4, dtype=int))
+    inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])
+    expected = state.head.atoms(state.critics, inputs, actions).mean((0, 2)).detach()
     assert predict(learner, policy, batch) == pytest.approx(expected.numpy(), abs=1e-5)
 
 

@@ -12,8 +12,8 @@ from runs import command, contents, digests, entries, rows, saved, summary, tiny
 
 from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 

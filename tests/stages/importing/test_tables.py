@@ -17,7 +17,7 @@ from tqcflow.stages.importing.columns import parse_columns
 from tqcflow.stages.importing.conforming import Conformer
 from tqcflow.stages.importing.finding import find_sources
 from tqcflow.stages.importing.source import Options
-from tqcflow.stages.spaces import Box, Dict, Discrete, Spaces
+from tqcflow.stages.spaces.definitions import Box, Dict, Discrete, Spaces
 
 BOX = Box.between(np.full(2, -9), np.full(2, 9), np.float32)
 SPACES = Spaces(observation=BOX, action=Box.between(np.zeros(1), np.full(1, 4), np.float32))

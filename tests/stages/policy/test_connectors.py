@@ -16,7 +16,7 @@ from tqcflow.stages.policy.builtin_connectors import (
     standard_pipeline,
 )
 from tqcflow.stages.policy.connectors import ActionPipeline, ActionRecord
-from tqcflow.stages.spaces import Box, Discrete
+from tqcflow.stages.spaces.definitions import Box, Discrete
 
 CAR = Box.between(np.float32([0, -np.pi / 4]), np.float32([5, np.pi / 4]), np.float32)
 

@@ -10,12 +10,14 @@ from simulators import Nested
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.policy.acting import make_actor
-from tqcflow.stages.policy.encoder import Encoder, Moments
-from tqcflow.stages.policy.networks import mlp, squashed_gaussian
+from tqcflow.stages.model.heads.gaussian import squashed_gaussian
+from tqcflow.stages.model.ops.torch_ops import TorchOps
+from tqcflow.stages.model.preprocessor import Moments, ObsPreprocessor
+from tqcflow.stages.model.tensors import under
+from tqcflow.stages.policy.acting import Actor
 from tqcflow.stages.policy.policy_file import PolicyFile
 from tqcflow.stages.policy.serving import Policy
-from tqcflow.stages.spaces import Box, Spaces
+from tqcflow.stages.spaces.definitions import Box, Spaces
 
 
 def box(size):
@@ -32,12 +34,12 @@ def test_statistics_survive_saving_and_are_not_changed_by_use():
     data = dataclasses.replace(policy, moments=moments).to_bytes(2)
     reloaded = PolicyFile.from_bytes(data)
     Policy(reloaded).act([100])
-    assert reloaded.encoder()(np.float32([[3]])).item() == pytest.approx(1.2247, abs=1e-4)
+    assert reloaded.preprocessor()(np.float32([[3]])).item() == pytest.approx(1.2247, abs=1e-4)
     assert reloaded.to_bytes(2) == data
 
 
 def test_tiny_columns_are_scaled_constant_ones_are_not_and_outliers_are_clipped():
-    encode = Encoder(box(2), Moments.empty(2).merged(np.array([[1e-6, 5], [3e-6, 5]])))
+    encode = ObsPreprocessor.of(box(2), Moments.empty(2).merged(np.array([[1e-6, 5], [3e-6, 5]])))
     assert encode(np.float32([[3e-6, 6], [1, 5]])) == pytest.approx(np.array([[1, 1], [10, 0]]))
 
 
@@ -45,7 +47,7 @@ def test_float64_observations_keep_their_last_digit(run):
     result = train(tiny("Odometer"), run)[0]
     obs = rows(run)["obs"][:2]
     assert obs.tolist() == [[1e8], [1e8 + 1]]
-    assert stored_policy(run, result).encoder()(obs).tolist() == [[-1], [1]]
+    assert stored_policy(run, result).preprocessor()(obs).tolist() == [[-1], [1]]
 
 
 def test_nested_observations_have_one_encoding_whatever_the_key_order(tmp_path):
@@ -55,7 +57,7 @@ def test_nested_observations_have_one_encoding_whatever_the_key_order(tmp_path):
     row = rows(run)["obs"][1]
     assert row.tolist() == [1, 2, 1, 0, 1, -1]  # arm (choices, number), gear, speed
     space = stored_policy(run, results[1]).spaces.observation
-    assert Encoder(space, None)(row).tolist() == [1, 1, -1, 0, 1, 0, 0, 1, 0, 1, 0]
+    assert ObsPreprocessor.of(space, None)(row).tolist() == [1, 1, -1, 0, 1, 0, 0, 1, 0, 1, 0]
     first, second = (load_policy(run).act(Nested(r).reset()[0]) for r in (False, True))
     assert first.shape == (2, 2)
     assert (first == second).all()
@@ -66,15 +68,16 @@ def test_acting_in_numpy_equals_the_torch_network():
     policy = PolicyFile.initial(config, "default", Spaces(observation=box(4), action=box(3)))
     policy.weights["actor.2.bias"][:] = [10, 0, 0, 0, 5, -30]
     obs, noise = (np.random.default_rng(0).standard_normal((6, n), np.float32) for n in (4, 3))
-    head = mlp(
-        {name: torch.tensor(x) for name, x in policy.weights.items()}, "actor", torch.tensor(obs)
-    )
+    tensors = {name: torch.tensor(x) for name, x in under("actor", policy.weights).items()}
+    head = policy.spec.actor.forward(TorchOps(), tensors, torch.tensor(obs))
     expected = squashed_gaussian(head, torch.tensor(noise))
-    actor = make_actor(policy)
+    actor = Actor(policy)
     own_head, _ = actor.forward(obs, actor.blank_states(6))
-    for ours, theirs in zip(actor.decide("sample", own_head, noise, None), expected, strict=True):
+    for ours, theirs in zip(
+        actor.head.decide("sample", own_head, noise, None), expected, strict=True
+    ):
         assert ours == pytest.approx(theirs.numpy(), rel=1e-5, abs=1e-5)
-    assert actor.decide("best", own_head, noise, None).actions == pytest.approx(
+    assert actor.head.decide("best", own_head, noise, None).actions == pytest.approx(
         head[:, :3].tanh().numpy(), abs=1e-6
     )
 

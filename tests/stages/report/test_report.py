@@ -8,8 +8,8 @@ from runs import command, summary, tiny, train
 from tensorboardX.proto.event_pb2 import Event
 
 from tqcflow.flows.ui.summary_page import summary_page
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.report.curves import Record, by_settings, pooled_series, read_records
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 

@@ -9,7 +9,7 @@ import pytest
 from runs import command, summary, tiny, train
 
 from tqcflow.stages import TQCConfig
-from tqcflow.stages.runner import LocalRunner
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from runs import contents, digests, entries, rows, tiny, train
 
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
-from tqcflow.stages.train.replay import Replay
+from tqcflow.stages.train.replay.buffer import Replay
 
 
 def tariff(**settings):
@@ -21,7 +21,7 @@ def replay_rewards(run):
     opened = Run.existing(run)
     replay = Replay("default", opened.state.spaces["default"], opened.config().train)
     replay.update(opened, opened.state.last_trained, {})
-    return replay.rows()["rewards"].tolist()
+    return replay.rows()["n_step_return"].tolist()
 
 
 @pytest.mark.parametrize(("on_change", "old_rows"), [("keep_replay", 20), ("drop_replay", 0)])

@@ -7,7 +7,7 @@ from runs import entries, rows, tiny, train
 
 from tqcflow.flows.ui.summary_page import summary_page
 from tqcflow.stages.errors import TqcflowError
-from tqcflow.stages.policy.acting import make_actor
+from tqcflow.stages.policy.acting import Actor
 from tqcflow.stages.policy.policy_file import PolicyFile
 from tqcflow.stages.store.run import Run
 
@@ -73,7 +73,7 @@ def test_noise_is_held_for_several_steps(run, random_steps):
     train(config, run)
     noise = rows(run)["policy_actions"][:, 0]
     if not random_steps:
-        actor = make_actor(
+        actor = Actor(
             PolicyFile.initial(config, "default", Run.existing(run).state.spaces["default"])
         )
         mean, log_std = actor.forward(rows(run)["obs"], actor.blank_states(14))[0].T

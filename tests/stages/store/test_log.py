@@ -80,7 +80,7 @@ def test_no_manifest_leads_outside_its_run(run, path):
 
 
 def test_a_probe_leaves_nothing(tmp_path):
-    open_store(tmp_path / "a" / "b").probe()
+    open_store(tmp_path / "a" / "b").check()
     assert not list(tmp_path.iterdir())
 
 
@@ -89,7 +89,7 @@ def test_a_store_that_ignores_create_if_absent_is_refused(monkeypatch, run):
     write = store._write
     monkeypatch.setattr(store, "_write", lambda path, data, replace: write(path, data, True))
     with pytest.raises(InputError, match="ignores create-if-absent"):
-        store.probe()
+        store.check()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_store_that_ignores_create_if_absent_is_refused(monkeypatch, run):
 )
 def test_a_wrong_address_is_named(url, message):
     with pytest.raises(InputError, match=message):
-        open_store(url).probe()
+        open_store(url).check()
 
 
 def test_a_server_that_is_down_is_not_mistaken_for_an_empty_run():
@@ -119,7 +119,7 @@ def test_a_server_that_is_down_is_not_mistaken_for_an_empty_run():
 @pytest.mark.services
 def test_a_missing_bucket_and_a_wrong_key_are_bad_input(bucket, monkeypatch):
     with pytest.raises(InputError, match=r"s3://no-such-bucket/run: .*bucket does not exist"):
-        open_store("s3://no-such-bucket/run").probe()
+        open_store("s3://no-such-bucket/run").check()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(InputError, match="signature"):
-        open_store(f"{bucket}/run").probe()
+        open_store(f"{bucket}/run").check()

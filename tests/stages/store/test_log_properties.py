@@ -9,9 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.config.settings import Setting
+from tqcflow.stages.engine.fork import fork
 from tqcflow.stages.errors import InputError
-from tqcflow.stages.fork import fork
-from tqcflow.stages.spaces import Discrete, Spaces
+from tqcflow.stages.spaces.definitions import Discrete, Spaces
 from tqcflow.stages.store import files, log
 from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Train
 from tqcflow.stages.store.pinning import pin

@@ -13,8 +13,8 @@ import pytest
 from runs import command, summary, tiny, train
 
 from tqcflow.flows.ui.summary_page import summary_page
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store import log, upkeep
 from tqcflow.stages.store.entries import ENTRY
 from tqcflow.stages.store.run import Run

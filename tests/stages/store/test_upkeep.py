@@ -10,8 +10,8 @@ import pytest
 from runs import command, contents, digests, summary, tiny, train
 
 from tqcflow.stages import load_policy
+from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError
-from tqcflow.stages.runner import LocalRunner
 from tqcflow.stages.store import log, upkeep
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step

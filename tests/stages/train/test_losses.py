@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import tensor
 
-from tqcflow.stages.policy.networks import squashed_gaussian
+from tqcflow.stages.model.heads.categorical import Categorical
+from tqcflow.stages.model.heads.gaussian import Gaussian, squashed_gaussian
 from tqcflow.stages.train import losses
-from tqcflow.stages.train.heads import Categorical, Continuous
 
 ATOMS = tensor([[[1.0, 2, 3]], [[4.0, 5, 6]]])
 
@@ -47,24 +47,23 @@ def test_quantile_huber_loss_by_hand():
 
 
 def test_the_actor_sees_every_atom():
-    state = {"critics.0.weight": torch.zeros(2, 3, 2), "critics.0.bias": ATOMS[:, 0]}
-    own = Continuous().own(state, torch.zeros(1, 2), torch.zeros(1, 1), torch.zeros(2, 1, 1), None)
-    assert losses.actor_loss(own.value, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
+    inputs, outputs, noise = torch.zeros(1, 1), torch.zeros(1, 2), torch.zeros(2, 1, 1)
+    terms = Gaussian(1).actor_terms(lambda x: ATOMS, inputs, outputs, noise, None)
+    assert losses.actor_loss(terms.value, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
 
 
 def test_the_discrete_actor_takes_the_exact_expectation_over_allowed_actions():
     # Three actions worth 2, 6 and 100, with odds of 1 to 3 between the two that are allowed.
-    atoms = tensor([[1.0, 3, 5, 7, 100, 100]])
-    state = {"critics.0.weight": torch.zeros(1, 6, 1), "critics.0.bias": atoms}
+    atoms = tensor([[[1.0, 3, 5, 7, 100, 100]]])
     logits, masks = tensor([[0, math.log(3), 9]]), tensor([[1.0, 1, 0]])
-    own = Categorical(3).own(state, logits, torch.zeros(1, 1), None, masks)
-    assert [x.item() for x in own] == pytest.approx([-0.562335, 5, 0.630930])
+    terms = Categorical((3,)).actor_terms(lambda x: atoms, torch.zeros(1, 1), logits, None, masks)
+    assert [x.item() for x in terms] == pytest.approx([-0.562335, 5, 0.630930])
 
 
 @pytest.mark.parametrize(("uniform", "action"), [(0, 1), (0.24, 1), (0.26, 2), (1 - 2**-24, 2)])
 def test_the_target_never_samples_a_masked_action(uniform, action):
     logits, masks = tensor([[9, 0, math.log(3), 9]]), tensor([[0.0, 1, 1, 0]])
-    actions, log_prob = Categorical(4).sample(logits, tensor([[[uniform]]]), masks)
+    actions, log_prob = Categorical((4,)).sample(logits, tensor([[[uniform]]]), masks)
     assert (actions.item(), log_prob.exp().item()) == (
         action,
         pytest.approx([0.25, 0.75][action - 1]),

@@ -3,7 +3,7 @@ import pytest
 
 from tqcflow.stages import SampleBatch
 from tqcflow.stages.train.learner import STATISTICS
-from tqcflow.stages.train.prioritized import SumTree, carry_over, prioritized_sgd
+from tqcflow.stages.train.replay.prioritized import SumTree, carry_over, prioritized_sgd
 
 
 @pytest.mark.parametrize("size", [1, 31, 33, 2000])

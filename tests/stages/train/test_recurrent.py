@@ -4,16 +4,21 @@ import torch
 from runs import rows, tiny, train
 
 from tqcflow.stages import SampleBatch, load_policy, minibatches
-from tqcflow.stages.policy.acting import make_actor
-from tqcflow.stages.policy.networks import remember
+from tqcflow.stages.policy.acting import Actor
 from tqcflow.stages.policy.policy_file import PolicyFile
-from tqcflow.stages.spaces import Box, Spaces
+from tqcflow.stages.spaces.definitions import Box, Spaces
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.learner import Hyperparameters, read_histories, read_transitions
-from tqcflow.stages.train.reference import ReferenceLearner
-from tqcflow.stages.train.replay import Replay
-from tqcflow.stages.train.sequences import sample_sequences
-from tqcflow.stages.train.trainee import first_state
+from tqcflow.stages.train.replay.buffer import Replay
+from tqcflow.stages.train.replay.sequences import sample_sequences
+from tqcflow.stages.train.trainee import initial_learner, learner_setup
+from tqcflow.stages.train.training_state import TrainingState
+from tqcflow.stages.train.transitions import (
+    Histories,
+    Transitions,
+    read_histories,
+    read_transitions,
+)
+from tqcflow.stages.train.update import update
 
 BOX = Box.between(-np.ones(2), np.ones(2), np.float32)
 pytestmark = pytest.mark.parametrize("kind", ["gru", "lstm"])
@@ -29,10 +34,12 @@ def sequence(length, burn_in):
     obs = rng.standard_normal((length + 1, 2), np.float32)
     return SampleBatch(
         obs=obs[:-1],
-        new_obs=obs[1:],
-        actions=rng.uniform(-1, 1, (length, 2)),
-        rewards=rng.normal(size=length),
-        discounts=np.full(length, 0.9),
+        n_step_obs=obs[1:],
+        policy_actions=rng.uniform(-1, 1, (length, 2)),
+        n_step_return=rng.normal(size=length),
+        n_step_discount=np.full(length, 0.9),
+        action_mask=np.empty((length, 0)),
+        n_step_action_mask=np.empty((length, 0)),
         seq_lens=[length],
         state_in_obs=rng.standard_normal((1, 3, 2), np.float32),  # rubbish past `burn_in`
         state_in_length=[burn_in],
@@ -44,21 +51,13 @@ def test_padding_changes_neither_state_nor_loss(kind):
     short, long = sequence(2, burn_in=3), sequence(5, burn_in=1)
 
     def states_and_losses(batch):
-        learner = ReferenceLearner(
-            first_state(config, "default", policy), Hyperparameters(-2), np.asarray, None
-        )
-        data = read_transitions(batch, np.asarray, 0)
-        inputs, times, sequences = histories = read_histories(batch, data, np.asarray)
-        states = (
-            remember(learner.state, "actor", torch.tensor(inputs))[times, sequences]
-            .detach()
-            .numpy()
-        )
+        setup = learner_setup(config.train, policy, initial_learner(config, "default", policy))
+        state = TrainingState(setup, "cpu")
+        rows = Transitions(*map(torch.tensor, read_transitions(batch)))
+        histories = Histories(*map(torch.tensor, read_histories(batch, setup.preprocessor)))
+        memories = state.actor.inputs(rows.obs, rows.n_step_obs, histories)[0][:, 2:].detach()
         noise = torch.ones(2, batch.count, 2)
-        learner.update(
-            type(data)(*learner.move(data)), noise, type(histories)(*learner.move(histories))
-        )
-        return np.c_[states, learner.row_losses()]
+        return np.c_[memories, update(state, rows, noise, setup.settings.rates, histories)[1]]
 
     together = states_and_losses(SampleBatch.concatenate([short, long]))
     assert together == pytest.approx(
@@ -66,7 +65,7 @@ def test_padding_changes_neither_state_nor_loss(kind):
     )
 
     # Acting step by step, in numpy, arrives at the same states.
-    actor = make_actor(policy)
+    actor = Actor(policy)
     state = actor.blank_states(1)
     for obs in [*long["state_in_obs"][0, :1], *long["obs"]]:
         _, state = actor.forward(obs[None], state)

@@ -8,8 +8,8 @@ from runs import contents, digests, entries, summary, tiny, train
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train import choice
-from tqcflow.stages.train.replay import Replay
+from tqcflow.stages.train.backends import selection
+from tqcflow.stages.train.replay.buffer import Replay
 
 
 def learns(config):
@@ -44,7 +44,7 @@ def test_a_missing_gpu_is_an_error(run):
 
 
 def test_falling_back_to_the_reference_says_why(run, caplog):
-    choice._say_once.cache_clear()
+    selection._say_once.cache_clear()
     with caplog.at_level(logging.WARNING, "tqcflow"):
         train(tiny().training(grad_clip=1, device="cpu"), run, 2)
     assert caplog.text.count("the tuned update lacks train.grad_clip") == 1
@@ -105,10 +105,8 @@ def test_replay_holds_the_newest_rows_and_reads_only_new_files(run):
 def test_returns_are_recomputed_when_gamma_or_n_changes(run):
     train(tiny("Counter", ending="truncated"), run)
     _, batch = replayed(run, 1, tiny().training(gamma=0.9, n_step=3))
-    found = {
-        tuple(row)
-        for row in np.c_[batch["obs"], batch["rewards"], batch["discounts"], batch["new_obs"]]
-    }
+    names = "obs", "n_step_return", "n_step_discount", "n_step_obs"
+    found = {tuple(row) for row in np.column_stack([batch[name] for name in names])}
     assert np.array(sorted(found)) == pytest.approx(np.array([[0, 2.8, 0.81, 2], [1, 2, 0.9, 2]]))
 
 

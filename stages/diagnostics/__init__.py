@@ -1,0 +1,1 @@
+"""Checking a config before training, and playing one episode again."""

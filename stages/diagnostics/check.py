@@ -1,0 +1,94 @@
+"""Trying a config's simulator, learner and store, before a night is spent on it."""
+
+import math
+import time
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from ..config.model import Config
+from ..engine.runner import Runner, preflight
+from ..envs.timing import SimulatorTiming
+from ..workers.machine import usable_cores
+
+
+@dataclass(frozen=True)
+class Report:
+    config: dict[str, Any]
+    spaces: dict[str, str]
+    learner: str
+    simulator_steps_per_second: float
+    episode_length: float | None
+    """None if no episode ended."""
+    round_steps: int
+    """What a round is expected to collect, overshoot included."""
+    round_updates: int
+    round_seconds: dict[str, float]
+    warnings: list[str]
+
+
+def check(runner: Runner, config: Config) -> Report:
+    """Raises what training would raise. Leaves nothing in the store."""
+    began = time.perf_counter()
+    simulator, learner = preflight(runner, config, timed=True)
+    starting = (time.perf_counter() - began - simulator.seconds - learner.seconds) / 3
+    timing = simulator.timing
+    assert timing
+
+    length = fmean(timing.lengths) if timing.lengths else None
+    at_least = length or config.env.max_episode_steps or timing.steps
+    slots = config.rollout.shards * config.rollout.num_envs
+    steps = round(slots * math.ceil(config.rollout.slot_steps / at_least) * at_least)
+    updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
+    step_seconds, evaluate = timing.seconds / timing.steps, config.evaluate
+    # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
+    matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1) + 1.2
+    scored_steps = matches * evaluate.episodes * at_least / evaluate.every
+    seconds = {
+        "rollout": steps * step_seconds / min(config.rollout.shards, usable_cores()),
+        "train": updates * learner.update_seconds,
+        "evaluate": scored_steps * step_seconds / min(evaluate.shards, usable_cores()),
+    }
+    if not runner.warm:
+        seconds["starting stages"] = starting * (2 + 1 / evaluate.every)
+    return Report(
+        config=config.as_json(),
+        spaces={name: str(each) for name, each in simulator.spaces.items()},
+        learner=learner.learner,
+        simulator_steps_per_second=1 / step_seconds,
+        episode_length=length,
+        round_steps=steps,
+        round_updates=updates,
+        round_seconds=seconds,
+        warnings=[*simulator.warnings, *_warnings(config, timing, steps, seconds)],
+    )
+
+
+def _warnings(
+    config: Config, timing: SimulatorTiming, steps: int, seconds: dict[str, float]
+) -> list[str]:
+    warnings = []
+    if not timing.repeats:
+        warnings.append(
+            "the simulator gave different results for the same seed and actions. Runs will not "
+            "repeat, and rounds will be compared on different episodes."
+        )
+    if not timing.lengths and not timing.time_limited:
+        warnings.append(
+            f"no episode ended in {timing.steps:,} steps, and there is no time limit. Set "
+            f"env.max_episode_steps, or an episode that never ends stops the run."
+        )
+    if steps > 1.5 * config.rollout.steps:
+        warnings.append(
+            f"a round will collect about {steps:,} steps, not rollout.steps "
+            f"({config.rollout.steps:,}), because every slot plays whole episodes."
+        )
+    starting = seconds.get("starting stages", 0)
+    work = sum(seconds.values()) - starting
+    if starting > work:
+        warnings.append(
+            f"rounds are too small for this runner: each spends about {starting:.1f} s starting "
+            f"stages, and {work:.2g} s working. Raise rollout.steps to "
+            f"{math.ceil(steps * 4 * starting / work / 1000) * 1000:,} or so, or run locally."
+        )
+    return warnings

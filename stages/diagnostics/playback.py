@@ -1,0 +1,90 @@
+"""Playing one episode again, as the stage that failed in it did. It writes nothing."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, cast
+
+from ..config.model import Config
+from ..config.secrets import sanitize, secret_names
+from ..envs.host import Host
+from ..envs.inspection import policy_spaces
+from ..envs.pool import Workers
+from ..errors import InputError, SimulatorError, TqcflowError
+from ..evaluate.scoring import Match, Series, score
+from ..policy.loading import policies_after, starting_policies
+from ..rollout.collect import play_one
+from ..rollout.stage import acts_at_random
+from ..store.run import Run
+from ..store.serving import is_review
+from ..store.steps import Step
+from ..workers.heartbeat import Heartbeat
+
+
+def play_again(
+    run: Run,
+    episode: str,
+    overrides: Mapping[str, Any],
+    round: int | None = None,
+    scenario: str | None = None,
+    baseline: bool = False,
+    in_process: bool = False,
+) -> tuple[int, float]:
+    """The episode's length and return. Raises what the stage raised, if that happens again."""
+    collected = re.fullmatch(r"r(\d+)-s(\d+)-e(\d+)", episode)
+    scored = re.fullmatch(r"(evaluation|held-out|sampled)-(\d+)", episode)
+    if collected:
+        round, slot, number = map(int, collected.groups())
+        config = run.assign(Step("rollout", round, 0, True, overrides)).config
+        random, begun = acts_at_random(run.state, round, config), run.state.round(round)
+        skip = {
+            each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
+        }
+        with _simulating(in_process) as call:
+            policies = starting_policies(run, round, config, call(policy_spaces, config))
+            for _ in range(config.env.max_failed_episodes):
+                try:
+                    return call(play_one, config, round, slot, number, policies, random, skip)
+                except SimulatorError as error:  # the stage skipped the neighbours that failed
+                    if not error.place or error.place.episode == episode:
+                        raise
+                    skip.add(error.place.episode)
+            return call(play_one, config, round, slot, number, policies, random, skip)
+    if not scored:
+        raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
+
+    round = round or run.state.last_trained
+    step = Step("evaluate", round)
+    if overrides or not is_review(run.state, step):
+        step = Step("evaluate", round, 0, True, overrides)
+    config = run.assign(step).config
+    if scenario not in (None, *config.evaluate.scenarios):
+        raise InputError(f"round {round} has no scenario named {scenario}.")
+    if baseline and not config.evaluate.baseline:
+        raise InputError(f"round {round} has no evaluate.baseline.")
+    policies = policies_after(run, round, config, run.state.spaces)
+    match = Match(policies, [int(scored[2])], cast(Series, scored[1]), scenario, baseline)
+    with _simulating(in_process) as call:
+        played = call(score, config, match, ())
+    return played.lengths[0], played.returns[0]
+
+
+@contextmanager
+def _simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
+    if in_process:
+        sys.path.append(os.getcwd())
+        with closing(Host(Heartbeat())) as host:
+
+            def call(function: Callable[..., Any], config: Config, *arguments: Any) -> Any:
+                try:
+                    return function(host, config, *arguments)
+                except TqcflowError as error:
+                    secrets = secret_names(config)
+                    raise error.reworded(lambda cause: sanitize(cause, secrets)) from error
+
+            yield call
+    else:
+        with closing(Workers()) as workers:
+            yield workers.call

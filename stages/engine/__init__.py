@@ -1,0 +1,1 @@
+"""Deciding which steps a run needs, and running them in this process."""

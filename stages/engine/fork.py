@@ -1,0 +1,64 @@
+"""Copying a run's first rounds to a new run, which can then go another way."""
+
+from itertools import count, takewhile
+from pathlib import Path
+
+from ..errors import InputError
+from ..store.entries import Configured, Entry, Forked, Rollout
+from ..store.files import open_store
+from ..store.log import entry_path
+from ..store.run import Run
+from ..store.state import State
+
+
+def fork(source: Run, round: int, address: str | Path) -> Run:
+    """The same call finishes a fork that was interrupted."""
+    state = source.state
+    if not state.trained(round):
+        raise InputError(f"{source.url} has no trained round {round}; it has {state.last_trained}.")
+    if round not in state.learners:
+        raise InputError(
+            f"the learner of round {round} was pruned, so nothing can continue from it. Rounds "
+            f"{', '.join(map(str, state.learners))} have theirs; see train.keep_learners."
+        )
+    store = open_store(address)
+    store.check()
+    taken = InputError(f"{store.url} already holds a run. Fork to a new address.")
+    history = _history(source, round)
+    # What an interrupted fork left is the start of the history, and at most our own mark.
+    present = takewhile(bool, map(store.read, map(entry_path, count(1))))
+    foreign = any(ours != theirs for (_, ours), theirs in zip(history, present, strict=False))
+    if foreign or store.url == source.url or store.read(entry_path(len(history) + 2)):
+        raise taken
+    copied, live = State(), set(state.files())
+    for entry, _ in history:
+        copied.apply(entry)
+    # What the source has pruned, dropped or recorded anew since is not there to copy.
+    gone = {file for file in copied.files() if file not in live}
+    for file in copied.files():
+        if file not in gone:
+            store.write(file.path, source.load(file))
+    for number, (_, data) in enumerate(history, 1):
+        if not store.create(entry_path(number), data):
+            raise taken
+
+    forked = Run(store)
+    config = forked.config()  # what the source began its next round with
+    config.run_on, config.rounds = source.config().run_on, source.config().rounds
+    pruned = [number for number in forked.state.learners if number not in state.learners]
+    lost = sorted(file.path for file in gone if file.stage != "train")
+    mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost)
+    forked.log.commit(lambda copy: mark if copy.entries == len(history) else None)
+    forked.log.commit(lambda _: Configured(digest=config.digest(), config=config.as_json()))
+    return forked
+
+
+def _history(source: Run, round: int) -> list[tuple[Entry, bytes]]:
+    """The entries before the next round opened, which include the imports that it takes in."""
+    history = []
+    for number in range(1, source.state.entries + 1):
+        entry = source.log.read(number)
+        if isinstance(entry, Rollout) and entry.round > round:
+            break
+        history.append((entry, source.store.read(entry_path(number))))
+    return history

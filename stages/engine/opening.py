@@ -1,0 +1,52 @@
+"""Opening a run for training, and working out the config to go on with."""
+
+import logging
+import re
+import uuid
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ..config.builder import Source, given_settings
+from ..config.model import Config
+from ..config.presets import preset_for
+from ..config.resolve import refuse_unsafe_changes, resolve
+from ..errors import InputError
+from ..store.run import Run
+
+logger = logging.getLogger(__name__)
+
+
+def open_run(
+    source: Source | None,
+    address: str | Path | None,
+    overrides: Mapping[str, Any] | None = None,
+    origin: str = "--set",
+) -> tuple[Run, Config]:
+    """The run at an address, which may be new, and the config to go on with. Commits nothing."""
+    given = given_settings(source, overrides, origin)
+    if address is None:
+        address = _new_folder(resolve(given).env.id)
+    run = Run.for_writing(address)
+    if not run.state.current and source is None and not given:
+        raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
+    # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
+    # After an import it adds to the stored config instead, unless it picks another preset.
+    imported = run.state.imports and all(setting.key != "preset" for setting in given)
+    if run.state.current and (run.state.rounds or imported or source is None):
+        config = resolve(given, run.state.current.config)
+        if run.state.rounds:
+            refuse_unsafe_changes(run.config(), config)
+        logger.info("Continuing %s, with its stored config.", run.url)
+    else:
+        config = resolve(given)
+        logger.info("Using preset: %s.", preset_for(config.preset, config.env.id)[0] or "none")
+    return run, config
+
+
+def _new_folder(env_id: str) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", env_id).strip("-.")
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    # The suffix keeps apart the runs of a sweep, which start within one second.
+    return Path("runs", f"{stem}-{uuid.uuid4().hex[:4]}")

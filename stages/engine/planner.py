@@ -1,0 +1,113 @@
+"""Which steps a run still needs. The flows and `TQC` both follow it."""
+
+import dataclasses
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..config.resolve import STAGES, Stage, readers
+from ..config.settings import flatten
+from ..store.entries import Target
+from ..store.run import Run
+from ..store.serving import awaits_judgement, is_review
+from ..store.state import State
+from ..store.steps import Step
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Totals for the whole run, of rounds or else of environment steps."""
+
+    rounds: int | None = None
+    steps: int | None = None
+    deadline: float | None = None
+    """A `time.monotonic`. No round is begun that is expected to end after it."""
+    evaluate_last: bool = True
+
+    def reached(self, state: State) -> bool:
+        if self.steps is not None:
+            return state.steps_through(state.last_trained) >= self.steps
+        return state.last_trained >= (self.rounds or 0)
+
+
+def total_for_more(run: Run, token: str, more: int) -> int:
+    """The total that `more` rounds make. A retry with the same token gets the same total."""
+
+    def decide(state: State) -> Target | None:
+        wanted = Target(token=token, rounds=state.last_trained + more)
+        return None if token in state.targets else wanted
+
+    run.log.commit(decide)
+    return run.state.targets[token]
+
+
+class Planner:
+    def __init__(self, run: Run, goal: Goal) -> None:
+        self._run, self._goal = run, goal
+        self._round_began, self._longest_round = time.monotonic(), 0.0
+
+    def next_steps(self) -> list[Step]:
+        """Steps that may run at once, or none when the goal is reached or the time is up."""
+        run, goal, state = self._run, self._goal, self._run.log.refresh()
+        last, now = state.last_trained, time.monotonic()
+        between_rounds = last == len(state.rounds)
+        expected = max(self._longest_round, now - self._round_began)
+        late = goal.deadline is not None and between_rounds and now + expected > goal.deadline
+        done = late or goal.reached(state)
+
+        unjudged = awaits_judgement(state) if between_rounds or done else None
+        if last and not state.rounds[last - 1].evaluation:
+            due = last % run.config(state.rounds[last - 1].config).evaluate.every == 0
+            if due or (done and goal.evaluate_last) or unjudged == last:
+                return _missing_shards(run, "evaluate", last)
+        if unjudged:
+            return _missing_shards(run, "evaluate", unjudged)
+        if done:
+            return []
+        if between_rounds:
+            self._round_began, self._longest_round = now, expected
+        return _missing_shards(run, "rollout", last + 1) or [Step("train", last + 1)]
+
+
+def whole_stage(run: Run, step: Step) -> list[Step]:
+    """The step for each of its stage's shards. Refuses one that cannot run."""
+    config = run.assign(step).config
+    shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
+    return [dataclasses.replace(step, shard=shard) for shard in range(shards)]
+
+
+def newest_round(run: Run, stage: Stage) -> int:
+    """The round that a rerun takes by default: the newest in which the stage can run."""
+    newest = len(run.state.rounds)
+    return max(newest - (run.state.inputs(stage, newest) is None), 1)
+
+
+def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:
+    """The shards of a rollout or an evaluation that are not committed."""
+    state, first = run.state, Step(stage, number)
+    this_round, digest = state.round(number), state.digest_for(first)
+    if stage == "rollout":
+        if this_round and this_round.collected:
+            return []
+        done = set(this_round.rollouts) if this_round else set()
+    else:
+        assert this_round
+        parts = state.champions.review_parts if is_review(state, first) else this_round.parts
+        done = {shard for shard, part in parts.items() if part.config == digest}
+    shards = getattr(run.config(digest), stage).shards
+    return [Step(stage, number, shard) for shard in range(shards) if shard not in done]
+
+
+def later_steps(run: Run, step: Step) -> Iterator[list[Step]]:
+    """After a rerun with settings that are meant for later stages: those stages, in turn."""
+    given = [*flatten(step.overrides)]
+    given = [setting for setting in given if step.stage not in readers(setting.key)]
+    for stage in STAGES[STAGES.index(step.stage) + 1 :]:
+        if not given:
+            return
+        overrides = {
+            setting.key: setting.value for setting in given if stage in readers(setting.key)
+        }
+        given = [setting for setting in given if setting.key not in overrides]
+        if overrides or not run.log.refresh().has(Step(stage, step.round)):
+            yield whole_stage(run, Step(stage, step.round, 0, bool(overrides), overrides))

@@ -1,0 +1,75 @@
+"""Trying a config on the simulator or on the learner, wherever that one is installed."""
+
+import time
+from typing import Literal
+
+from ..config.model import Config
+from ..envs.pool import Workers
+from ..envs.timing import SimulatorTiming
+from ..policy.policy_file import PolicyFile
+from ..spaces.definitions import Spaces
+from ..store.entries import Record
+
+
+class Preflight(Record):
+    stage: Literal["rollout", "train"]
+    config: Config
+    timed: bool = False
+    """Whether to step the simulator, or run updates, as well."""
+    spaces: dict[str, Spaces] = {}
+    """For the learner: what the simulator's preflight found."""
+
+
+class Findings(Record):
+    seconds: float
+    """Spent on timing, as opposed to starting up."""
+    spaces: dict[str, Spaces] = {}
+    timing: SimulatorTiming | None = None
+    learner: str = ""
+    update_seconds: float = 0.0
+    warnings: list[str] = []
+
+
+def run_preflight(request: Preflight, workers: Workers) -> Findings:
+    return (
+        _check_simulator(request, workers)
+        if request.stage == "rollout"
+        else _check_learner(request)
+    )
+
+
+def _check_simulator(request: Preflight, workers: Workers) -> Findings:
+    from ..envs.inspection import policy_spaces, simulator_warnings
+    from ..evaluate.preflight import check_evaluation
+    from ..rollout.preflight import time_simulator
+
+    config = request.config
+    workers.renew(config)
+    spaces, places = (
+        workers.call(policy_spaces, config),
+        (config.run_on.rollout, config.run_on.evaluate),
+    )
+    here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)
+    if here == there:  # otherwise only evaluate may have what it needs
+        workers.call(check_evaluation, config)
+    began, timing = time.perf_counter(), None
+    if request.timed:
+        policies = {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
+        timing = workers.call(time_simulator, config, policies)
+    seconds, warnings = time.perf_counter() - began, workers.call(simulator_warnings, config)
+    return Findings(seconds=seconds, spaces=spaces, timing=timing, warnings=warnings)
+
+
+def _check_learner(request: Preflight) -> Findings:
+    from ..train.backends.selection import choose_backend
+    from ..train.memory_budget import check_memory
+    from ..train.timing import update_seconds
+
+    check_memory(request.spaces, request.config)
+    backend = choose_backend(request.config, request.spaces.values())
+    if not request.timed:
+        return Findings(seconds=0, learner=str(backend))
+    backend.load()
+    began, names = time.perf_counter(), request.config.train.policies or request.spaces
+    each = sum(update_seconds(request.config, backend, request.spaces[name]) for name in names)
+    return Findings(seconds=time.perf_counter() - began, learner=str(backend), update_seconds=each)

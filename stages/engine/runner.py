@@ -1,0 +1,126 @@
+"""What a runner is, and the one that works in this process, with warm workers and replay."""
+
+import logging
+import weakref
+from typing import TYPE_CHECKING, Protocol, Self
+
+from ..config.model import Config
+from ..envs.pool import Workers
+from ..errors import DamagedRunError, InputError
+from ..store.run import Assignment, Run
+from ..store.serving import is_review
+from ..store.steps import Outcome, Step
+from ..train.backends.selection import WarmBackend
+from ..workers.machine import shards_at_once
+from .preflight import Findings, Preflight, run_preflight
+
+if TYPE_CHECKING:
+    from ..train.replay.buffer import Replay
+
+
+logger = logging.getLogger("tqcflow")
+
+
+class Runner(Protocol):
+    """A way to run a run's steps: here, in containers, in work pools, or on Ray."""
+
+    run: Run
+    warm: bool
+    """Whether its processes outlive a step."""
+    at_once: int
+    """How many shards it should be given at a time."""
+
+    def execute(self, step: Step) -> Outcome:
+        """Run one step. The shards of a stage may do so at once, from threads."""
+        ...
+
+    def preflight(self, request: Preflight) -> Findings:
+        """Try a config where the request's stage would run."""
+        ...
+
+    def interrupt(self) -> None:
+        """Make the steps that are under way fail soon."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Findings, Findings]:
+    """Refuse a config that the simulator or the learner would fail on, writing nothing."""
+    simulator = runner.preflight(Preflight(stage="rollout", config=config))
+    runner.run.check_spaces(simulator.spaces)
+    learner = runner.preflight(
+        Preflight(stage="train", config=config, timed=timed, spaces=simulator.spaces)
+    )
+    if timed:  # only now, because it builds networks that the learner might have refused
+        simulator = runner.preflight(Preflight(stage="rollout", config=config, timed=True))
+    else:
+        for warning in simulator.warnings:
+            logger.warning("%s", warning)
+    return simulator, learner
+
+
+class LocalRunner:
+    """Runs steps in this process.
+
+    It imports a stage only when that runs, because an image may hold just one stage's libraries.
+    """
+
+    warm, at_once = True, shards_at_once()
+
+    def __init__(self, run: Run, workers: Workers | None = None) -> None:
+        """If the caller passes `workers`, the caller also closes them."""
+        self.run, self.workers = run, workers or Workers()
+        self._replays: dict[str, Replay] = {}
+        self._backend = WarmBackend()
+        self._end_workers = (
+            (lambda: None) if workers else weakref.finalize(self, self.workers.close)
+        )
+
+    def execute(self, step: Step) -> Outcome:
+        work = self.run.assign(step)
+        if self._done(step):
+            return Outcome.ALREADY_DONE
+        try:
+            return self._run_stage(work)
+        except (DamagedRunError, InputError):
+            # A faster writer may have done this step, and gone on to prune what it reads.
+            self.run.log.require_in_place()
+            self.run.log.refresh()
+            if self._done(step):
+                return Outcome.ALREADY_DONE
+            raise
+
+    def _done(self, step: Step) -> bool:
+        state = self.run.state
+        return not (step.rerun or is_review(state, step)) and state.has(step)
+
+    def _run_stage(self, work: Assignment) -> Outcome:
+        if work.step.stage == "rollout":
+            from ..rollout.stage import rollout
+
+            return rollout(self.run, work, self.workers)
+        if work.step.stage == "train":
+            from ..train.stage import train
+
+            return train(self.run, work, self._replays, self._backend)
+        from ..evaluate.stage import evaluate
+
+        return evaluate(self.run, work, self.workers)
+
+    def preflight(self, request: Preflight) -> Findings:
+        return run_preflight(request, self.workers)
+
+    def interrupt(self) -> None:
+        self.workers.interrupt()
+
+    def close(self) -> None:
+        self._end_workers()
+        self._backend.close()
+        self._replays.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

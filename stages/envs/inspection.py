@@ -1,0 +1,33 @@
+"""Asking the simulator which policies it needs. This runs in a worker process."""
+
+from ..config.model import Config
+from ..errors import InputError
+from ..policy.connectors import ActionPipeline
+from ..spaces.definitions import Spaces
+from .hooks import Hooks
+from .host import Host
+from .identity import unwatched_links
+from .policy_mapping import map_policies
+
+
+def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
+    """Also refuses whatever of the config would fail beside this simulator."""
+    description = host.simulators(config, 1)[0].description
+    policies = map_policies(config, description.spaces).policies
+    if config.rollout.hindsight and not description.has_goals:
+        raise InputError(
+            f"rollout.hindsight needs a goal environment, which {config.env.id} is not: one agent, "
+            "Dict observations with achieved_goal and desired_goal, and a compute_reward method."
+        )
+    ActionPipeline.restore(config.policy.saved_connectors())
+    Hooks(config.rollout)
+    return policies
+
+
+def simulator_warnings(host: Host, config: Config) -> list[str]:
+    links = [
+        f"{folder} in env.files holds a link to a folder, whose changes this run does not notice. "
+        "To hash it too, set env.follow_symlinks=true, which counts as one change."
+        for folder in unwatched_links(config.env)
+    ]
+    return [*host.simulators(config, 1)[0].description.warnings, *links]

@@ -1,0 +1,14 @@
+"""What a brief try of the simulator found. It is read where Gymnasium is not installed."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SimulatorTiming:
+    steps: int
+    seconds: float
+    lengths: list[int]
+    """Of the episodes that ended."""
+    time_limited: bool
+    repeats: bool
+    """Whether the same seed and actions gave the same observations and rewards again."""

@@ -1,0 +1,61 @@
+"""Making a model's spec: from a config, or from the tensors of a file that has none."""
+
+from itertools import count, takewhile
+
+from ..config.model import Config
+from ..spaces.definitions import Discrete, Spaces
+from .heads import ActionHead
+from .heads.categorical import Categorical
+from .heads.gaussian import Gaussian
+from .memory import GRU, LSTM
+from .network import Network, perceptron
+from .preprocessor import ObsPreprocessor
+from .spec import ModelSpec
+from .tensors import Tensors
+
+_MEMORIES = {"gru": GRU, "lstm": LSTM}
+
+
+def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
+    policy, train = config.policy, config.train
+    features, head = ObsPreprocessor.of(spaces.observation).features, action_head(spaces)
+    memory = policy.recurrent and _MEMORIES[policy.recurrent](features, policy.memory_size)
+    inputs = features + (memory.size if memory else 0)
+    critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
+    actor = perceptron([inputs, *policy.hidden, head.outputs])
+    critics = perceptron([critic_inputs, *train.critic_hidden, critic_outputs])
+    return ModelSpec(
+        features=features,
+        normalize_obs=policy.normalize_obs,
+        head=head,
+        actor=Network(actor, memory),
+        critics=Network(critics, memory, train.n_critics),
+        quantiles=train.n_quantiles,
+    )
+
+
+def infer_spec(tensors: Tensors, spaces: Spaces) -> ModelSpec:
+    """The spec of format 1 tensors. A policy file alone gives one with empty critics."""
+    features, head = ObsPreprocessor.of(spaces.observation).features, action_head(spaces)
+    memory = None
+    if "actor.memory.weight_hh" in tensors:
+        rows, size = tensors["actor.memory.weight_hh"].shape
+        memory = (GRU if rows == GRU.gates * size else LSTM)(features, size)
+
+    def widths(network: str) -> list[int]:
+        names = takewhile(tensors.__contains__, (f"{network}.{n}.weight" for n in count()))
+        shapes = [tensors[name].shape for name in names]
+        return [shapes[0][-1], *(shape[-2] for shape in shapes)] if shapes else []
+
+    critics, quantiles = Network(()), 0
+    if critic_widths := widths("critics"):
+        critics = Network(perceptron(critic_widths), memory, len(tensors["critics.0.weight"]))
+        quantiles = critic_widths[-1] // head.critic_size(features, 1)[1]
+    actor = Network(perceptron(widths("actor")), memory)
+    return ModelSpec(features, "obs.count" in tensors, head, actor, critics, quantiles)
+
+
+def action_head(spaces: Spaces) -> ActionHead:
+    if isinstance(action := spaces.action, Discrete):
+        return Categorical(action.n, scalar=not action.shape)
+    return Gaussian(action.size)

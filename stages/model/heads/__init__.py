@@ -1,0 +1,117 @@
+"""Action heads. A head owns all that depends on the kind of action, from acting to export."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from ..plain import Part
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..ops.onnx_ops import OnnxOps, Value
+
+Mode = Literal["random", "sample", "best"]
+Critics = Callable[[Any], Any]
+"""An ensemble's forward pass: [batch, inputs] -> [N, batch, outputs]."""
+
+
+class Decisions(NamedTuple):
+    """For each row: the policy's action before the connectors, and its log π."""
+
+    actions: ndarray
+    log_probs: ndarray
+
+
+class ActorTerms(NamedTuple):
+    """For each row, of the actor's present actions: sampled ones, or the exact expectation."""
+
+    log_prob: "Tensor"
+    value: "Tensor"
+    """The mean of every online atom: the actor sees the critics untruncated."""
+    entropy_share: "Tensor | float"
+    """The share of the target entropy that the row is held to."""
+
+
+class ActionHead(Part, ABC):
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """The width of the actor's last layer."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The values in a row of the column `policy_actions`."""
+
+    @property
+    @abstractmethod
+    def mask_size(self) -> int:
+        """The flags in a row of the column `action_mask`, or 0 if there is no such column."""
+
+    @property
+    @abstractmethod
+    def noise_size(self) -> int:
+        """The random numbers that one decision takes."""
+
+    @abstractmethod
+    def critic_size(self, features: int, quantiles: int) -> tuple[int, int]:
+        """A critic's inputs and outputs."""
+
+    @abstractmethod
+    def target_entropy(self, fraction: float) -> float:
+        """What `train.target_entropy: auto` stands for."""
+
+    # Acting and measuring, in numpy.
+
+    @abstractmethod
+    def draw(self, mode: Mode, rng: np.random.Generator) -> ndarray:
+        """The noise for one decision."""
+
+    @abstractmethod
+    def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
+        """From the actor's outputs, which a random decision ignores."""
+
+    @abstractmethod
+    def stored_action(self, row: ndarray) -> Any:
+        """A flat action of the simulator's, as the column `actions` holds it."""
+
+    @abstractmethod
+    def values(self, critics: Critics, inputs: ndarray, actions: ndarray) -> ndarray:
+        """The mean of all the atoms of each row's action, in float64."""
+
+    # Training, in torch.
+
+    @abstractmethod
+    def training_noise(self, rng: np.random.Generator, updates: int, batch: int) -> ndarray:
+        """[updates, draws, batch, noise_size]. `sample` takes the first draw."""
+
+    @abstractmethod
+    def sample(
+        self, outputs: "Tensor", noise: "Tensor", masks: "Tensor"
+    ) -> tuple["Tensor", "Tensor"]:
+        """The next actions for the critics' target, as `policy_actions`, and their log π."""
+
+    @abstractmethod
+    def atoms(self, critics: Critics, inputs: "Tensor", actions: "Tensor") -> "Tensor":
+        """Of each row's action: [N, batch, M]."""
+
+    @abstractmethod
+    def actor_terms(
+        self,
+        critics: Critics,
+        inputs: "Tensor",
+        outputs: "Tensor",
+        noise: "Tensor",
+        masks: "Tensor",
+    ) -> ActorTerms:
+        """What the losses of the actor and the temperature are made of."""
+
+    # Export.
+
+    @abstractmethod
+    def export(self, ops: "OnnxOps", outputs: "Value", mask: "Value | None") -> "Value":
+        """The best action. `mask` has the flags of each part of the action, end to end."""

@@ -1,0 +1,45 @@
+"""Layers. Each states its tensors and its forward pass, and all else follows from those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .ops import Ops
+from .plain import Part
+from .tensors import TensorSpec, uniform
+
+
+class Layer(Part):
+    def tensors(self) -> dict[str, TensorSpec]:
+        """By their names within the network."""
+        return {}
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        """[…, batch, inputs] -> […, batch, outputs]"""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+
+@dataclass(frozen=True)
+class Linear(Layer):
+    name: str
+    inputs: int
+    outputs: int
+
+    def tensors(self) -> dict[str, TensorSpec]:
+        initial = uniform(self.inputs)
+        return {
+            f"{self.name}.weight": TensorSpec((self.outputs, self.inputs), initial),
+            f"{self.name}.bias": TensorSpec((self.outputs,), initial),
+        }
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        return ops.linear(x, tensors[f"{self.name}.weight"], tensors[f"{self.name}.bias"])
+
+
+@dataclass(frozen=True)
+class ReLU(Layer):
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        return ops.relu(x)

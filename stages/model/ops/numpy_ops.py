@@ -1,0 +1,50 @@
+"""The operations in numpy, for acting: it neither loads torch nor pays its cost on each call."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import ndarray
+
+
+class NumpyOps:
+    def constant(self, array: ndarray) -> ndarray:
+        """A matrix is stored column by column, which makes `linear` faster."""
+        return array.mT.copy().mT if array.ndim > 1 else array.copy()
+
+    def linear(self, x: ndarray, weight: ndarray, bias: ndarray) -> ndarray:
+        y = x @ weight.mT
+        y += bias if bias.ndim == 1 else bias[:, None]
+        return y
+
+    def columns(self, x: ndarray, start: int, stop: int) -> ndarray:
+        return x[..., start:stop]
+
+    def gather(self, x: ndarray, indices: ndarray) -> ndarray:
+        return x.take(indices, axis=-1)
+
+    def concat(self, parts: Sequence[ndarray]) -> ndarray:
+        return np.concatenate(parts, axis=-1)
+
+    def clip(self, x: ndarray, low: ndarray, high: ndarray) -> ndarray:
+        y = np.maximum(x, low)
+        return np.minimum(y, high, out=y)
+
+    def float32(self, x: ndarray) -> ndarray:
+        return x.astype(np.float32, copy=False)
+
+    def one_hot(self, x: ndarray, offsets: ndarray, width: int) -> ndarray:
+        y = np.zeros((*x.shape[:-1], width), np.float32)
+        np.put_along_axis(y, x.astype(np.int64) + offsets, 1, axis=-1)
+        return y
+
+    def relu(self, x: ndarray) -> ndarray:
+        return np.maximum(x, 0)
+
+    def sigmoid(self, x: ndarray) -> ndarray:
+        return 0.5 + 0.5 * np.tanh(0.5 * x)  # this form cannot overflow
+
+    def tanh(self, x: ndarray) -> ndarray:
+        return np.tanh(x)
+
+
+NUMPY = NumpyOps()

@@ -1,0 +1,112 @@
+"""The operations as nodes of an ONNX graph, for export. Values are [batch, columns]."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...lazy import extra
+
+OPSET = 17
+
+
+@dataclass(frozen=True)
+class Value:
+    """The output of a node, or a constant."""
+
+    graph: "OnnxOps"
+    name: str
+
+    def __add__(self, other: Any) -> "Value":
+        return self.graph.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.graph.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.graph.node("Mul", self, other)
+
+
+class OnnxOps:
+    def __init__(self) -> None:
+        self._onnx = extra("onnx", "onnx", "tqcflow export")
+        self._nodes, self._constants, self._inputs, self._outputs = [], [], [], []
+
+    def constant(self, array: Any) -> Value:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(self._onnx.numpy_helper.from_array(np.asarray(array), name))
+        return Value(self, name)
+
+    def linear(self, x: Value, weight: Value, bias: Value) -> Value:
+        return self.node("Gemm", x, weight, bias, transB=1)
+
+    def columns(self, x: Value, start: int, stop: int) -> Value:
+        return self.node("Slice", x, [start], [stop], [1])
+
+    def gather(self, x: Value, indices: Any) -> Value:
+        return self.node("Gather", x, indices, axis=1)
+
+    def concat(self, parts: Sequence[Value]) -> Value:
+        return self.node("Concat", *parts, axis=1)
+
+    def clip(self, x: Value, low: Value, high: Value) -> Value:
+        return self.node("Min", self.node("Max", x, low), high)
+
+    def float32(self, x: Value) -> Value:
+        return self.cast(x, np.float32)
+
+    def one_hot(self, x: Value, offsets: Value, width: int) -> Value:
+        places = self.node("Unsqueeze", self.cast(x, np.int64) + offsets, [2])
+        hot = self.float32(self.node("Equal", places, np.arange(width)))
+        return self.node("ReduceSum", hot, [1], keepdims=0)
+
+    def relu(self, x: Value) -> Value:
+        return self.node("Relu", x)
+
+    def sigmoid(self, x: Value) -> Value:
+        return self.node("Sigmoid", x)
+
+    def tanh(self, x: Value) -> Value:
+        return self.node("Tanh", x)
+
+    def node(self, operator: str, *operands: Any, **attributes: Any) -> Value:
+        """Add any ONNX operator. An operand that is no value or name becomes a constant."""
+        name, inputs = f"{operator}_{len(self._nodes)}", [*map(self._name, operands)]
+        self._nodes.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return Value(self, name)
+
+    def cast(self, x: Value, dtype: Any) -> Value:
+        return self.node("Cast", x, to=self._type(dtype))
+
+    def input(self, name: str, dtype: Any, *shape: int) -> Value:
+        self._inputs.append(self._declare(name, dtype, shape))
+        return Value(self, name)
+
+    def output(self, name: str, x: Value, dtype: Any, *shape: int) -> None:
+        x = self.node("Reshape", self.cast(x, dtype), [0, *shape])
+        self._nodes.append(self._onnx.helper.make_node("Identity", [x.name], [name]))
+        self._outputs.append(self._declare(name, dtype, shape))
+
+    def model(self, metadata: dict[str, str]) -> bytes:
+        helper = self._onnx.helper
+        graph = helper.make_graph(
+            self._nodes, "policy", self._inputs, self._outputs, self._constants
+        )
+        # The oldest IR version for the opset, so that old runtimes load it too.
+        opsets = [helper.make_opsetid("", OPSET)]
+        model = helper.make_model_gen_version(graph, opset_imports=opsets, producer_name="tqcflow")
+        helper.set_model_props(model, metadata)
+        self._onnx.checker.check_model(model, full_check=True)
+        return model.SerializeToString()
+
+    def _name(self, operand: Any) -> str:
+        if isinstance(operand, str):
+            return operand
+        return (operand if isinstance(operand, Value) else self.constant(operand)).name
+
+    def _declare(self, name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+        return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), ["batch", *shape])
+
+    def _type(self, dtype: Any) -> int:
+        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

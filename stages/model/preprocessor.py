@@ -1,0 +1,107 @@
+"""From flat observations to a network's input: normalised numbers, and one-hot categories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .ops import Ops
+from .ops.numpy_ops import NUMPY
+from .tensors import Tensors
+
+if TYPE_CHECKING:
+    from ..spaces.definitions import Space
+
+_CONSTANT = 1e-8  # a column that has varied less than this is not scaled up
+_CLIP = 10.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, mean and summed squared deviations of each column, in float64."""
+
+    count: int
+    mean: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def empty(cls, size: int) -> "Moments":
+        return cls(0, np.zeros(size), np.zeros(size))
+
+    def merged(self, rows: np.ndarray) -> "Moments":
+        """These moments with new rows added, by Chan's pairwise formula."""
+        rows = rows.astype(np.float64)
+        count, mean = self.count + len(rows), rows.mean(axis=0)
+        shift = mean - self.mean
+        between = shift**2 * (self.count * len(rows) / count)
+        squares = self.squares + ((rows - mean) ** 2).sum(axis=0) + between
+        return Moments(count, self.mean + shift * (len(rows) / count), squares)
+
+    def tensors(self) -> Tensors:
+        count = np.array([self.count], np.int64)
+        return {"obs.count": count, "obs.mean": self.mean, "obs.squares": self.squares}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Moments | None":
+        if "obs.count" not in tensors:
+            return None
+        return cls(int(tensors["obs.count"][0]), tensors["obs.mean"], tensors["obs.squares"])
+
+
+class ObsPreprocessor:
+    """[…, flat] -> […, features]: the numbers in order, and then a one-hot for each category."""
+
+    def __init__(
+        self,
+        columns: Sequence[range | None],
+        moments: Moments | None = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        """Each column is a category with a range of values, or else a number."""
+        numbers = [place for place, values in enumerate(columns) if values is None]
+        categories = {place: values for place, values in enumerate(columns) if values is not None}
+        ends = np.cumsum([len(values) for values in categories.values()], dtype=np.int64)
+        self._numbers, self._hot = len(numbers), sum(map(len, categories.values()))
+        self.features = self._numbers + self._hot
+        self.tensors: Tensors = {}
+        if categories:
+            self.tensors["numbers"] = np.array(numbers, np.int64)
+            self.tensors["categories"] = np.array([*categories], np.int64)
+            self.tensors["offsets"] = ends - [values.stop for values in categories.values()]
+        if moments and moments.count:
+            std = np.sqrt(moments.squares[numbers] / moments.count)
+            scaling = {
+                "mean": moments.mean[numbers],
+                "scale": 1 / np.where(std > _CONSTANT, std, 1),
+            }
+            scaling |= {"low": np.array(-_CLIP), "high": np.array(_CLIP)}
+            # In the observations' own precision, so that float64 is rounded only when centred.
+            self.tensors |= {name: values.astype(dtype) for name, values in scaling.items()}
+
+    @classmethod
+    def of(cls, space: "Space", moments: Moments | None = None) -> "ObsPreprocessor":
+        columns: list[range | None] = []
+        for leaf in space.leaves():
+            if leaf.type == "discrete":
+                columns += [range(s, s + n) for s, n in zip(leaf.start, leaf.n, strict=True)]
+            else:
+                columns += [None] * leaf.size
+        return cls(columns, moments, space.flat_dtype)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.forward(NUMPY, self.tensors, rows)
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], rows: Any) -> Any:
+        """`tensors` are this preprocessor's own, as values of `ops`."""
+        parts = []
+        if self._numbers:
+            x = ops.gather(rows, tensors["numbers"]) if self._hot else rows
+            if "mean" in tensors:
+                x = (x - tensors["mean"]) * tensors["scale"]
+                x = ops.clip(x, tensors["low"], tensors["high"])
+            parts.append(ops.float32(x))
+        if self._hot:
+            categories = ops.gather(rows, tensors["categories"])
+            parts.append(ops.one_hot(categories, tensors["offsets"], self._hot))
+        return ops.concat(parts) if len(parts) > 1 else parts[0]

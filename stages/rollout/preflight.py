@@ -1,0 +1,65 @@
+"""A brief try of the simulator, for `check`. This runs in a worker process."""
+
+import time
+from itertools import count
+
+import numpy as np
+
+from ..config.model import Config
+from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
+from ..envs.episode import Episode
+from ..envs.host import Host
+from ..envs.success import succeeded
+from ..envs.timing import SimulatorTiming
+from ..policy.policy_file import PolicyFile
+from ..seeds import generator, rollout_seed
+from .postprocess import postprocess
+
+_SECONDS, _STEPS, _REPEATED_STEPS = 3.0, 3000, 50
+
+
+def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> SimulatorTiming:
+    simulator = host.simulators(config, 1)[0]
+
+    def next_episode(episodes: int, steps: int) -> EpisodeSpec:
+        rng = generator(config.seed, "check", episodes)
+        return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
+
+    def play_briefly(limit: int) -> tuple[int, list[Episode]]:
+        deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
+        env_runner = EnvRunner(
+            config, [Slot(0, simulator, next_episode)], policies, "sample", host.heartbeat
+        )
+        for steps, episode in zip(count(1), env_runner.steps(), strict=False):
+            episodes[episode.id] = episode
+            if episode.is_done():
+                postprocess(episode, config.rollout, env_runner.hooks, "policy")
+                succeeded(episode, config)
+            if steps >= limit or time.monotonic() > deadline:
+                break
+        return steps, list(episodes.values())
+
+    start = time.perf_counter()
+    steps, episodes = play_briefly(_STEPS)
+    seconds = time.perf_counter() - start
+    _, again = play_briefly(min(steps, _REPEATED_STEPS))
+    return SimulatorTiming(
+        steps,
+        seconds,
+        [episode.length for episode in episodes if episode.is_done()],
+        simulator.description.time_limited,
+        all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
+    )
+
+
+def _same_start(first: Episode, second: Episode) -> bool:
+    for agent in second.get_agents():
+        a, b = first.trajectory(agent), second.trajectory(agent)
+        rows = min(a.count, b.count)
+        columns = ("obs", "new_obs") if rows else ()
+        if not all(np.array_equal(a[name][:rows], b[name][:rows]) for name in columns):
+            return False
+        pairs = zip(first.reward_history[agent], second.reward_history[agent], strict=False)
+        if any(x != y for x, y in pairs):
+            return False
+    return True

@@ -1,0 +1,142 @@
+"""The backends: what each lacks, and how it makes a learner.
+
+A backend's code is imported only when it is used, because torch and the kernels take seconds to
+load. Until it is closed, a backend keeps what is slow to make, such as processes and CUDA graphs.
+"""
+
+from abc import ABC, abstractmethod
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakKeyDictionary
+
+from numpy.random import Generator
+
+from ...config.model import TrainConfig
+from ...model.layers import Linear, ReLU
+from ...model.spec import ModelSpec
+from ..learner import LearnerSetup
+from .distributed import DistributedLearner, Ranks
+
+if TYPE_CHECKING:
+    from ..replay.buffer import Replay
+
+
+class Backend(ABC):
+    name: ClassVar[str]
+    """What manifests and messages call its update."""
+
+    def __init__(self, devices: tuple[str, ...], threads: int) -> None:
+        """There is a device for each data-parallel process."""
+        self.devices, self.threads = devices, threads
+
+    def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
+        """The layers and settings that it cannot run."""
+        return []
+
+    def load(self) -> None:
+        """Import its code now, which otherwise the first `make` does."""
+        import torch
+
+        torch.set_num_threads(self.threads)
+
+    @abstractmethod
+    def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
+        """A `TQCLearner` for one round, on minibatches of this size from this replay."""
+
+    def close(self) -> None:  # noqa: B027 (most keep nothing)
+        """Free what it keeps."""
+
+    def __str__(self) -> str:
+        return f"{self.name} update on {', '.join(self.devices)}"
+
+
+class Eager(Backend):
+    name = "reference"
+
+    def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
+        from .eager import EagerLearner
+
+        self.load()
+        return EagerLearner(setup, rng, self.devices[0])
+
+
+class CpuKernels(Backend):
+    name = "tuned"
+
+    def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
+        layers = (*spec.actor.layers, *spec.critics.layers)
+        found = [f"{layer} layers" for layer in layers if not isinstance(layer, Linear | ReLU)]
+        return found + _in_use(
+            {"policy.recurrent": spec.actor.memory, "train.grad_clip": train.grad_clip}
+        )
+
+    def load(self) -> None:
+        import_module(".cpu.learner", __package__)
+
+    def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
+        from .cpu.learner import KernelLearner
+
+        return KernelLearner(setup, rng, self.threads)
+
+
+class CudaGraph(Backend):
+    name = "graph"
+
+    def __init__(self, devices: tuple[str, ...], threads: int) -> None:
+        super().__init__(devices, threads)
+        self._graphs: WeakKeyDictionary[Replay, tuple[Any, Any]] = WeakKeyDictionary()
+
+    def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
+        return _in_use(
+            {
+                "policy.recurrent": spec.actor.memory,
+                "train.prioritized": train.prioritized,
+                "train.standardize_fields": train.standardize_fields,
+            }
+        )
+
+    def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
+        from .cuda_graph import DeviceReplay, GraphLearner
+
+        self.load()
+        constants = (setup.settings, batch)
+        # It is kept again only once its copy of the replay is whole.
+        captured_with, learner = self._graphs.pop(replay, (None, None))
+        if learner and captured_with == constants:
+            learner.replay.write(replay.columns, replay.changes(everything=False))
+        else:
+            del learner  # or the GPU would hold two replays
+            copy = DeviceReplay(replay.columns, self.devices[0])
+            copy.write(replay.columns, replay.changes(everything=True))
+            learner = GraphLearner(setup, copy, batch)
+        learner.restart(setup, rng)
+        self._graphs[replay] = constants, learner
+        return learner
+
+    def close(self) -> None:
+        self._graphs.clear()
+
+
+class Distributed(Backend):
+    name = "reference"
+
+    def __init__(self, devices: tuple[str, ...], threads: int) -> None:
+        super().__init__(devices, threads)
+        self._ranks: Ranks | None = None
+
+    def load(self) -> None:
+        """Only its ranks import torch."""
+
+    def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
+        if not (self._ranks and self._ranks.alive):
+            self.close()
+            self._ranks = Ranks(self.devices, self.threads)
+        return DistributedLearner(setup, rng, self._ranks)
+
+    def close(self) -> None:
+        if self._ranks:
+            self._ranks.close()
+
+
+def _in_use(settings: dict[str, object]) -> list[str]:
+    return [key for key, value in settings.items() if value]

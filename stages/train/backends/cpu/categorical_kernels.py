@@ -1,0 +1,110 @@
+"""The kernels that only discrete actions need. See `heads.Categorical`."""
+
+import math
+
+from numpy import float64
+
+from .program import Floats, kernel
+from .vectors import advance
+
+
+@kernel
+def log_softmax(head: Floats, pitch: int, masks: Floats, rows: int, choices: int) -> None:
+    """`categorical.masked_log_probs`, in place."""
+    for row in range(rows):
+        logits, allowed = advance(head, row * pitch), advance(masks, row * choices)
+        largest, total = -math.inf, 0.0
+        for i in range(choices):
+            logits[i] = logits[i] if allowed[i] else -1e9
+            largest = max(largest, float64(logits[i]))
+        for i in range(choices):
+            total += math.exp(logits[i] - largest)
+        shift = largest + math.log(total)
+        for i in range(choices):
+            logits[i] -= shift
+
+
+@kernel
+def pick(
+    actions: Floats,
+    log_prob: Floats,
+    head: Floats,
+    pitch: int,
+    noise: Floats,
+    rows: int,
+    choices: int,
+) -> None:
+    """`categorical.pick_choice`, from log-probabilities."""
+    for row in range(rows):
+        log_probs, total = advance(head, row * pitch), 0.0
+        for i in range(choices):
+            total += math.exp(float64(log_probs[i]))
+        chosen, passed = 0, 0.0
+        for i in range(choices - 1):
+            passed += math.exp(float64(log_probs[i]))
+            chosen += passed <= noise[row] * total
+        actions[row], log_prob[row] = chosen, log_probs[chosen]
+
+
+@kernel
+def gather_atoms(
+    out: Floats, out_pitch: int, each: Floats, pitch: int, actions: Floats, rows: int, m: int
+) -> None:
+    for row in range(rows):
+        for i in range(m):
+            out[row * out_pitch + i] = each[row * pitch + int(actions[row]) * m + i]
+
+
+@kernel
+def scatter_atoms(
+    each: Floats, pitch: int, taken: Floats, taken_pitch: int, actions: Floats, rows: int, m: int
+) -> None:
+    """The gradient of `gather_atoms`: zero for every other action."""
+    for row in range(rows):
+        for i in range(pitch):
+            each[row * pitch + i] = 0.0
+        for i in range(m):
+            each[row * pitch + int(actions[row]) * m + i] = taken[row * taken_pitch + i]
+
+
+@kernel
+def expectation_gradient(
+    out: Floats,
+    head: Floats,
+    pitch: int,
+    masks: Floats,
+    atoms: Floats,
+    atoms_pitch: int,
+    gap: int,
+    critics: int,
+    m: int,
+    results: Floats,
+    results_pitch: int,
+    log_alpha: Floats,
+    batch: int,
+    rows: int,
+    choices: int,
+) -> None:
+    """With c = α·log π − Q, the loss is Σ π·c, and its gradient at a logit is π·(c − Σ π·c).
+
+    The rows of `results` get `OwnActions`: log π, value and freedom.
+    """
+    alpha = math.exp(log_alpha[0])
+    for row in range(rows):
+        log_probs, gradient = advance(head, row * pitch), advance(out, row * pitch)
+        log_prob = value = allowed = 0.0
+        for choice in range(choices):
+            total = 0.0
+            for critic in range(critics):
+                for i in range(m):
+                    total += atoms[critic * gap + row * atoms_pitch + choice * m + i]
+            gradient[choice] = total / (critics * m)
+            chance = math.exp(float64(log_probs[choice]))
+            log_prob += chance * log_probs[choice]
+            value += chance * gradient[choice]
+            allowed += masks[row * choices + choice]
+        for choice in range(choices):
+            excess = alpha * (log_probs[choice] - log_prob) - (gradient[choice] - value)
+            gradient[choice] = math.exp(float64(log_probs[choice])) * excess / batch
+        results[row], results[results_pitch + row] = log_prob, value
+        results[2 * results_pitch + row] = math.log(allowed) / math.log(choices)

@@ -1,0 +1,259 @@
+"""The parts of the update that are not matrix products, with their gradients derived by hand.
+
+A `pitch` is the distance between rows and a `gap` the distance between critics, in floats.
+"""
+
+import math
+
+from numpy import float64
+
+from ....model.heads.gaussian import LOG_STD_MAX, LOG_STD_MIN
+from ...learner import ADAM_BETAS, ADAM_EPSILON
+from .program import Floats, kernel
+from .vectors import LANES, advance, if_less, lane_sum, load, root, splat, store
+
+_BETA1, _BETA2 = ADAM_BETAS
+_LOG_PROB_OFFSET = 0.5 * math.log(2 * math.pi) + 2 * math.log(2)
+_TINY = 1e-35
+
+
+@kernel
+def copy_rows(out: Floats, pitch: int, source: Floats, rows: int, width: int) -> None:
+    for row in range(rows):
+        for i in range(width):
+            out[row * pitch + i] = source[row * width + i]
+
+
+@kernel
+def sample(
+    actions: Floats,
+    actions_pitch: int,
+    log_prob: Floats,
+    head: Floats,
+    pitch: int,
+    noise: Floats,
+    rows: int,
+    width: int,
+) -> None:
+    """`gaussian.squashed_gaussian`. With e = exp(−2|u|), tanh and its slope share one exp."""
+    for row in range(rows):
+        total, product = 0.0, 1.0
+        for i in range(width):
+            epsilon = float64(noise[row * width + i])
+            log_std = min(max(float64(head[row * pitch + width + i]), LOG_STD_MIN), LOG_STD_MAX)
+            raw = head[row * pitch + i] + math.exp(log_std) * epsilon
+            e = math.exp(-2 * abs(raw))
+            actions[row * actions_pitch + i] = math.copysign((1 - e) / (1 + e), raw)
+            total += 2 * abs(raw) - 0.5 * epsilon * epsilon - log_std - _LOG_PROB_OFFSET
+            product *= 1 + e
+            if product > 1e300:  # only with about a thousand actions
+                total, product = total + 2 * math.log(product), 1.0
+        log_prob[row] = total + 2 * math.log(product)
+
+
+@kernel
+def sample_gradient(
+    out: Floats,
+    head: Floats,
+    pitch: int,
+    noise: Floats,
+    actions: Floats,
+    actions_pitch: int,
+    from_critics: Floats,
+    critics_pitch: int,
+    gap: int,
+    critics: int,
+    log_alpha: Floats,
+    batch: int,
+    rows: int,
+    width: int,
+) -> None:
+    """The actor loss's gradient at the head, given its gradient at each critic's action input."""
+    weight = math.exp(log_alpha[0]) / batch
+    for row in range(rows):
+        for i in range(width):
+            at_action = 0.0
+            for critic in range(critics):
+                at_action += from_critics[critic * gap + row * critics_pitch + i]
+            action = float64(actions[row * actions_pitch + i])
+            at_raw = at_action * (1 - action * action) + weight * 2 * action
+            out[row * pitch + i] = at_raw
+            log_std = head[row * pitch + width + i]
+            at_log_std = at_raw * math.exp(log_std) * noise[row * width + i] - weight
+            clamped = log_std < LOG_STD_MIN or log_std > LOG_STD_MAX
+            out[row * pitch + width + i] = 0.0 if clamped else at_log_std
+
+
+@kernel
+def truncated_targets(
+    out: Floats,
+    out_pitch: int,
+    atoms: Floats,
+    pitch: int,
+    gap: int,
+    critics: int,
+    quantiles: int,
+    kept: int,
+    rewards: Floats,
+    discounts: Floats,
+    log_prob: Floats,
+    log_alpha: Floats,
+    rows: int,
+) -> None:
+    """`losses.truncate` and `target_atoms`. The loss ignores order, so nothing is sorted."""
+    alpha = math.exp(log_alpha[0])
+    for row in range(rows):
+        pool = advance(out, row * out_pitch)
+        for critic in range(critics):
+            for i in range(quantiles):
+                pool[critic * quantiles + i] = atoms[critic * gap + row * pitch + i]
+        for last in range(critics * quantiles - 1, kept - 1, -1):
+            largest = pool[0]
+            for i in range(last):  # carry the largest past the end, and keep the others
+                other = pool[i + 1]
+                pool[i] = other if other < largest else largest
+                largest = largest if largest > other else other
+        reward, discount = splat(rewards[row]), splat(discounts[row])
+        bonus = splat(alpha * log_prob[row])
+        for i in range(0, kept, LANES):
+            store(pool, i, reward + discount * (load(pool, i) - bonus))
+
+
+@kernel
+def quantile_gradient(
+    out: Floats,
+    atoms: Floats,
+    pitch: int,
+    losses: Floats,
+    weighted_losses: Floats,
+    targets: Floats,
+    targets_pitch: int,
+    kept: int,
+    even: Floats,
+    odd: Floats,
+    weights: Floats,
+    rows: int,
+    quantiles: int,
+) -> None:
+    """One critic's `losses.quantile_huber`, and the gradient of its weighted mean.
+
+    With c = clamp(u, −1, 1), Huber is c·(u − c/2) and its slope is c. The weight |τ − 1[u<0]| is
+    ½ + (τ − ½)·sign(u). `even` and `odd` hold those two terms, divided by the mean's count.
+    """
+    zero, half, one, minus_one = splat(0.0), splat(0.5), splat(1.0), splat(-1.0)
+    for row in range(rows):
+        loss = zero
+        for i in range(0, quantiles, LANES):
+            predicted = load(atoms, row * pitch + i)
+            slope = signed_slope = huber = signed_huber = zero
+            for j in range(kept):
+                error = splat(targets[row * targets_pitch + j]) - predicted
+                clamped = if_less(error, minus_one, minus_one, error)
+                clamped = if_less(one, clamped, one, clamped)
+                size, rest = abs(clamped), error - half * clamped
+                slope += clamped
+                signed_slope += size
+                huber += clamped * rest
+                signed_huber += size * rest
+            a, b = load(even, i), load(odd, i)
+            store(out, row * pitch + i, splat(-weights[row]) * (a * slope + b * signed_slope))
+            loss += a * huber + b * signed_huber
+        losses[row] = lane_sum(loss)
+        weighted_losses[row] = weights[row] * losses[row]
+
+
+@kernel
+def adam(weights: Floats, gradient: Floats, m: Floats, v: Floats, count: int, step: Floats) -> None:
+    """`step` holds rate / (1 − β₁ᵗ) and 1 / √(1 − β₂ᵗ)."""
+    rate, correction = splat(step[0]), splat(step[1])
+    zero, tiny = splat(0.0), splat(_TINY)
+    for i in range(0, count, LANES):
+        g, mean, square = load(gradient, i), load(m, i), load(v, i)
+        mean += splat(1 - _BETA1) * (g - mean)
+        square = splat(_BETA2) * square + splat(1 - _BETA2) * g * g
+        # A dead unit's moments decay into denormals, which many CPUs handle very slowly.
+        mean = if_less(abs(mean), splat(1e-25), zero, mean)
+        square = if_less(square, tiny, zero, square)
+        store(m, i, mean)
+        store(v, i, square)
+        change = rate * mean / (root(square) * correction + splat(ADAM_EPSILON))
+        store(weights, i, load(weights, i) - change)
+
+
+@kernel
+def blend(target: Floats, online: Floats, count: int, tau: Floats) -> None:
+    share = splat(tau[0])
+    for i in range(0, count, LANES):
+        old = load(target, i)
+        store(target, i, old + share * (load(online, i) - old))
+
+
+@kernel
+def add_up(out: Floats, values: Floats, count: int) -> None:
+    """out += the sum of `values`, which are padded with zeros to whole vectors."""
+    total = splat(0.0)
+    for i in range(0, count, LANES):
+        total += load(values, i)
+    out[0] += lane_sum(total)
+
+
+@kernel
+def mean_atoms(
+    out: Floats,
+    hidden: Floats,
+    pitch: int,
+    gap: int,
+    slopes: Floats,
+    slopes_gap: int,
+    critics: int,
+    depth: int,
+    batch: int,
+    rows: int,
+) -> None:
+    """From each critic's last hidden layer. The actor's loss, −mean / batch, is linear in it."""
+    for row in range(rows):
+        total = splat(0.0)
+        for critic in range(critics):
+            at = critic * gap + row * pitch
+            for i in range(0, depth, LANES):
+                total += load(hidden, at + i) * load(slopes, critic * slopes_gap + i)
+        out[row] = -batch * lane_sum(total)
+
+
+@kernel
+def majority(out: Floats, hidden: Floats, pitch: int, rows: int, width: int) -> None:
+    """1 for each unit that is active in most rows, and 0 for the others."""
+    zero, one = splat(0.0), splat(1.0)
+    for i in range(0, width, LANES):
+        votes = zero
+        for row in range(rows):
+            votes += if_less(zero, load(hidden, row * pitch + i), one, zero)
+        store(out, i, if_less(splat(rows / 2), votes, one, zero))
+
+
+@kernel
+def mask_delta(
+    out: Floats,
+    common: Floats,
+    hidden: Floats,
+    pitch: int,
+    slopes: Floats,
+    majority_mask: Floats,
+    rows: int,
+    width: int,
+) -> None:
+    """Gate `slopes` by each row of `hidden`: `common` is the majority's part, `out` the rest."""
+    zero = splat(0.0)
+    for i in range(0, width, LANES):
+        store(common, i, load(slopes, i) * load(majority_mask, i))
+    for row in range(rows):
+        for i in range(0, width, LANES):
+            gated = if_less(zero, load(hidden, row * pitch + i), load(slopes, i), zero)
+            store(out, row * pitch + i, gated - load(common, i))
+
+
+@kernel
+def temperature_gradient(
+    out: Floats, log_prob_sum: Floats, share_sum: Floats, target: Floats, batch: int
+) -> None:
+    out[0] = -(log_prob_sum[0] + target[0] * share_sum[0]) / batch

@@ -1,0 +1,62 @@
+"""A TQC learner that runs the update as kernels."""
+
+from collections.abc import Iterable
+from itertools import groupby, islice
+
+import numpy as np
+
+from ....batches.sample_batch import SampleBatch
+from ....model.heads.categorical import Categorical
+from ....model.tensors import Tensors
+from ...learner import LearnerSetup, Statistics
+from ...transitions import read_transitions
+from .ensemble import Ensemble
+from .update import Temperature, Update
+
+
+class KernelLearner:
+    def __init__(self, setup: LearnerSetup, rng: np.random.Generator, threads: int = 1) -> None:
+        self._setup, self.rng, self._threads = setup, rng, threads
+        spec, state = setup.spec, setup.tensors
+        self._actor = Ensemble(spec.actor, state, "actor")
+        self._critics = Ensemble(spec.critics, state, "critics", "targets")
+        self._temperature = Temperature()
+        self._scalars = {
+            "log_alpha": self._temperature.log_alpha[:1],
+            "adam.m.log_alpha": self._temperature.m[:1],
+            "adam.v.log_alpha": self._temperature.v[:1],
+            "updates": np.zeros(1, np.int64),
+        }
+        for name, view in self._scalars.items():
+            view[:] = state[name]
+        self._updates: dict[int, Update] = {}
+
+    def learn_on_batch(self, batch: SampleBatch) -> Statistics:
+        return self.learn_on_epoch([batch])[0]
+
+    def learn_on_epoch(self, batches: Iterable[SampleBatch]) -> list[Statistics]:
+        statistics, done = [], self._scalars["updates"]
+        for size, alike in groupby(batches, key=lambda batch: batch.count):
+            update = self._last = self._update(size)
+            while chunk := list(islice(alike, update.chunk)):
+                rows = read_transitions(SampleBatch.concatenate(chunk))
+                statistics += update.run(rows, self.rng, int(done[0]))
+                done += len(chunk)
+        return statistics
+
+    def row_losses(self) -> np.ndarray:
+        return self._last.row_losses()
+
+    def tensors(self) -> Tensors:
+        views = self._actor.views() | self._critics.views() | self._scalars
+        return {name: view.copy() for name, view in views.items()}
+
+    def _update(self, size: int) -> Update:
+        if size not in self._updates:
+            if isinstance(self._setup.spec.head, Categorical):  # only then are its kernels compiled
+                from .categorical import CategoricalUpdate as Kind
+            else:
+                from .continuous import ContinuousUpdate as Kind
+            networks = (self._actor, self._critics, self._temperature)
+            self._updates[size] = Kind(*networks, self._setup, size, self._threads)
+        return self._updates[size]

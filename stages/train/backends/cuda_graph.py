@@ -1,0 +1,121 @@
+"""The update as one CUDA graph, over a copy of the replay that stays on the GPU.
+
+Networks this small are bound by kernel launches, and a graph replays them all with one call. The
+host sends indices and noise ahead, and reads nothing back until an epoch ends. On a CPU the same
+function runs uncaptured, which is how it is tested without a GPU.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...batches.sample_batch import SampleBatch
+from ...model.ops.torch_ops import TorchOps
+from ...model.tensors import Tensors
+from ..learner import STATISTICS, LearnerSetup, Statistics
+from ..training_state import TrainingState
+from ..transitions import Transitions
+from ..update import update
+
+CHUNK = 256  # updates whose indices and noise are sent together
+_ROWS_AT_ONCE = 1 << 18  # of the replay, so that no whole copy is made on the host
+
+logger = logging.getLogger(__name__)
+
+
+class DeviceReplay:
+    """A replay's columns on a device, place for place."""
+
+    def __init__(self, columns: Mapping[str, np.ndarray], device: str) -> None:
+        self.device, self._send = device, TorchOps(device).constant
+        self._columns = {
+            name: torch.zeros(x.shape, dtype=torch.tensor(x[:0]).dtype, device=device)
+            for name, x in columns.items()
+            if name in Transitions._fields
+        }
+
+    def write(self, columns: Mapping[str, np.ndarray], places: np.ndarray) -> None:
+        for start in range(0, len(places), _ROWS_AT_ONCE):
+            part = places[start : start + _ROWS_AT_ONCE]
+            for name, column in self._columns.items():
+                if column.numel():
+                    column[self._send(part)] = self._send(columns[name][part])
+
+    def gather(self, places: Tensor) -> Transitions[Tensor]:
+        rows = {name: column[places] for name, column in self._columns.items()}
+        rows = {name: x if name.endswith("obs") else x.float() for name, x in rows.items()}
+        return Transitions(**rows, weights=torch.ones_like(rows["n_step_return"]))
+
+
+class GraphLearner:
+    """It outlives a round, so that its graph is captured once. `restart` begins each round."""
+
+    def __init__(self, setup: LearnerSetup, replay: DeviceReplay, batch: int) -> None:
+        self.replay, self.batch, self.device = replay, batch, (device := replay.device)
+        self._state = TrainingState(setup, device)
+        noise = setup.spec.head.training_noise(np.random.default_rng(0), 0, batch)
+        self._places = torch.zeros(CHUNK, batch, dtype=torch.int64, device=device)
+        self._noise = torch.zeros(CHUNK, *noise.shape[1:], device=device)
+        self._statistics = torch.zeros(CHUNK, len(STATISTICS), device=device)
+        self._cursor = torch.zeros(1, dtype=torch.int64, device=device)
+        self.captured = False
+        self._advance = self._capture() if device.startswith("cuda") else self._step
+
+    def restart(self, setup: LearnerSetup, rng: np.random.Generator) -> None:
+        self._state.load(setup)
+        self.rng = rng
+
+    def tensors(self) -> Tensors:
+        return self._state.export()
+
+    def learn_on_batch(self, batch: SampleBatch) -> Statistics:
+        return self.learn_on_epoch([batch])[0]
+
+    def learn_on_epoch(self, batches: Iterable[SampleBatch]) -> list[Statistics]:
+        """The batches must be whole minibatches, taken from the replay that we have a copy of."""
+        table = self.enqueue(batches).tolist()
+        return [dict(zip(STATISTICS, row, strict=True)) for row in table]
+
+    def enqueue(self, batches: Iterable[SampleBatch]) -> Tensor:
+        """Start the updates without waiting for any. Returns their statistics, on the device."""
+        remaining, results, send = iter(batches), [], self._state.ops.constant
+        while chunk := [batch.selection("obs") for batch in islice(remaining, CHUNK)]:
+            count = len(chunk)
+            self._places[:count] = send(np.stack(chunk))
+            self._noise[:count] = send(self._state.head.training_noise(self.rng, count, self.batch))
+            self._cursor.zero_()
+            for _ in range(count):
+                self._advance()
+            results.append(self._statistics[:count].clone())
+        return torch.cat(results)
+
+    def _step(self) -> None:
+        """All that a graph holds. It reads no value on the host, and no shape depends on one."""
+        places, noise = (x.index_select(0, self._cursor)[0] for x in (self._places, self._noise))
+        rows, rates = self.replay.gather(places), self._state.settings.rates
+        statistics, _ = update(self._state, rows, noise, rates)
+        self._statistics.index_copy_(0, self._cursor, statistics[None])
+        self._cursor += 1
+
+    def _capture(self) -> Callable[[], None]:
+        """Its warm-up steps spoil the state, which `restart` then loads again."""
+        try:
+            with torch.cuda.device(self.device):
+                aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+                aside.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(aside):
+                    for _ in range(3):
+                        self._step()
+                torch.cuda.current_stream().wait_stream(aside)
+                # Prefect's threads go on meanwhile, and must not count as part of the capture.
+                with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
+                    self._step()
+        except RuntimeError as error:
+            logger.warning("no CUDA graph could be captured, so updates will be slower: %s", error)
+            return self._step
+        self.captured = True
+        return graph.replay

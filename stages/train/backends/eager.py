@@ -1,0 +1,31 @@
+"""The update as it is written, one call at a time, on any device."""
+
+import numpy as np
+
+from ...batches.sample_batch import SampleBatch
+from ...model.tensors import Tensors
+from ..learner import STATISTICS, LearnerSetup, Statistics
+from ..training_state import TrainingState
+from ..transitions import Histories, Transitions, read_histories, read_transitions
+from ..update import update
+
+
+class EagerLearner:
+    def __init__(self, setup: LearnerSetup, rng: np.random.Generator, device: str = "cpu") -> None:
+        self._setup, self.rng, self._state = setup, rng, TrainingState(setup, device)
+
+    def learn_on_batch(self, batch: SampleBatch) -> Statistics:
+        setup, send, histories = self._setup, self._state.ops.constant, None
+        rows = Transitions(*map(send, read_transitions(batch)))
+        noise = send(setup.spec.head.training_noise(self.rng, 1, batch.count)[0])
+        if setup.spec.actor.memory:
+            histories = Histories(*map(send, read_histories(batch, setup.preprocessor)))
+        rates = setup.settings.rates
+        statistics, self._row_losses = update(self._state, rows, noise, rates, histories)
+        return dict(zip(STATISTICS, statistics.tolist(), strict=True))
+
+    def row_losses(self) -> np.ndarray:
+        return self._row_losses.cpu().numpy()
+
+    def tensors(self) -> Tensors:
+        return self._state.export()

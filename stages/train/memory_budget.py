@@ -1,0 +1,56 @@
+"""Refusing a learner that is too large, or does not fit in memory, before anything is allocated."""
+
+from collections.abc import Mapping
+
+from ..config.model import Config
+from ..errors import InputError
+from ..model.build import build_spec
+from ..model.network import Network
+from ..spaces.definitions import Spaces
+from ..workers.machine import usable_memory
+from .replay.buffer import row_types
+
+MAX_WEIGHTS = 100_000_000  # of one policy's actor and critics. The paper's have 3 million.
+_NETWORKS = "policy.hidden, train.critic_hidden, train.n_critics or train.n_quantiles"
+_COPIES = 12  # of a weight: target, gradient, moments and transpose, and most again in the file
+_INDEX_BYTES = 32  # for a row of the train batch: drawn, placed and shuffled
+
+
+def check_memory(spaces: Mapping[str, Spaces], config: Config) -> None:
+    train, memory = config.train, usable_memory()
+    weights, units = zip(*(_network_size(each, config) for each in spaces.values()), strict=True)
+    if max(weights) > MAX_WEIGHTS:
+        raise InputError(
+            f"the networks would have {max(weights):,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            f"Lower {_NETWORKS}."
+        )
+    row = sum(kind.itemsize for each in spaces.values() for kind in row_types(each).values())
+    drawn = train.updates_per_epoch(config.rollout.steps) * train.minibatch_size
+    replay = f"train.replay_capacity is {train.replay_capacity:,} rows of {row:,} bytes"
+    needs = {
+        replay: row * train.replay_capacity,
+        f"{_NETWORKS} make {sum(weights):,} weights": 4 * _COPIES * sum(weights),
+        f"train.minibatch_size is {train.minibatch_size:,}": 8 * max(units) * train.minibatch_size,
+        f"rollout.steps or train.updates make a train batch of {drawn:,} rows": _INDEX_BYTES
+        * drawn,
+    }
+    if (total := sum(needs.values())) > memory:
+        cause = max(needs, key=needs.__getitem__)
+        rows = max(memory - total + needs[replay], 0) // row
+        raise InputError(
+            f"{cause}, which needs {needs[cause] / 2**30:,.1f} GiB. The train stage has "
+            f"{memory / 2**30:.1f} GiB in all"
+            + (f", enough for at most {rows:,} rows." if cause == replay else ".")
+        )
+
+
+def _network_size(spaces: Spaces, config: Config) -> tuple[int, int]:
+    """The weights, and the values that one row leaves in the layers."""
+    spec = build_spec(config, spaces)
+    weights = spec.actor.weight_count + spec.critics.weight_count
+    return weights, spec.features + _outputs(spec.actor) + _outputs(spec.critics)
+
+
+def _outputs(network: Network) -> int:
+    shapes = (each.shape for layer in network.layers for each in layer.tensors().values())
+    return (network.members or 1) * sum(shape[0] for shape in shapes if len(shape) == 2)

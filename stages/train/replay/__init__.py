@@ -1,0 +1,1 @@
+"""The replay buffer, and the ways to draw from it."""

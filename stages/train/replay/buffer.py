@@ -1,0 +1,112 @@
+"""The replay buffer: one policy's newest rows, read from the run's Parquet files."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...batches.parquet import from_parquet
+from ...batches.returns import add_n_step_returns
+from ...batches.sample_batch import SampleBatch
+from ...config.model import TrainConfig
+from ...model.build import action_head
+from ...spaces.definitions import Spaces
+from ...store.entries import File
+from ...store.run import Run
+from ...store.state import State
+from ..transitions import STORED_COLUMNS, column_types, from_samples
+
+_FOR_OTHER_RETURNS = ("train_rewards", "terminateds", "truncateds")
+
+logger = logging.getLogger(__name__)
+
+
+def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
+    """A file's rows, as the columns that the losses read."""
+    batch, metadata = from_parquet(run.load(file), [*STORED_COLUMNS, *_FOR_OTHER_RETURNS])
+    if (metadata.gamma, metadata.n_step) != (train.gamma, train.n_step):
+        add_n_step_returns(batch, train.gamma, train.n_step)
+    if (overflows := np.abs(batch["n_step_return"]) > np.finfo(np.float32).max).any():
+        logger.warning(
+            "the return of row %d of %s/%s is too large for float32, and training will diverge "
+            "once it is drawn. Delete that file, and give it up with tqcflow verify --drop.",
+            *(overflows.argmax(), run.url, file.path),
+        )
+    return from_samples(batch)
+
+
+def row_types(spaces: Spaces) -> dict[str, np.dtype]:
+    obs = np.dtype((spaces.observation.flat_dtype, (spaces.observation.size,)))
+    return column_types(obs, action_head(spaces))
+
+
+class Replay:
+    """A ring of rows, ordered by round, shard and row. Reloading it gives the same order."""
+
+    def __init__(self, policy_id: str, spaces: Spaces, train: TrainConfig) -> None:
+        self._policy_id, self._train = policy_id, train
+        self._capacity = capacity = train.replay_capacity
+        # Memory is only taken as rows arrive.
+        types = row_types(spaces).items()
+        self.columns = {name: np.empty((capacity, *kind.shape), kind.base) for name, kind in types}
+        self._written = self._reported = 0
+        self._round = 0
+        self._held: object = None
+
+    @property
+    def size(self) -> int:
+        return min(self._written, self._capacity)
+
+    def suits(self, train: TrainConfig) -> bool:
+        keys = ("gamma", "n_step", "replay_capacity")
+        return all(getattr(train, key) == getattr(self._train, key) for key in keys)
+
+    def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
+        """Hold the rows up to this round's, reading only files that are neither held nor known."""
+        state = run.state
+        if not 0 < self._round <= round or self._held != self._mark(state, self._round):
+            self._written = self._reported = self._round = 0
+        wanted, whole = state.replay_files(self._policy_id, self._capacity, round, self._round)
+        if whole:
+            self._written = self._reported = 0
+        self._round = 0  # until all is read, so that a failure leaves nothing half loaded
+        for file in wanted:
+            self.append(known.get(file) or load_transitions(run, file, self._train))
+        self._round, self._held = round, self._mark(state, round)
+        if whole:
+            others = (state.replay_files(name, self._capacity, round)[0] for name in state.spaces)
+            run.cache.keep_only(file for files in others for file in files)
+
+    def _mark(self, state: State, round: int) -> object:
+        """A value that changes whenever the rows up to this round do.
+
+        Earlier rounds are closed, so only this one and the dropped files need looking at.
+        """
+        return (
+            state.samples(round, self._policy_id),
+            state.rounds[round - 1].drops_replay,
+            len(state.dropped),
+        )
+
+    def rows(self, indices: np.ndarray | None = None) -> SampleBatch:
+        """All the rows or some, counting from the oldest."""
+        wanted = np.arange(self.size) if indices is None else indices
+        return SampleBatch(self.columns).take(self.places(wanted))
+
+    def places(self, indices: np.ndarray) -> np.ndarray:
+        """Where rows lie in `columns`."""
+        return (self._written - self.size + indices) % self._capacity
+
+    def changes(self, everything: bool) -> np.ndarray:
+        """The places written since the last call, or all that are filled, for a copy to follow."""
+        new = self.size if everything else min(self._written - self._reported, self.size)
+        self._reported = self._written
+        return self.places(np.arange(self.size - new, self.size))
+
+    def append(self, batch: SampleBatch) -> None:
+        rows = min(batch.count, self._capacity)
+        places = (self._written + np.arange(rows)) % self._capacity
+        with np.errstate(over="ignore"):  # the stage reports what is no longer finite
+            for name, column in self.columns.items():
+                column[places] = batch[name][-rows:]
+        self._written += rows

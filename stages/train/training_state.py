@@ -1,0 +1,108 @@
+"""A learner's networks and optimisers, as torch tensors on one device."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ..model.network import Network
+from ..model.ops.torch_ops import TorchOps
+from ..model.tensors import Tensors, under
+from .learner import ADAM_BETAS, ADAM_EPSILON, LearnerSetup
+from .transitions import Histories
+
+Reduce = Callable[[list[Tensor]], None]
+"""Changes gradients in place. A data-parallel rank averages them with the other ranks'."""
+
+
+class Adam:
+    """Its moments are the state's own named tensors, so those are all that there is to store."""
+
+    def __init__(self, tensors: dict[str, Tensor], names: Iterable[str], reduce: Reduce) -> None:
+        names = sorted(names)
+        self._trained, self._reduce = [tensors[name].requires_grad_() for name in names], reduce
+        gpu = tensors["updates"].is_cuda
+        self._adam = torch.optim.Adam(
+            self._trained, betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True, capturable=gpu
+        )
+        for name in names:
+            self._adam.state[tensors[name]] = {
+                "step": tensors["updates"].new_zeros((), dtype=torch.float32),
+                "exp_avg": tensors[f"adam.m.{name}"],
+                "exp_avg_sq": tensors[f"adam.v.{name}"],
+            }
+
+    def resume(self, steps: int) -> None:
+        """Set how many steps this optimiser has taken."""
+        for moments in self._adam.state.values():
+            moments["step"].fill_(steps)
+
+    def descend(self, loss: Tensor, rate: float, clip: float | None = None) -> None:
+        """Take one step on this optimiser's tensors. No gradient reaches any others."""
+        self._adam.param_groups[0]["lr"] = rate
+        self._adam.zero_grad()
+        loss.backward(inputs=self._trained)
+        self._reduce([tensor.grad for tensor in self._trained if tensor.grad is not None])
+        if clip is not None:
+            torch.nn.utils.clip_grad_norm_(self._trained, clip)
+        self._adam.step()
+
+
+class BoundNetwork:
+    """A network with its tensors. Calling it is its forward pass."""
+
+    def __init__(self, network: Network, ops: TorchOps, tensors: dict[str, Tensor]) -> None:
+        self.tensors, self._memory = tensors, network.memory
+        self._forward = partial(network.forward, ops, tensors)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self._forward(inputs)
+
+    def inputs(
+        self, now: Tensor, later: Tensor, histories: Histories[Tensor] | None
+    ) -> tuple[Tensor, Tensor]:
+        """The features now and n steps later, each followed by what the network remembers then."""
+        if self._memory is None or histories is None:
+            return now, later
+        features, times, sequences = histories
+        outputs = self._memory.unroll(self.tensors, features)
+        before, after = outputs[times, sequences], outputs[times + 1, sequences]
+        return torch.cat([now, before], dim=1), torch.cat([later, after], dim=1)
+
+
+class TrainingState:
+    def __init__(self, setup: LearnerSetup, device: str, reduce: Reduce = lambda _: None) -> None:
+        spec, self.settings, self.head = setup.spec, setup.settings, setup.spec.head
+        if device != "cpu":
+            torch.set_float32_matmul_precision("high" if self.settings.tf32 else "highest")
+        self.ops = ops = TorchOps(device)
+        self.tensors = tensors = {name: ops.constant(x) for name, x in setup.tensors.items()}
+        self.log_alpha = tensors["log_alpha"]
+        self.actor = BoundNetwork(spec.actor, ops, under("actor", tensors))
+        self.critics = BoundNetwork(spec.critics, ops, under("critics", tensors))
+        self.targets = BoundNetwork(spec.critics, ops, under("targets", tensors))
+        self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer = (
+            Adam(tensors, (n for n in spec.trained_shapes() if n.startswith(prefix)), reduce)
+            for prefix in ("actor.", "critics.", "log_alpha")
+        )
+        self._preprocessing: dict[str, Tensor] = {}
+        self.load(setup)
+
+    def load(self, setup: LearnerSetup) -> None:
+        """Take on another state of the same model, in place, because a CUDA graph reads it."""
+        with torch.no_grad():
+            for name, tensor in self.tensors.items():
+                tensor.copy_(self.ops.constant(setup.tensors[name]))
+        self._preprocessor = setup.preprocessor
+        for name, array in setup.preprocessor.tensors.items():
+            sent = self.ops.constant(array)
+            self._preprocessing.setdefault(name, sent).copy_(sent)
+        for optimizer in self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer:
+            optimizer.resume(int(setup.tensors["updates"][0]))
+
+    def preprocess(self, obs: Tensor) -> Tensor:
+        return self._preprocessor.forward(self.ops, self._preprocessing, obs)
+
+    def export(self) -> Tensors:
+        return {name: x.detach().cpu().numpy().copy() for name, x in self.tensors.items()}

@@ -1,0 +1,97 @@
+"""The transition that the learner reads, from the Parquet file to the losses.
+
+A column that a sample file has keeps its name and its meaning all the way.
+"""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..batches.minibatches import runs
+from ..batches.sample_batch import SampleBatch
+from ..model.heads import ActionHead
+from ..model.preprocessor import ObsPreprocessor
+
+T = TypeVar("T")
+
+
+class Transitions(NamedTuple, Generic[T]):
+    """The critics' target is `n_step_return` + `n_step_discount` · V(`n_step_obs`)."""
+
+    obs: T
+    """Flat, and not yet preprocessed."""
+    policy_actions: T
+    action_mask: T
+    n_step_return: T
+    n_step_discount: T
+    n_step_obs: T
+    """The `new_obs` of the last of the n steps."""
+    n_step_action_mask: T
+    """The `new_action_mask` of that step."""
+    weights: T
+    """Of each row in the critics' loss. Only prioritized replay sets them."""
+
+
+STORED_COLUMNS = (
+    *("obs", "new_obs", "policy_actions", "action_mask", "new_action_mask", "t"),
+    *("n_step_return", "n_step_discount", "n_step_offset"),
+)
+
+
+def column_types(obs: np.dtype, head: ActionHead) -> dict[str, np.dtype]:
+    """What the replay holds of a row, given the type of a flat observation."""
+    number, mask = np.dtype(np.float32), np.dtype((bool, (head.mask_size,)))
+    return {
+        "obs": obs,
+        "policy_actions": np.dtype((number, (head.width,))),
+        "action_mask": mask,
+        "n_step_return": number,
+        "n_step_discount": number,
+        "n_step_obs": obs,
+        "n_step_action_mask": mask,
+        "t": np.dtype(np.int32),
+    }
+
+
+def from_samples(samples: SampleBatch) -> SampleBatch:
+    """The replay's columns, from the `STORED_COLUMNS` of whole episodes."""
+    last = np.arange(samples.count) + samples["n_step_offset"]
+    no_mask = np.empty((samples.count, 0), bool)
+    masked = "action_mask" in samples
+    return SampleBatch(
+        {name: samples[name] for name in ("obs", "n_step_return", "n_step_discount", "t")},
+        policy_actions=samples["policy_actions"].reshape(samples.count, -1),
+        action_mask=samples["action_mask"] if masked else no_mask,
+        n_step_obs=samples["new_obs"][last],
+        n_step_action_mask=samples["new_action_mask"][last] if masked else no_mask,
+    )
+
+
+def read_transitions(batch: SampleBatch) -> Transitions[np.ndarray]:
+    """Observations keep their precision, and the other columns become float32."""
+    columns = {"weights": np.ones(batch.count, np.float32)}
+    for name in Transitions._fields:
+        if name != "weights" or name in batch:
+            columns[name] = np.asarray(batch[name], None if name.endswith("obs") else np.float32)
+    return Transitions(**columns)
+
+
+class Histories(NamedTuple, Generic[T]):
+    """What a memory reads: each sequence's burn-in and its observations, padded at the end."""
+
+    features: T
+    """[time, sequence, features]"""
+    times: T
+    sequences: T
+    """Where each row's `obs` lies in `features`. Its `n_step_obs` is one step later."""
+
+
+def read_histories(batch: SampleBatch, preprocess: ObsPreprocessor) -> Histories[np.ndarray]:
+    lengths, burn_ins = batch["seq_lens"], batch["state_in_length"]
+    shape = (burn_ins + lengths).max() + 1, len(lengths), preprocess.features
+    features, longest = np.zeros(shape, np.float32), burn_ins.max()
+    features[:longest] = preprocess(batch["state_in_obs"][:, :longest]).swapaxes(0, 1)
+    times, sequences = runs(burn_ins, lengths), np.repeat(np.arange(len(lengths)), lengths)
+    features[times, sequences] = preprocess(batch["obs"])
+    features[times + 1, sequences] = preprocess(batch["n_step_obs"])
+    return Histories(features, times, sequences)

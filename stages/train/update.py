@@ -1,0 +1,96 @@
+"""One TQC update, in plain autograd. It defines what every backend computes."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..model.heads import ActorTerms
+from . import losses
+from .learner import Rates
+from .training_state import TrainingState
+from .transitions import Histories, Transitions
+
+
+class Minibatch(NamedTuple):
+    """The transitions of one update, and what is derived from them only once."""
+
+    rows: Transitions[Tensor]
+    noise: Tensor
+    histories: Histories[Tensor] | None
+    features: tuple[Tensor, Tensor]
+    """Of `obs` and of `n_step_obs`."""
+    actor_inputs: tuple[Tensor, Tensor]
+
+
+def update(
+    state: TrainingState,
+    rows: Transitions[Tensor],
+    noise: Tensor,
+    rates: Rates,
+    histories: Histories[Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Returns the `STATISTICS`, and the critics' loss on each row."""
+    features = state.preprocess(rows.obs), state.preprocess(rows.n_step_obs)
+    batch = Minibatch(rows, noise, histories, features, state.actor.inputs(*features, histories))
+    alpha = state.log_alpha.detach().exp().squeeze()
+
+    critic_loss, row_losses = update_critics(state, batch, alpha, rates.critics)
+    actor_loss, terms = update_actor(state, batch, alpha, rates.actor)
+    update_temperature(state, terms, rates.temperature)
+    update_targets(state)
+
+    with torch.no_grad():
+        state.tensors["updates"] += 1
+        statistics = [critic_loss, actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean()]
+        return torch.stack(statistics), row_losses.detach()
+
+
+def update_critics(
+    state: TrainingState, batch: Minibatch, alpha: Tensor, rate: float
+) -> tuple[Tensor, Tensor]:
+    """Move every critic's quantiles towards the lowest of the target critics' pooled atoms."""
+    rows, head, settings = batch.rows, state.head, state.settings
+    with torch.no_grad():
+        outputs = state.actor(batch.actor_inputs[1])
+        actions, log_prob = head.sample(outputs, batch.noise, rows.n_step_action_mask)
+        _, inputs = state.targets.inputs(*batch.features, batch.histories)
+        kept = losses.truncate(head.atoms(state.targets, inputs, actions), settings.drop_per_critic)
+        wanted = losses.target_atoms(
+            kept, log_prob, rows.n_step_return, rows.n_step_discount, alpha
+        )
+
+    inputs, _ = state.critics.inputs(*batch.features, batch.histories)
+    row_losses = losses.quantile_huber(
+        head.atoms(state.critics, inputs, rows.policy_actions), wanted
+    )
+    loss = (rows.weights * row_losses).mean()
+    state.critic_optimizer.descend(loss, rate, settings.grad_clip)
+    return loss, row_losses
+
+
+def update_actor(
+    state: TrainingState, batch: Minibatch, alpha: Tensor, rate: float
+) -> tuple[Tensor, ActorTerms]:
+    """Move the actor towards the actions that the critics value, and towards more entropy."""
+    with torch.no_grad():
+        inputs, _ = state.critics.inputs(*batch.features, batch.histories)
+    outputs, masks = state.actor(batch.actor_inputs[0]), batch.rows.action_mask
+    terms = state.head.actor_terms(state.critics, inputs, outputs, batch.noise, masks)
+    loss = losses.actor_loss(terms.value, terms.log_prob, alpha)
+    state.actor_optimizer.descend(loss, rate, state.settings.grad_clip)
+    return loss, terms
+
+
+def update_temperature(state: TrainingState, terms: ActorTerms, rate: float) -> None:
+    """Steer the actor's entropy to its target."""
+    wanted = state.settings.target_entropy * terms.entropy_share
+    loss = losses.temperature_loss(state.log_alpha, terms.log_prob, wanted)
+    state.temperature_optimizer.descend(loss, rate)
+
+
+def update_targets(state: TrainingState) -> None:
+    """Move the target critics a share τ of the way to the critics."""
+    with torch.no_grad():
+        for name, target in state.targets.tensors.items():
+            target.lerp_(state.critics.tensors[name], state.settings.tau)

@@ -1,0 +1,1 @@
+"""Child processes that run functions on request, and die with their parent."""
