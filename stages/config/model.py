@@ -141,6 +141,8 @@ class PolicyConfig(Section):
 
     hidden: Annotated[Widths, FIXED] = [256, 256]
     """Widths of the hidden layers."""
+    activation: Annotated[Literal["relu", "elu", "tanh"], FIXED, Legacy("relu")] = "relu"
+    """Between the layers of the actor and of the critics. The tuned update has only `relu`."""
     normalize_obs: Annotated[bool, FIXED] = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
     recurrent: Annotated[Literal["gru", "lstm"] | None, FIXED] = None

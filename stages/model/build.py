@@ -7,6 +7,7 @@ from ..spaces.definitions import Discrete, Spaces
 from .heads import ActionHead
 from .heads.categorical import Categorical
 from .heads.gaussian import Gaussian
+from .layers import ELU, ReLU, Tanh
 from .memory import GRU, LSTM
 from .network import Network, perceptron
 from .preprocessor import ObsPreprocessor
@@ -14,6 +15,7 @@ from .spec import ModelSpec
 from .tensors import Tensors
 
 _MEMORIES = {"gru": GRU, "lstm": LSTM}
+_ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
 
 def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
@@ -22,8 +24,9 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
     memory = policy.recurrent and _MEMORIES[policy.recurrent](features, policy.memory_size)
     inputs = features + (memory.size if memory else 0)
     critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
-    actor = perceptron([inputs, *policy.hidden, head.outputs])
-    critics = perceptron([critic_inputs, *train.critic_hidden, critic_outputs])
+    activation = _ACTIVATIONS[policy.activation]
+    actor = perceptron([inputs, *policy.hidden, head.outputs], activation)
+    critics = perceptron([critic_inputs, *train.critic_hidden, critic_outputs], activation)
     return ModelSpec(
         features=features,
         normalize_obs=policy.normalize_obs,

@@ -43,3 +43,15 @@ class Linear(Layer):
 class ReLU(Layer):
     def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
         return ops.relu(x)
+
+
+@dataclass(frozen=True)
+class ELU(Layer):
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        return ops.elu(x)
+
+
+@dataclass(frozen=True)
+class Tanh(Layer):
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        return ops.tanh(x)

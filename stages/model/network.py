@@ -59,9 +59,9 @@ class Network(Part):
         return ops.concat([features, ops.columns(state, 0, self.memory.size)]), state
 
 
-def perceptron(widths: Sequence[int]) -> tuple[Layer, ...]:
+def perceptron(widths: Sequence[int], activation: type[Layer] = ReLU) -> tuple[Layer, ...]:
     """Linear layers from the first width to the last, with an activation between each two."""
     layers: list[Layer] = []
     for number, (inputs, outputs) in enumerate(pairwise(widths)):
-        layers += [Linear(str(number), inputs, outputs), ReLU()]
+        layers += [Linear(str(number), inputs, outputs), activation()]
     return tuple(layers[:-1])

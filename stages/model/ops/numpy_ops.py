@@ -40,6 +40,9 @@ class NumpyOps:
     def relu(self, x: ndarray) -> ndarray:
         return np.maximum(x, 0)
 
+    def elu(self, x: ndarray) -> ndarray:
+        return np.maximum(x, 0) + np.expm1(np.minimum(x, 0))
+
     def sigmoid(self, x: ndarray) -> ndarray:
         return 0.5 + 0.5 * np.tanh(0.5 * x)  # this form cannot overflow
 

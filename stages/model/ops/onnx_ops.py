@@ -64,6 +64,9 @@ class OnnxOps:
     def relu(self, x: Value) -> Value:
         return self.node("Relu", x)
 
+    def elu(self, x: Value) -> Value:
+        return self.node("Elu", x)
+
     def sigmoid(self, x: Value) -> Value:
         return self.node("Sigmoid", x)
 

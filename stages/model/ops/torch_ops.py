@@ -43,6 +43,9 @@ class TorchOps:
     def relu(self, x: Tensor) -> Tensor:
         return x.relu()
 
+    def elu(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.elu(x)
+
     def sigmoid(self, x: Tensor) -> Tensor:
         return x.sigmoid()
 
