@@ -12,7 +12,7 @@ import optuna
 from tqcflow.stages import TQCConfig
 
 
-def objective(trial: optuna.SimulatorTiming, folder: str, rounds: int) -> float:
+def objective(trial: optuna.Trial, folder: str, rounds: int) -> float:
     rate = trial.suggest_float("rate", 1e-4, 1e-2, log=True)
     config = TQCConfig.from_file("tank.yaml").training(
         actor_lr=rate,

@@ -34,6 +34,20 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def spare_workers():
+    from shared_workers import SPARE, SharedWorkers, close_all
+
+    yield SharedWorkers
+    close_all(SPARE)
+
+
+@pytest.fixture(autouse=True)
+def shared_workers(request, spare_workers, monkeypatch):
+    if not request.node.get_closest_marker("own_workers") and "prefect" not in request.fixturenames:
+        monkeypatch.setattr("tqcflow.stages.engine.runner.Workers", spare_workers)
+
+
 @pytest.fixture
 def logged(caplog):
     """Has `caplog` keep all that tqcflow logs, and not only its warnings."""

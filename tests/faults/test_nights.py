@@ -50,6 +50,7 @@ def test_training_outlives_a_hang_up(prefect, run, tmp_path):
     assert (process.returncode, flow_runs(prefect)[0].state.name) == (0, "Completed")
 
 
+@pytest.mark.own_workers
 @pytest.mark.timeout(60)
 def test_a_close_that_hangs_is_timed(run, caplog):
     with tiny("plants:Clinging").environment(step_timeout=2).build(run) as algorithm:

@@ -1,4 +1,4 @@
-"""The Prefect UI, in a real browser."""
+"""Prefect's default UI, V2, in a real browser."""
 
 import os
 import re
@@ -33,24 +33,23 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, mon
         ),
         running(serve, tmp_path / "serve", lambda: "Serving" in (tmp_path / "serve").read_text()),
     ):
-        page.goto(f"{site}/runs")
-        page.get_by_role("button", name="Skip").click()
-        page.get_by_role("button", name="Dismiss").click()
+        page.goto(site)
+        page.wait_for_url(re.compile("/v2/"))
+        page.goto(f"{site}/v2/runs")
         page.get_by_role("link", name="pendulum: train").click()
         page.get_by_role("tabpanel", name="Logs").wait_for()
-        page.get_by_role("tablist").get_by_text("Task Runs").click()
+        page.get_by_role("tab", name="Task Runs").click()
         for step in "rollout, shard 0", "train", "evaluate, shard 0":
             expect(page.get_by_role("link", name=f"pendulum: round 6 {step}")).to_be_visible()
         page.screenshot(path=pictures / "tasks.png")
 
-        page.get_by_role("tablist").get_by_text("Artifacts").click()
+        page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text(re.compile("^tqcflow-pendulum-")).first.click()
         curve = page.get_by_role("img", name="Return")
         expect(curve).to_be_visible()
         assert curve.evaluate("picture => picture.naturalWidth") == 640
-        expect(
-            page.get_by_text(f"round {summary(run)['promoted_round']} is promoted")
-        ).to_be_visible()
+        verdict = f"Round {summary(run)['promoted_round']} is promoted."
+        expect(page.get_by_text(verdict)).to_be_visible()
         page.screenshot(path=pictures / "summary.png")
 
         with (
@@ -58,17 +57,19 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, mon
             get_client(sync_client=True) as api,
         ):
             reruns = api.read_deployment_by_name(f"tqcflow-stage/{run_key(run)}")
-            page.goto(f"{site}/deployments/deployment/{reruns.id}/run")
-            page.get_by_role("button", name="int", exact=True).first.click()
+            page.goto(f"{site}/v2/deployments/deployment/{reruns.id}/run")
+            page.get_by_role("tab", name="int", exact=True).first.click()
             page.get_by_role("spinbutton").fill("2")
+            page.get_by_role("tab", name="list", exact=True).click()
+            page.get_by_role("button", name="Add item").click()
+            overrides = page.get_by_role("tabpanel", name="list").get_by_role("textbox")
+            overrides.fill("evaluate.episodes=3")
             page.screenshot(path=pictures / "form.png")
             page.get_by_role("button", name="Submit").click()
             page.wait_for_url(re.compile("tab=Runs"))
             (rerun,) = wait_for(lambda: flow_runs(api, deployment_id={"any_": [reruns.id]}))
-        page.goto(f"{site}/runs/flow-run/{rerun.id}")
-        expect(page.get_by_role("banner").get_by_text("Completed")).to_be_visible()
-        page.reload()
-        expect(
-            page.get_by_text("Round 2 evaluate, shard 0 reproduced the stored result.")
-        ).to_be_visible()
+            wait_for(lambda: api.read_flow_run(rerun.id).state.is_completed(), 120)
+        page.goto(f"{site}/v2/runs/flow-run/{rerun.id}")
+        expect(page.get_by_text(re.compile("Round 2 has .* over 3 held-out"))).to_be_visible()
         page.screenshot(path=pictures / "rerun.png")
+    assert len(summary(run)["rounds"][1]["evaluation"]["returns"]) == 3

@@ -112,6 +112,7 @@ def test_a_simulator_on_global_generators_repeats(tmp_path, source):
     assert first["digest"] == second["digest"]
 
 
+@pytest.mark.own_workers
 @pytest.mark.parametrize(("isolate", "processes"), [(False, 1), (True, 3)])
 def test_workers_stay_warm_and_end_with_the_algorithm(run, isolate, processes):
     train(tiny("Process").environment(isolate=isolate).rollouts(num_envs=3), run, 2)
