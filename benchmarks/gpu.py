@@ -23,7 +23,7 @@ from tqcflow.stages.batches.minibatches import minibatches  # noqa: E402
 from tqcflow.stages.batches.sample_batch import SampleBatch  # noqa: E402
 from tqcflow.stages.train.backends.cuda_graph import DeviceReplay, GraphLearner  # noqa: E402
 from tqcflow.stages.train.backends.eager import EagerLearner  # noqa: E402
-from tqcflow.stages.train.learner import Hyperparameters, LearnerSetup  # noqa: E402
+from tqcflow.stages.train.learner import STATISTICS, Hyperparameters, LearnerSetup  # noqa: E402
 
 OBS, ACTIONS, BATCH, ROWS = 17, 6, 256, 100_000
 SIZES = {"default": ([256, 256], 2), "paper": ([512, 512, 512], 5)}
@@ -31,6 +31,7 @@ CASES = {
     "continuous": (ACTIONS, Hyperparameters(-ACTIONS)),
     "clipped": (ACTIONS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
     "discrete": ((2, 2), Hyperparameters(0.5)),
+    "modern": (ACTIONS, Hyperparameters(-3, 5, 0.03, actor_delay=2, lowest_critic=True)),
 }
 
 
@@ -60,7 +61,8 @@ class NoWaiting:
 def test(name: str, device: str) -> bool:
     """Two rounds of five updates. Before the second, the state moves to the CPU and back."""
     (actions, settings), gpu, worst = CASES[name], device != "cpu", 0.0
-    setup = synthetic_setup(OBS, actions, [64, 48], [64, 48], 2, 25, settings)
+    blocks = (1, 1) if name == "modern" else (0, 0)
+    setup = synthetic_setup(OBS, actions, [64, 48], [64, 48], 2, 25, settings, blocks=blocks)
     rows = random_rows(setup.spec, ROWS)
     learner, batches = graph_learner(setup, rows, device), batches_of(rows, 5)
     for _ in range(2):
@@ -68,7 +70,8 @@ def test(name: str, device: str) -> bool:
         reference = EagerLearner(setup, np.random.default_rng(2))
         with NoWaiting() if gpu else nullcontext():
             statistics = learner.enqueue(batches)
-        expected = [list(reference.learn_on_batch(batch).values()) for batch in batches]
+        steps = [reference.learn_on_batch(batch) for batch in batches]
+        expected = [[step.get(name, 0) for name in STATISTICS] for step in steps]
         state, wanted = learner.tensors(), reference.tensors()
         setup = replace(setup, tensors=state)
         pairs = [

@@ -1,22 +1,33 @@
-"""Learning curves on HalfCheetah-v5 and Hopper-v5, beside SBX at the same settings.
+"""Returns on the five v4 MuJoCo tasks, and the score that sums them up, beside SBX.
 
-Each run takes one core. Finished runs are kept in benchmarks/scores, so the command can be stopped
-and continued; empty that folder to measure anew. It ends by printing a table, and drawing the
-curves into docs/.
+Each run takes one core. Finished runs are kept in benchmarks/scores, and ours also continue from
+their last round, so the command can be stopped and repeated. Delete a file to measure it anew.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
-import tempfile
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
+import numpy as np
 from peers import HERE, peer_python
 
-TASKS, SEEDS, EVERY, EPISODES = ("HalfCheetah-v5", "Hopper-v5"), (0, 1, 2), 10_000, 5
+# The returns of a random policy, and of TD3 after a million steps, from SimbaV2 (arXiv 2502.15280).
+TASKS = {
+    "HalfCheetah-v4": (-289.4, 10574),
+    "Hopper-v4": (18.8, 3226),
+    "Walker2d-v4": (2.8, 3946),
+    "Ant-v4": (-70.3, 3942),
+    "Humanoid-v4": (120.4, 5165),
+}
+OURS = {"modern": {}, "classic": {"train.recipe": "classic"}, "large": {"preset": "large"}}
+PEERS = {"SBX": [], "SBX-SimBa": ["--simba"]}
+SEEDS, EVERY, EPISODES = (0, 1, 2), 10_000, 5
 Curve = dict[int, float]
 
 
@@ -24,7 +35,7 @@ def sbx_command(task: str, seed: int, steps: int, every: int) -> list[str]:
     from tqcflow.stages.config.resolve import resolve
     from tqcflow.stages.config.settings import Setting
 
-    preset = resolve([Setting("env.id", task)])
+    preset = resolve([Setting("env.id", task), Setting("train.recipe", "classic")])
     options = {
         "seed": seed,
         "steps": steps,
@@ -42,30 +53,36 @@ def sbx_command(task: str, seed: int, steps: int, every: int) -> list[str]:
     ]
 
 
-def sbx(task: str, seed: int, steps: int) -> Curve:
-    printed = subprocess.check_output(sbx_command(task, seed, steps, EVERY))
+def sbx(name: str, task: str, seed: int, steps: int) -> Curve:
+    printed = subprocess.check_output([*sbx_command(task, seed, steps, EVERY), *PEERS[name]])
     return json.loads(printed.splitlines()[-1])["curve"]
 
 
-def ours(task: str, seed: int, steps: int, **settings: int) -> Curve:
+def ours(run: Path, task: str, seed: int, steps: int, settings: dict[str, Any]) -> Curve:
+    """A point is the mean of the deciding and the held-out episodes of the newest policy."""
     from tqcflow.stages import TQCConfig
+    from tqcflow.stages.store.run import Run
 
-    config = TQCConfig().environment(task).general(seed=seed, **settings)
-    config.evaluation(episodes=EPISODES)
-    curve, done = {}, 0
-    with tempfile.TemporaryDirectory() as run, config.build(run) as algorithm:
-        while max(curve, default=0) < steps:
-            result = algorithm.train()
-            done += result["env_steps"]
-            if result["evaluation"]:
-                curve[done] = result["evaluation"]["mean"]
+    config = TQCConfig().environment(task).general(seed=seed, rounds=10**6, **settings)
+    config.evaluation(episodes=EPISODES, every=10).training(keep_learners=2)
+    with config.build(run) as algorithm:
+        log, curve = Run.existing(run).log, {}
+        while log.refresh().steps_through(log.state.last_trained) < steps:
+            algorithm.train()
+    for each in log.state.rounds:
+        if each.evaluation:
+            returns = [*each.evaluation.scores.returns, *each.evaluation.held_out.returns]
+            curve[log.state.steps_through(each.number)] = fmean(returns)
+    if (last := log.state.steps_through(log.state.last_trained)) not in curve:
+        from tqcflow.stages.evaluate.what_if import what_if
+
+        scored, _ = what_if(Run.existing(run), log.state.last_trained, {})
+        curve[last] = fmean([*scored.scores.returns, *scored.held_out.returns])
     return curve
 
 
 def at(curve: Curve, steps: int) -> float:
     """Between the two nearest scores. Our rounds end with an episode, not on a round number."""
-    import numpy as np
-
     return float(np.interp(steps, [*map(int, curve)], [*curve.values()]))
 
 
@@ -73,58 +90,56 @@ def saved(name: str, task: str, steps: int, seed: int) -> Path:
     return HERE / "scores" / f"{name}-{task}-{steps}-{seed}.json"
 
 
+def curves(name: str, task: str, steps: int) -> list[Curve]:
+    paths = (saved(name, task, steps, seed) for seed in SEEDS)
+    return [json.loads(path.read_text()) for path in paths if path.exists()]
+
+
 def report(steps: int) -> None:
     """Of the runs that are finished."""
     from tqcflow.stages.report.charts import Series, line_chart
 
-    marks = range(EVERY, steps + 1, EVERY)
-    print("| task | | last score of each seed | mean | mean of the curve |\n" + "|---" * 5 + "|")
+    print(f"| | {' | '.join(TASKS)} | score |\n" + "|---" * (len(TASKS) + 2) + "|")
+    for name in *OURS, *PEERS:
+        last = {task: [at(each, steps) for each in curves(name, task, steps)] for task in TASKS}
+        cells = ["; ".join(f"{y:,.0f}" for y in row) for row in last.values()]
+        shares = [
+            (fmean(last[t]) - low) / (top - low) for t, (low, top) in TASKS.items() if last[t]
+        ]
+        if shares:
+            score = f"{fmean(shares):.2f}" if len(shares) == len(TASKS) else ""
+            print(f"| {name} | {' | '.join(cells)} | {score} |")
     for task in TASKS:
         series = {}
-        for name in TRAINERS:
-            paths = [path for seed in SEEDS if (path := saved(name, task, steps, seed)).exists()]
-            if not paths:
-                continue
-            table = {x: [at(json.loads(path.read_text()), x) for path in paths] for x in marks}
-            points = [(x, fmean(row)) for x, row in table.items()]
-            band = [(x, min(row), max(row)) for x, row in table.items()]
-            series[f"{name} (seeds: {len(paths)})"] = Series(points, band)
-            last, area = (
-                "; ".join(f"{y:,.0f}" for y in table[marks[-1]]),
-                fmean(y for _, y in points),
-            )
-            print(f"| {task} | {name} | {last} | {points[-1][1]:,.0f} | {area:,.0f} |")
-        if series:
-            (HERE.parent / "docs" / f"{task}.svg").write_text(
-                line_chart(f"{task}: mean and range", series)
-            )
-
-
-def by_episode(task: str, seed: int, steps: int) -> Curve:
-    """In the smallest rounds there are, to see what the preset's rounds cost."""
-    return ours(task, seed, steps, **{"rollout.steps": 1, "evaluate.every": 30})
-
-
-TRAINERS = {"tqcflow": ours, "SBX": sbx, "by-episode": by_episode}
+        for name in *OURS, *PEERS:
+            if found := curves(name, task, steps):
+                table = {x: [at(each, x) for each in found] for x in range(EVERY, steps + 1, EVERY)}
+                points = [(x, fmean(row)) for x, row in table.items()]
+                series[name] = Series(points, [(x, min(r), max(r)) for x, r in table.items()])
+        if series and steps == 100_000:
+            (HERE.parent / "docs" / f"{task}.svg").write_text(line_chart(task, series))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument(
-        "--only", nargs="*", choices=TRAINERS, default=TRAINERS, help="none: only draw"
+        "--only", nargs="*", choices=[*OURS, *PEERS], default=["modern"], help="none: only report"
     )
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--core", type=int, default=0, help="to run several commands at once")
     given = parser.parse_args()
     os.sched_setaffinity(0, {given.core})
-    for task, seed, name in product(given.tasks, given.seeds, given.only):
-        if (task, name) == ("HalfCheetah-v5", "by-episode"):
-            continue  # the preset's round is one episode already
-        if not (path := saved(name, task, given.steps, seed)).exists():
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps(TRAINERS[name](task, seed, given.steps)))
+    for seed, task, name in product(given.seeds, given.tasks, given.only):
+        if (path := saved(name, task, given.steps, seed)).exists():
+            continue
+        if name in PEERS:
+            path.write_text(json.dumps(sbx(name, task, seed, given.steps)))
+            continue
+        run = HERE / ".runs" / path.stem
+        path.write_text(json.dumps(ours(run, task, seed, given.steps, OURS[name])))
+        shutil.rmtree(run)
     report(given.steps)
 
 

@@ -1,4 +1,4 @@
-"""Train SBX's TQC on a MuJoCo task at our preset's settings. It runs in the peers' environment.
+"""Train SBX's TQC on a MuJoCo task at our classic settings. It runs in the peers' environment.
 
 It prints one line of JSON: the updates made, and the mean return at each point of the curve.
 """
@@ -6,10 +6,11 @@ It prints one line of JSON: the updates made, and the mean return at each point 
 import argparse
 import json
 
-import gymnasium
+import optax
 from sbx import TQC
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
 
 
 def main() -> None:
@@ -17,11 +18,18 @@ def main() -> None:
     parser.add_argument("env")
     for name in "seed", "steps", "random-steps", "drop", "round", "score-every", "episodes":
         parser.add_argument(f"--{name}", type=int, required=True)
+    parser.add_argument("--simba", action="store_true", help="SBX's SimBa networks and optimiser")
     given = parser.parse_args()
 
+    env = VecNormalize(make_vec_env(given.env, seed=given.seed), norm_reward=False)
+    simba = {
+        "net_arch": {"pi": [128], "qf": [256, 256]},
+        "optimizer_class": optax.adamw,
+    }
     model = TQC(
-        "MlpPolicy",
-        gymnasium.make(given.env),
+        "SimbaPolicy" if given.simba else "MlpPolicy",
+        env,
+        policy_kwargs=simba if given.simba else None,
         learning_starts=given.random_steps,
         train_freq=given.round,
         gradient_steps=given.round,
@@ -33,10 +41,11 @@ def main() -> None:
     for _ in range(given.random_steps // given.round):
         model.train(given.round, model.batch_size)
 
-    curve, judge = {}, Monitor(gymnasium.make(given.env))
+    curve, judge = {}, VecNormalize(make_vec_env(given.env), training=False, norm_reward=False)
     for steps in range(given.score_every, given.steps + 1, given.score_every):
         model.learn(steps - model.num_timesteps, reset_num_timesteps=False)
-        judge.reset(seed=2**29)
+        judge.obs_rms = env.obs_rms
+        judge.seed(2**29)
         curve[steps] = float(evaluate_policy(model, judge, given.episodes)[0])
     print(json.dumps({"updates": model._n_updates, "curve": curve}))
 

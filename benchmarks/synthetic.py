@@ -23,15 +23,23 @@ def synthetic_setup(
     quantiles: int,
     settings: Hyperparameters,
     alpha: float = 1.0,
+    blocks: tuple[int, int] = (0, 0),
 ) -> LearnerSetup:
-    """`actions` is how many there are, or for discrete ones how many values each part has."""
+    """`actions` is how many there are, or for discrete ones how many values each part has.
+
+    `blocks` are the actor's and the critics'. With blocks, the critics also normalise returns.
+    """
     head = Gaussian(actions) if isinstance(actions, int) else Categorical(actions)
     inputs, outputs = head.critic_size(features, quantiles)
-    actor = Network(perceptron([features, *actor_hidden, head.outputs]))
-    ensemble = Network(perceptron([inputs, *critic_hidden, outputs]), members=critics)
-    spec = ModelSpec(features, False, head, actor, ensemble, quantiles)
+    actor = Network(perceptron([features, *actor_hidden, head.outputs], blocks=blocks[0]))
+    ensemble = Network(
+        perceptron([inputs, *critic_hidden, outputs], blocks=blocks[1]), None, critics
+    )
+    spec = ModelSpec(features, False, head, actor, ensemble, quantiles, bool(blocks[1]))
     tensors = with_prefix("actor", actor.initial(np.random.default_rng(1)))
     tensors |= initial_state(spec, alpha, np.random.default_rng(2))
+    if spec.normalize_returns:
+        tensors["value_scale"] = np.array([0.5, 2.0, 1.5])
     return LearnerSetup(spec, tensors, settings, ObsPreprocessor([None] * features))
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tqcflow.stages.config.model import Config, RunOn, Section, TrainPlacement
-from tqcflow.stages.config.presets import KNOWN, PAPER
+from tqcflow.stages.config.presets import CLASSIC, KNOWN, LARGE, PAPER
+from tqcflow.stages.config.recipes import MODERN
 from tqcflow.stages.config.rules import FIXED, section_of
 
 PAGE = Path(__file__).with_name("config.md")
@@ -39,11 +40,17 @@ def table(section: type[Section], prefix: str) -> list[str]:
     return [*lines, "", *below]
 
 
+def listed(settings: dict[str, Any]) -> str:
+    return ", ".join(f"`{key}={json.dumps(value)}`" for key, value in settings.items())
+
+
 def render() -> str:
-    presets = ["## Presets", "", "| preset | settings |", "| --- | --- |"]
-    for name, settings in [*KNOWN.items(), ("paper", PAPER)]:
-        listed = ", ".join(f"`{key}={json.dumps(value)}`" for key, value in settings.items())
-        presets.append(f"| {name} | {listed} |")
+    presets = ["## The modern recipe", "", "| key | value |", "| --- | --- |"]
+    presets += [f"| `{key}` | `{json.dumps(value)}` |" for key, value in MODERN.items()]
+    presets += ["", "## Presets", "", "| preset | settings | with the classic recipe, also |"]
+    presets.append("| --- | --- | --- |")
+    for name, settings in [*KNOWN.items(), ("large", LARGE), ("paper", PAPER)]:
+        presets.append(f"| {name} | {listed(settings)} | {listed(CLASSIC.get(name, {}))} |")
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "\n".join(["", *table(Config, ""), *presets, ""])
 

@@ -7,9 +7,6 @@ policy:
   hidden: [64, 64]
 train:
   critic_hidden: [64, 64]
-  actor_lr: 1e-3
-  critic_lr: 1e-3
-  alpha_lr: 3e-3
   gamma: 0.9
   updates: 200
   data_parallel: 2

@@ -15,9 +15,5 @@ train:
   critic_hidden: [64, 64]
   n_quantiles: 10
   top_quantiles_to_drop_per_net: 1
-  actor_lr: 2e-3
-  critic_lr: 2e-3
   gamma: 0.98
-  tau: 0.03
-  initial_alpha: 0.3
-  updates_per_step: 0.2
+  updates_per_step: 0.3

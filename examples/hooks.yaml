@@ -13,7 +13,4 @@ policy:
   connectors: [Notches]
 train:
   critic_hidden: [64, 64]
-  actor_lr: 1e-3
-  critic_lr: 1e-3
-  alpha_lr: 3e-3
   gamma: 0.9

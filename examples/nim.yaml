@@ -8,10 +8,6 @@ policy:
   hidden: [64, 64]
 train:
   critic_hidden: [64, 64]
-  actor_lr: 1e-3
-  critic_lr: 1e-3
-  alpha_lr: 3e-3
-  initial_alpha: 0.1
   updates_per_step: 0.5
 evaluate:
   episodes: 30

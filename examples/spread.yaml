@@ -10,13 +10,8 @@ policy:
   hidden: [64, 64]
 train:
   critic_hidden: [64, 64]
-  actor_lr: 1e-3
-  critic_lr: 1e-3
-  alpha_lr: 3e-3
   gamma: 0.9
-  tau: 0.02
   n_step: 3
-  initial_alpha: 0.1
   updates_per_step: 0.5
 evaluate:
   episodes: 30

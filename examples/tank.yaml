@@ -9,6 +9,3 @@ policy:
 train:
   critic_hidden: [64, 64]
   gamma: 0.9
-  actor_lr: 1e-3
-  critic_lr: 1e-3
-  alpha_lr: 3e-3

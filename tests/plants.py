@@ -158,3 +158,24 @@ class Licensed(Cart):
         if Path(outage).exists():
             Path(outage).unlink()
             raise ConnectionError("the licence server is away")
+
+
+class Gauged(Cart):
+    """In other units, or with one reading of 1e9 in the run's first episode."""
+
+    def __init__(self, pay=1.0, shift=0.0, sight=1.0, glitch=None):
+        super().__init__(length=20, track=np.inf)
+        self.pay, self.shift, self.sight, self.glitch, self.resets = pay, shift, sight, glitch, 0
+
+    def reset(self, **how):
+        self.resets += 1
+        return super().reset(**how)
+
+    def glitches(self, where):
+        return self.glitch == where and (self.resets, self.t) == (1, 7)
+
+    def observe(self):
+        return super().observe() * self.sight + 1e9 * self.glitches("obs")
+
+    def reward(self):
+        return 2e9 if self.glitches("reward") else self.shift + self.pay * super().reward()

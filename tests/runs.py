@@ -33,6 +33,14 @@ def tiny(simulator="Target", **kwargs):
     return TQCConfig().general(**TINY).environment(name, kwargs=kwargs)
 
 
+def classic(simulator="Target", **kwargs):
+    return tiny(simulator, **kwargs).training(recipe="classic")
+
+
+def with_blocks(simulator="Target", **kwargs):
+    return tiny(simulator, **kwargs).policies(blocks=1).training(critic_blocks=1)
+
+
 def train(config, run, rounds=1):
     with config.build(run) as algorithm:
         return [algorithm.train() for _ in range(rounds)]

@@ -12,6 +12,7 @@ from .rules import FIXED, JUDGES, NO_EFFECT, SIMULATOR, Legacy, ReadBy, locate, 
 from .values import (
     NUMBER,
     Arguments,
+    Blocks,
     Copies,
     Count,
     Device,
@@ -22,6 +23,7 @@ from .values import (
     PolicyId,
     Positive,
     Rate,
+    RateSchedule,
     Real,
     Reference,
     Seconds,
@@ -141,6 +143,9 @@ class PolicyConfig(Section):
 
     hidden: Annotated[Widths, FIXED] = [256, 256]
     """Widths of the hidden layers."""
+    blocks: Annotated[Blocks, FIXED, Legacy(0)] = 0
+    """Residual blocks with layer normalisation, at the width of the last hidden layer. Each is
+    twice as wide inside."""
     activation: Annotated[Literal["relu", "elu", "tanh"], FIXED, Legacy("relu")] = "relu"
     """Between the layers of the actor and of the critics. The tuned update has only `relu`."""
     normalize_obs: Annotated[bool, FIXED] = True
@@ -164,6 +169,9 @@ class PolicyConfig(Section):
 class TrainConfig(Section):
     """The TQC learner."""
 
+    recipe: Annotated[Literal["classic", "modern"], FIXED, Legacy("classic")] = "modern"
+    """Fills in the keys that neither you nor the preset set. `classic` leaves the defaults of this
+    page, and `modern` has [its own values](#the-modern-recipe)."""
     n_quantiles: Annotated[int, Field(ge=1, le=1024), NUMBER, FIXED] = 25
     """M: the quantiles that each critic predicts."""
     n_critics: Annotated[int, Field(ge=1, le=64), NUMBER, FIXED] = 2
@@ -172,23 +180,39 @@ class TrainConfig(Section):
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated."""
     critic_hidden: Annotated[Widths, FIXED] = [256, 256]
     """Widths of each critic's hidden layers."""
+    critic_blocks: Annotated[Blocks, FIXED, Legacy(0)] = 0
+    """Each critic's residual blocks, as in `policy.blocks`."""
+    normalize_returns: Annotated[bool, FIXED, Legacy(False)] = False
+    """Let the critics learn values of about unit size, whatever the rewards' scale and offset. The
+    temperature and `huber_threshold` are then in those units."""
+    outlier_factor: Annotated[Annotated[Real, Field(gt=1)] | None, Legacy(None)] = None
+    """A reward or observation that lies this many times the range of the others outside that range
+    is reported, and kept out of the normalising statistics."""
+    huber_threshold: Annotated[Positive, Legacy(1.0)] = 1.0
+    """Errors below this cost the critics their square, and larger ones their size."""
+    actor_delay: Annotated[int, Field(ge=1, le=100), NUMBER, FIXED, Legacy(1)] = 1
+    """The actor and the temperature change in every nth update."""
+    actor_value: Annotated[Literal["mean", "min"], Legacy("mean")] = "mean"
+    """Whether the actor follows the critics' mean value of an action, or the lowest critic's."""
     gamma: Share = 0.99
     """The discount."""
     tau: Rate = 0.005
     """How far the target critics move towards the critics in each update."""
     n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] = 1
     """Steps of real reward in a target before it bootstraps."""
-    actor_lr: Rate = 3e-4
-    """Adam's rate for the actor."""
-    critic_lr: Rate = 3e-4
+    actor_lr: Rate | RateSchedule = 3e-4
+    """Adam's rate for the actor. Each rate may be a schedule, such as `[[0, 1e-3], [1e6, 1e-4]]`:
+    straight lines between environment steps. It is read at the start of each round."""
+    critic_lr: Rate | RateSchedule = 3e-4
     """Adam's rate for the critics."""
-    alpha_lr: Share = 3e-4
+    alpha_lr: Share | RateSchedule = 3e-4
     """Adam's rate for the temperature. 0 fixes it."""
     initial_alpha: Positive = 1.0
     """The temperature at the start of the run."""
     target_entropy: Real | Literal["auto"] = "auto"
-    """The entropy that the temperature steers to. `auto` is minus the action dimensions, or for
-    discrete actions `entropy_fraction` of the most that there can be."""
+    """The entropy that the temperature steers to. `auto` follows from the next two keys."""
+    entropy_per_action: Annotated[Real, Legacy(-1.0)] = -1.0
+    """What `auto` aims for in each dimension of continuous actions."""
     entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
     """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
@@ -342,8 +366,9 @@ class Config(Section):
     """All of a run's randomness derives from it."""
     rounds: Annotated[Count, NO_EFFECT] = 100
     """The round to train up to, unless `--rounds`, `--steps` or `--more` is given."""
-    preset: Annotated[Literal["auto", "none", "paper"], FIXED] = "auto"
-    """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper."""
+    preset: Annotated[Literal["auto", "none", "paper", "large"], FIXED] = "auto"
+    """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper.
+    `large` spends more computing on each step, for a GPU or a slow simulator."""
     imports: Annotated[list[str], JUDGES, ReadBy(("rollout", "evaluate"))] = []
     """Modules that rollout and evaluate import before they make the simulator."""
     env: Annotated[EnvConfig, ReadBy(("rollout", "evaluate"))] = EnvConfig()

@@ -1,4 +1,4 @@
-"""Built-in settings, which lie between the defaults and the user's own."""
+"""Built-in settings for known tasks, which lie between the recipe and the user's own."""
 
 import re
 from typing import Any
@@ -13,22 +13,14 @@ _SMALL = {
     "train.tau": 0.02,
 }
 
+# What a task needs under the modern recipe: a budget, exploration, and how to score it.
 KNOWN: dict[str, dict[str, Any]] = {
-    "Pendulum-v1": {
-        "rounds": 8,
-        "train.actor_lr": 1e-3,
-        "train.critic_lr": 1e-3,
-        "train.alpha_lr": 1e-3,
-        "evaluate.episodes": 20,
-    },
-    "CartPole-v1": _SMALL | {"rounds": 20, "train.n_step": 3},
+    "Pendulum-v1": {"rounds": 8, "evaluate.episodes": 20},
+    "CartPole-v1": {"rounds": 20},
     "Acrobot-v1": {
-        **_SMALL,
         "rounds": 35,
         "rollout.random_steps": 8000,
         "rollout.noise_repeat": 6,
-        "train.n_step": 3,
-        "train.initial_alpha": 0.1,
         "train.entropy_fraction": 0.15,
         # Early successes are rare, so they lie in the top quantiles.
         "train.top_quantiles_to_drop_per_net": 0,
@@ -36,30 +28,34 @@ KNOWN: dict[str, dict[str, Any]] = {
         "evaluate.every": 2,
     },
     "MountainCarContinuous-v0": {
-        **_SMALL,
         "rounds": 20,
         "rollout.random_steps": 10_000,
         "rollout.noise_repeat": 25,
-        "train.n_step": 5,
-        "train.initial_alpha": 0.1,
     },
     "FetchReach-v4": {
-        **_SMALL,
         "rounds": 10,
         "rollout.hindsight": 4,
         "train.gamma": 0.95,
-        "train.initial_alpha": 0.1,
         "evaluate.metric": "success_rate",
         "evaluate.episodes": 20,
     },
-    "HalfCheetah-v5": _MUJOCO,
-    "Hopper-v5": _MUJOCO | {"train.top_quantiles_to_drop_per_net": 5},
-    "Walker2d-v5": _MUJOCO,
-    "Ant-v5": _MUJOCO,
-    "Humanoid-v5": _MUJOCO,
+    **{f"{name}-v5": _MUJOCO for name in ("HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid")},
 }
 
+# What the classic recipe needs besides.
+CLASSIC: dict[str, dict[str, Any]] = {
+    "Pendulum-v1": {"train.actor_lr": 1e-3, "train.critic_lr": 1e-3, "train.alpha_lr": 1e-3},
+    "CartPole-v1": _SMALL | {"train.n_step": 3},
+    "Acrobot-v1": _SMALL | {"train.n_step": 3, "train.initial_alpha": 0.1},
+    "MountainCarContinuous-v0": _SMALL | {"train.n_step": 5, "train.initial_alpha": 0.1},
+    "FetchReach-v4": _SMALL | {"train.initial_alpha": 0.1},
+    "Hopper-v5": {"train.top_quantiles_to_drop_per_net": 5},
+}
+
+LARGE: dict[str, Any] = {"train.updates_per_step": 4}
+
 PAPER: dict[str, Any] = _MUJOCO | {
+    "train.recipe": "classic",
     "policy.normalize_obs": False,
     "train.n_critics": 5,
     "train.critic_hidden": [512, 512, 512],
@@ -68,11 +64,14 @@ PAPER: dict[str, Any] = _MUJOCO | {
 _PAPER_DROPS = {"Hopper": 5, "HalfCheetah": 0}
 
 
-def preset_for(choice: str, env_id: str) -> tuple[str | None, dict[str, Any]]:
+def preset_for(choice: str, env_id: str, recipe: str) -> tuple[str | None, dict[str, Any]]:
     """The name and settings of the preset that applies, if any."""
     if choice == "paper":
         drop = _PAPER_DROPS.get(re.sub(r"-v\d+$", "", env_id), 2)
         return "paper", PAPER | {"train.top_quantiles_to_drop_per_net": drop}
-    if choice == "auto" and env_id in KNOWN:
-        return env_id, KNOWN[env_id]
+    known = KNOWN.get(env_id, {}) | (CLASSIC.get(env_id, {}) if recipe == "classic" else {})
+    if choice == "large":
+        return "large", known | LARGE
+    if choice == "auto" and known:
+        return env_id, known
     return None, {}

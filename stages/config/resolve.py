@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from ..errors import InputError
 from .model import Config
 from .presets import preset_for
+from .recipes import modern_settings
 from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
 from .settings import Setting, fields, located
 
@@ -18,13 +19,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
 def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -> Config:
-    """Defaults, then the preset, then what was given. A stored config replaces the first two."""
-    settings = list(given)
-    if stored is None:
-        chosen = {setting.key: str(setting.value) for setting in given}
-        name, preset = preset_for(chosen.get("preset", "auto"), chosen.get("env.id", ""))
-        settings[:0] = [Setting(key, value, f"preset {name}") for key, value in preset.items()]
-
+    """Defaults, recipe, preset, then what was given. A stored config replaces the first three."""
+    settings = [*(_built_in(given) if stored is None else ()), *given]
     tree = copy.deepcopy(dict(stored or {}))
     if stored is not None:
         for key, legacy in marked(Config, Legacy).items():
@@ -38,7 +34,24 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
         raise InputError(_explain(error, settings)) from None
     if not config.env.id.strip():
         raise InputError("no simulator is named. Give an environment id, or set env.id.")
+    if stored is not None and (recipe := _stored(stored, "train.recipe")) != config.train.recipe:
+        raise InputError(
+            f"train.recipe cannot change in a stored run: it is {recipe}, not "
+            f"{config.train.recipe}. Start a new run for that."
+        )
     return config
+
+
+def _built_in(given: Sequence[Setting]) -> list[Setting]:
+    chosen = {setting.key: setting.value for setting in given}
+    choice, env_id = str(chosen.get("preset", "auto")), str(chosen.get("env.id", ""))
+    name, preset = preset_for(choice, env_id, str(chosen.get("train.recipe")))
+    chosen = preset | chosen
+    recipe = {} if chosen.get("train.recipe") == "classic" else modern_settings(chosen)
+    return [
+        *(Setting(key, value, "train.recipe modern") for key, value in recipe.items()),
+        *(Setting(key, value, f"preset {name}") for key, value in preset.items()),
+    ]
 
 
 def differences(

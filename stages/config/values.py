@@ -1,9 +1,10 @@
 """The kinds of value that settings have, each with what a user is told about a wrong one."""
 
 import re
+from itertools import pairwise
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from .durations import parse_duration
 
@@ -26,6 +27,12 @@ def _shaped(pattern: str, wanted: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def _steps_rise(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    if not points or any(a[0] >= b[0] for a, b in pairwise(points)):
+        raise ValueError("a schedule should be a list of [step, value], with rising steps")
+    return points
+
+
 NUMBER = BeforeValidator(_not_a_flag)
 Whole = Annotated[int, Field(ge=0, lt=2**63), NUMBER]
 Count = Annotated[int, Field(ge=1, lt=2**63), NUMBER]
@@ -35,6 +42,8 @@ Real = Annotated[float, Field(allow_inf_nan=False), NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]
 Rate = Annotated[float, Field(gt=0, le=1), NUMBER]
 Share = Annotated[float, Field(ge=0, le=1), NUMBER]
+RateSchedule = Annotated[list[tuple[Whole, Share]], AfterValidator(_steps_rise)]
+Blocks = Annotated[int, Field(ge=0, le=16), NUMBER]
 Widths = Annotated[
     list[Annotated[int, Field(ge=1, le=8192), NUMBER]], Field(min_length=1, max_length=16)
 ]
@@ -66,3 +75,13 @@ def size_in_bytes(size: str) -> int:
     """The bytes that a `Size` stands for. Its units are powers of 1024, as in Docker."""
     text = re.sub(r"[ ib]", "", size.lower())
     return int(float(text[:-1]) * 1024 ** " kmg".index(text[-1]))
+
+
+def value_at(setting: float | list[tuple[int, float]], step: int) -> float:
+    """A number, or a schedule's value: straight lines between its points, and level beyond them."""
+    if not isinstance(setting, list):
+        return setting
+    for (start, first), (end, last) in pairwise(setting):
+        if step < end:
+            return first + (last - first) * max(step - start, 0) / (end - start)
+    return setting[-1][1]

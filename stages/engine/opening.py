@@ -32,8 +32,8 @@ def open_run(
     if not run.state.current and source is None and not given:
         raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
     # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
-    # After an import it adds to the stored config instead, unless it picks another preset.
-    imported = run.state.imports and all(setting.key != "preset" for setting in given)
+    # After an import it adds to the stored config instead, unless it picks a preset or recipe.
+    imported = run.state.imports and all(s.key not in ("preset", "train.recipe") for s in given)
     if run.state.current and (run.state.rounds or imported or source is None):
         config = resolve(given, run.state.current.config)
         if run.state.rounds:
@@ -41,7 +41,8 @@ def open_run(
         logger.info("Continuing %s, with its stored config.", run.url)
     else:
         config = resolve(given)
-        logger.info("Using preset: %s.", preset_for(config.preset, config.env.id)[0] or "none")
+        preset, _ = preset_for(config.preset, config.env.id, config.train.recipe)
+        logger.info("Using preset: %s. The recipe is %s.", preset or "none", config.train.recipe)
     return run, config
 
 

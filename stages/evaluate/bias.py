@@ -16,6 +16,7 @@ from ..config.model import Config, TrainConfig
 from ..envs.host import Host
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
+from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..store.entries import Calibration
 from .scoring import Match, episodes
@@ -39,7 +40,9 @@ def calibrate(
             if name in learners and rows.count:
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
-                alpha = float(np.exp(learners[name].tensors["log_alpha"][0])) / train.n_step
+                tensors = learners[name].tensors
+                alpha = float(np.exp(tensors["log_alpha"][0])) / train.n_step
+                alpha *= value_scale(tensors).scale
                 found[name].append(compare(predicted, rows, train.gamma, alpha))
     return found
 
@@ -69,4 +72,5 @@ def predict(learner: LearnerFile, policy: PolicyFile, rows: SampleBatch) -> np.n
     actions = rows["policy_actions"].reshape(rows.count, -1)
     critics = partial(network.forward, NUMPY, tensors)
     parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows.count, _ROWS_AT_ONCE))
-    return np.concatenate([learner.spec.head.values(critics, inputs[p], actions[p]) for p in parts])
+    outputs = [learner.spec.head.values(critics, inputs[p], actions[p]) for p in parts]
+    return value_scale(learner.tensors).values(np.concatenate(outputs))

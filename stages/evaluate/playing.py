@@ -58,7 +58,9 @@ class Matches:
         for name in this_round.train.metrics:
             data = run.load(this_round.train.checkpoint[name].learner)
             file = LearnerFile.from_bytes(data, self._match.policies[name])
-            needed = {k: x for k, x in file.tensors.items() if k.startswith(("critics", "log_"))}
+            needed = {
+                k: x for k, x in file.tensors.items() if k.startswith(("critics", "log_", "value_"))
+            }
             critics[name] = replace(file, tensors=needed)
         numbers = share(self._config, self._work.step.shard, "sampled")
         match = replace(self._match, series="sampled", numbers=numbers)

@@ -25,8 +25,10 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
     inputs = features + (memory.size if memory else 0)
     critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
     activation = _ACTIVATIONS[policy.activation]
-    actor = perceptron([inputs, *policy.hidden, head.outputs], activation)
-    critics = perceptron([critic_inputs, *train.critic_hidden, critic_outputs], activation)
+    actor = perceptron([inputs, *policy.hidden, head.outputs], activation, policy.blocks)
+    critics = perceptron(
+        [critic_inputs, *train.critic_hidden, critic_outputs], activation, train.critic_blocks
+    )
     return ModelSpec(
         features=features,
         normalize_obs=policy.normalize_obs,
@@ -34,6 +36,7 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
         actor=Network(actor, memory),
         critics=Network(critics, memory, train.n_critics),
         quantiles=train.n_quantiles,
+        normalize_returns=train.normalize_returns,
     )
 
 

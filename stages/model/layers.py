@@ -8,6 +8,8 @@ from .ops import Ops
 from .plain import Part
 from .tensors import TensorSpec, uniform
 
+LAYER_NORM_EPSILON = 1e-5
+
 
 class Layer(Part):
     def tensors(self) -> dict[str, TensorSpec]:
@@ -17,6 +19,10 @@ class Layer(Part):
     def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
         """[…, batch, inputs] -> […, batch, outputs]"""
         raise NotImplementedError
+
+    def flattened(self) -> tuple["Layer", ...]:
+        """Itself, and then the layers inside it."""
+        return (self,)
 
     def __str__(self) -> str:
         return type(self).__name__
@@ -55,3 +61,30 @@ class ELU(Layer):
 class Tanh(Layer):
     def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
         return ops.tanh(x)
+
+
+@dataclass(frozen=True)
+class LayerNorm(Layer):
+    """It has no gain or bias, because the linear layer that follows it has both."""
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        return ops.layer_norm(x, LAYER_NORM_EPSILON)
+
+
+@dataclass(frozen=True)
+class Residual(Layer):
+    """Adds the output of its layers to their input."""
+
+    layers: tuple[Layer, ...]
+
+    def tensors(self) -> dict[str, TensorSpec]:
+        return {name: each for layer in self.layers for name, each in layer.tensors().items()}
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        y = x
+        for layer in self.layers:
+            y = layer.forward(ops, tensors, y)
+        return x + y
+
+    def flattened(self) -> tuple[Layer, ...]:
+        return (self, *(inner for layer in self.layers for inner in layer.flattened()))

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
-from .layers import Layer, Linear, ReLU
+from .layers import Layer, LayerNorm, Linear, ReLU, Residual
 from .memory import Memory
 from .ops import Ops
 from .plain import Part
 from .tensors import Tensors, TensorSpec
+
+_WIDENING = 2  # inside a residual block
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Network(Part):
     @property
     def weight_count(self) -> int:
         return sum(math.prod(each.shape) for each in self.tensors().values())
+
+    def flattened(self) -> list[Layer]:
+        """Every layer in order, also those inside others."""
+        return [inner for layer in self.layers for inner in layer.flattened()]
 
     def tensors(self) -> dict[str, TensorSpec]:
         """In the order in which their initial values are drawn, which a seed's results rest on."""
@@ -59,9 +65,21 @@ class Network(Part):
         return ops.concat([features, ops.columns(state, 0, self.memory.size)]), state
 
 
-def perceptron(widths: Sequence[int], activation: type[Layer] = ReLU) -> tuple[Layer, ...]:
-    """Linear layers from the first width to the last, with an activation between each two."""
-    layers: list[Layer] = []
-    for number, (inputs, outputs) in enumerate(pairwise(widths)):
-        layers += [Linear(str(number), inputs, outputs), activation()]
-    return tuple(layers[:-1])
+def perceptron(
+    widths: Sequence[int], activation: type[Layer] = ReLU, blocks: int = 0
+) -> tuple[Layer, ...]:
+    """Linear layers from the first width to the last, with an activation between each two.
+
+    Residual blocks take the place of the last activation, as in SimBa (arXiv 2410.09754).
+    """
+    names, layers = map(str, count()), []
+    for inputs, outputs in pairwise(widths[:-1]):
+        layers += [Linear(next(names), inputs, outputs), activation()]
+    if blocks:
+        layers.pop()
+        width, inner = widths[-2], _WIDENING * widths[-2]
+        for _ in range(blocks):
+            up, down = Linear(next(names), width, inner), Linear(next(names), inner, width)
+            layers.append(Residual((LayerNorm(), up, activation(), down)))
+        layers.append(LayerNorm())
+    return (*layers, Linear(next(names), widths[-2], widths[-1]))

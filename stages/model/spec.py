@@ -17,6 +17,8 @@ class ModelSpec(Part):
     actor: Network
     critics: Network
     quantiles: int
+    normalize_returns: bool = False
+    """Whether the critics' outputs are in the units of a stored `ValueScale`."""
 
     def policy_shapes(self, observation_size: int) -> dict[str, Shape]:
         """The tensors of a policy file."""
@@ -36,7 +38,8 @@ class ModelSpec(Part):
         trained = self.trained_shapes()
         networks = _shapes("critics", self.critics) | _shapes("targets", self.critics)
         moments = with_prefix("adam.m", trained) | with_prefix("adam.v", trained)
-        return networks | moments | {"log_alpha": (1,), "updates": (1,)}
+        scale = {"value_scale": (3,)} if self.normalize_returns else {}
+        return networks | moments | scale | {"log_alpha": (1,), "updates": (1,)}
 
 
 def _shapes(prefix: str, network: Network, only_trained: bool = False) -> dict[str, Shape]:

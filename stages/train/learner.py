@@ -4,6 +4,7 @@ Neither this nor the updates import pydantic or Gymnasium, so they run on a bare
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ from ..batches.sample_batch import SampleBatch
 from ..model.preprocessor import ObsPreprocessor
 from ..model.spec import ModelSpec
 from ..model.tensors import Tensors, with_prefix
+from ..model.value_scale import ValueScale
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 STATISTICS = ("critic_loss", "actor_loss", "alpha", "entropy", "q")
@@ -32,10 +34,29 @@ class Rates(NamedTuple):
 class Hyperparameters:
     target_entropy: float
     drop_per_critic: int = 2
+    huber_threshold: float = 1.0
+    actor_delay: int = 1
+    lowest_critic: bool = False
+    """Whether the actor follows the lowest critic's value, rather than the mean of all."""
     tau: float = 0.005
     rates: Rates = Rates()  # noqa: RUF009 (a tuple)
     grad_clip: float | None = None
     tf32: bool = False
+
+    def actor_is_due(self, updates: int) -> bool:
+        """Whether the update after this many others also changes the actor and the temperature."""
+        return updates % self.actor_delay == 0
+
+    def actor_steps(self, updates: int) -> int:
+        """How many of this many updates have changed them."""
+        return -(-updates // self.actor_delay)
+
+    def statistics(self, table: Sequence[Sequence[float]], done: int) -> list["Statistics"]:
+        """Name the rows that follow `done` updates. Without the actor there is only a loss."""
+        return [
+            dict(zip(STATISTICS, row if self.actor_is_due(number) else row[:1], strict=False))
+            for number, row in enumerate(table, done)
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,5 +91,7 @@ def initial_state(spec: ModelSpec, alpha: float, rng: np.random.Generator) -> Te
     state |= with_prefix("targets", {name: tensor.copy() for name, tensor in critics.items()})
     for name, shape in spec.trained_shapes().items():
         state |= {f"adam.{moment}.{name}": np.zeros(shape, np.float32) for moment in "mv"}
+    if spec.normalize_returns:
+        state["value_scale"] = np.array(ValueScale(limit=1.0))  # each round fits it anew
     log_alpha = np.array([math.log(alpha)], np.float32)
     return state | {"log_alpha": log_alpha, "updates": np.zeros(1, np.int64)}

@@ -21,14 +21,25 @@ def target_atoms(
     return rewards[:, None] + discounts[:, None] * (kept - alpha * log_prob[:, None])
 
 
-def quantile_huber(atoms: Tensor, targets: Tensor) -> Tensor:
+def quantile_huber(atoms: Tensor, targets: Tensor, threshold: float = 1.0) -> Tensor:
     """The critics' loss on each row: atoms [N, batch, M], targets [batch, kept] -> [batch]."""
     m = atoms.shape[-1]
     fractions = (torch.arange(m, device=atoms.device) + 0.5) / m
     predicted, wanted = torch.broadcast_tensors(atoms[..., None], targets[None, :, None, :])
     with torch.no_grad():  # |τ − 1[u < 0]|, where u = wanted − predicted
         weights = (wanted < predicted).float().sub_(fractions[:, None]).abs_()
-    return (weights * huber_loss(predicted, wanted, reduction="none")).mean((0, 2, 3))
+    huber = huber_loss(predicted, wanted, reduction="none", delta=threshold)
+    return (weights * huber).mean((0, 2, 3)) / threshold
+
+
+def mean_value(atoms: Tensor) -> Tensor:
+    """The mean of all the atoms, untruncated: [N, …, M] -> […]."""
+    return atoms.mean((0, -1))
+
+
+def lowest_value(atoms: Tensor) -> Tensor:
+    """The mean of the atoms of whichever critic has the lowest: [N, …, M] -> […]."""
+    return atoms.mean(-1).min(0).values
 
 
 def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:

@@ -56,5 +56,11 @@ def do_minibatch_sgd(
                 steps = learner.learn_on_epoch(epoch)
             else:
                 steps = [learner.learn_on_batch(minibatch) for minibatch in epoch]
-        results[policy_id] = {name: fmean(step[name] for step in steps) for name in steps[0]}
+        results[policy_id] = mean_statistics(steps)
     return results
+
+
+def mean_statistics(steps: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each one's mean over the steps that have it. A delayed actor's are missing from some."""
+    names = dict.fromkeys(name for step in steps for name in step)
+    return {name: fmean(step[name] for step in steps if name in step) for name in names}

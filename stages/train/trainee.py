@@ -1,12 +1,17 @@
 """One policy's way through a round of training."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
 
+from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, TrainConfig
+from ..config.values import value_at
 from ..errors import DivergedError, InputError
 from ..model.heads import ActionHead
+from ..model.outliers import FEW, sane_range
+from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..seeds import generator
 from ..store.run import Run
@@ -15,9 +20,12 @@ from .learner import Hyperparameters, LearnerSetup, Rates, Statistics, TQCLearne
 from .replay.buffer import Replay, load_transitions
 from .replay.prioritized import carry_over, prioritized_sgd
 from .replay.sequences import sample_sequences
+from .rescaling import in_reward_units, rescaled
 from .sgd import do_minibatch_sgd
 
 _KEPT_VALUES = 10**7  # a larger round is read twice, rather than held in memory twice
+
+logger = logging.getLogger("tqcflow")
 
 
 def initial_learner(config: Config, policy_id: str, policy: PolicyFile) -> LearnerFile:
@@ -25,21 +33,26 @@ def initial_learner(config: Config, policy_id: str, policy: PolicyFile) -> Learn
     return LearnerFile(policy.spec, initial_state(policy.spec, config.train.initial_alpha, rng))
 
 
-def learner_setup(train: TrainConfig, policy: PolicyFile, learner: LearnerFile) -> LearnerSetup:
+def learner_setup(
+    train: TrainConfig, policy: PolicyFile, learner: LearnerFile, env_steps: int = 0
+) -> LearnerSetup:
+    """`env_steps` is how many the run had before this round, for the schedules."""
     tensors = {name: x for name, x in learner.tensors.items() if name != "priorities"}
-    settings = hyperparameters(train, learner.spec.head)
+    settings = hyperparameters(train, learner.spec.head, env_steps)
     return LearnerSetup(learner.spec, policy.weights | tensors, settings, policy.preprocessor())
 
 
-def hyperparameters(train: TrainConfig, head: ActionHead) -> Hyperparameters:
-    entropy = train.target_entropy
+def hyperparameters(train: TrainConfig, head: ActionHead, env_steps: int) -> Hyperparameters:
+    auto = head.target_entropy(train.entropy_per_action, train.entropy_fraction)
+    rates = train.actor_lr, train.critic_lr, train.alpha_lr
     return Hyperparameters(
-        target_entropy=head.target_entropy(train.entropy_fraction)
-        if entropy == "auto"
-        else entropy,
+        target_entropy=auto if train.target_entropy == "auto" else train.target_entropy,
         drop_per_critic=train.top_quantiles_to_drop_per_net,
+        huber_threshold=train.huber_threshold,
+        actor_delay=train.actor_delay,
+        lowest_critic=train.actor_value == "min",
         tau=train.tau,
-        rates=Rates(train.actor_lr, train.critic_lr, train.alpha_lr),
+        rates=Rates(*(value_at(rate, env_steps) for rate in rates)),
         grad_clip=train.grad_clip,
         tf32=train.tf32,
     )
@@ -56,6 +69,8 @@ def sgd(
     else:
         batch = replay.rows(rng.integers(replay.size, size=rows))
     standardized = ["n_step_return" for _ in train.standardize_fields]  # it can only be rewards
+    for name in standardized:
+        batch[name] = batch[name].astype(np.float32)  # as the first release did, to the last bit
     options = train.num_sgd_iter, train.minibatch_size, standardized
     return do_minibatch_sgd(batch, {"default": learner}, *options, rng=rng)["default"]
 
@@ -77,7 +92,11 @@ class Trainee:
         moments, fresh = self.policy.moments, {}
         for samples in self._run.state.samples(self._round, self._name):
             batch = load_transitions(self._run, samples.file, self._config.train)
-            moments = moments and moments.merged(batch["obs"])
+            obs = self._without_outliers(batch, "obs", samples.file.path, FEW)
+            self._without_outliers(
+                batch, "n_step_return", samples.file.path, FEW * self._config.train.n_step
+            )
+            moments = moments and moments.merged(obs)
             self._new_rows += batch.count
             if self._new_rows * batch["obs"].shape[1] < _KEPT_VALUES:
                 fresh[samples.file] = batch
@@ -86,9 +105,11 @@ class Trainee:
 
     def learn(self, replay: Replay, backend: Backend) -> Statistics:
         config, train, place = self._config, self._config.train, (self._round, self._name)
-        setup, size = learner_setup(train, self.policy, self.learner_state), train.minibatch_size
+        this_round, size = self._run.state.rounds[self._round - 1], train.minibatch_size
+        state = rescaled(self.learner_state, replay, train)
+        setup = learner_setup(train, self.policy, state, this_round.steps_before)
         learner = backend.make(setup, replay, size, generator(config.seed, "noise", *place))
-        updates = train.updates_per_epoch(self._run.state.rounds[self._round - 1].env_steps)
+        updates = train.updates_per_epoch(this_round.env_steps)
         rng, extra = generator(config.seed, "replay", *place), {}
         if train.prioritized:
             priorities = carry_over(self._priorities, self._new_rows, replay.size)
@@ -102,7 +123,28 @@ class Trainee:
         self.updates = int(tensors["updates"][0] - setup.tensors["updates"][0])
         self.policy = replace(self.policy, weights={k: tensors.pop(k) for k in self.policy.weights})
         self.learner_state = LearnerFile(setup.spec, tensors | extra)
-        return statistics
+        return in_reward_units(statistics, value_scale(tensors))
+
+    def _without_outliers(self, batch: SampleBatch, name: str, path: str, few: int) -> np.ndarray:
+        """A column, with each absurd value reported and moved to the edge of the others."""
+        values, factor = batch[name], self._config.train.outlier_factor
+        if factor is None:
+            return values
+        sane = values.clip(*sane_range(values, factor, few))
+        if (absurd := np.argwhere(sane != values)).size:
+            row, *index = absurd[0]
+            logger.warning(
+                "%s is %.6g in row %d of %s/%s, far from all other rows. It is kept out of the "
+                "normalising statistics; see train.outlier_factor.",
+                *(
+                    f"{name}{[*map(int, index)] or ''}",
+                    values[*absurd[0]],
+                    row,
+                    self._run.url,
+                    path,
+                ),
+            )
+        return sane
 
     def _require_finite(self, values: dict[str, np.ndarray | float]) -> None:
         for name, value in values.items():

@@ -98,8 +98,10 @@ class TrainingState:
         for name, array in setup.preprocessor.tensors.items():
             sent = self.ops.constant(array)
             self._preprocessing.setdefault(name, sent).copy_(sent)
-        for optimizer in self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer:
-            optimizer.resume(int(setup.tensors["updates"][0]))
+        updates = int(setup.tensors["updates"][0])
+        self.critic_optimizer.resume(updates)
+        for optimizer in self.actor_optimizer, self.temperature_optimizer:
+            optimizer.resume(self.settings.actor_steps(updates))
 
     def preprocess(self, obs: Tensor) -> Tensor:
         return self._preprocessor.forward(self.ops, self._preprocessing, obs)

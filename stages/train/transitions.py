@@ -32,6 +32,8 @@ class Transitions(NamedTuple, Generic[T]):
     """Of each row in the critics' loss. Only prioritized replay sets them."""
 
 
+PRECISE = ("obs", "n_step_obs", "n_step_return", "n_step_discount")
+"""These may lie far from zero, so they are rounded to float32 only once they are normalised."""
 STORED_COLUMNS = (
     *("obs", "new_obs", "policy_actions", "action_mask", "new_action_mask", "t"),
     *("n_step_return", "n_step_discount", "n_step_offset"),
@@ -40,10 +42,10 @@ STORED_COLUMNS = (
 
 def column_types(obs: np.dtype, head: ActionHead) -> dict[str, np.dtype]:
     """What the replay holds of a row, given the type of a flat observation."""
-    number, mask = np.dtype(np.float32), np.dtype((bool, (head.mask_size,)))
+    number, mask = np.dtype(np.float64), np.dtype((bool, (head.mask_size,)))
     return {
         "obs": obs,
-        "policy_actions": np.dtype((number, (head.width,))),
+        "policy_actions": np.dtype((np.float32, (head.width,))),
         "action_mask": mask,
         "n_step_return": number,
         "n_step_discount": number,
@@ -68,11 +70,11 @@ def from_samples(samples: SampleBatch) -> SampleBatch:
 
 
 def read_transitions(batch: SampleBatch) -> Transitions[np.ndarray]:
-    """Observations keep their precision, and the other columns become float32."""
+    """The `PRECISE` columns keep their type, and the others become float32."""
     columns = {"weights": np.ones(batch.count, np.float32)}
     for name in Transitions._fields:
         if name != "weights" or name in batch:
-            columns[name] = np.asarray(batch[name], None if name.endswith("obs") else np.float32)
+            columns[name] = np.asarray(batch[name], None if name in PRECISE else np.float32)
     return Transitions(**columns)
 
 

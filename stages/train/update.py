@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..model.heads import ActorTerms
+from ..model.value_scale import value_scale
 from . import losses
 from .learner import Rates
 from .training_state import TrainingState
@@ -28,22 +29,24 @@ def update(
     rows: Transitions[Tensor],
     noise: Tensor,
     rates: Rates,
+    with_actor: bool = True,
     histories: Histories[Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Returns the `STATISTICS`, and the critics' loss on each row."""
+    """Returns the `STATISTICS`, which without the actor are zero, and each row's critic loss."""
     features = state.preprocess(rows.obs), state.preprocess(rows.n_step_obs)
     batch = Minibatch(rows, noise, histories, features, state.actor.inputs(*features, histories))
     alpha = state.log_alpha.detach().exp().squeeze()
 
     critic_loss, row_losses = update_critics(state, batch, alpha, rates.critics)
-    actor_loss, terms = update_actor(state, batch, alpha, rates.actor)
-    update_temperature(state, terms, rates.temperature)
+    others = [torch.zeros_like(alpha)] * 4
+    if with_actor:
+        actor_loss, terms = update_actor(state, batch, alpha, rates.actor)
+        update_temperature(state, terms, rates.temperature)
+        others = [actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean()]
     update_targets(state)
 
-    with torch.no_grad():
-        state.tensors["updates"] += 1
-        statistics = [critic_loss, actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean()]
-        return torch.stack(statistics), row_losses.detach()
+    state.tensors["updates"] += 1
+    return torch.stack([critic_loss, *others]).detach(), row_losses.detach()
 
 
 def update_critics(
@@ -56,14 +59,13 @@ def update_critics(
         actions, log_prob = head.sample(outputs, batch.noise, rows.n_step_action_mask)
         _, inputs = state.targets.inputs(*batch.features, batch.histories)
         kept = losses.truncate(head.atoms(state.targets, inputs, actions), settings.drop_per_critic)
-        wanted = losses.target_atoms(
-            kept, log_prob, rows.n_step_return, rows.n_step_discount, alpha
-        )
+        rewards = value_scale(state.tensors).rewards(rows.n_step_return, rows.n_step_discount)
+        discounts = rows.n_step_discount.float()
+        wanted = losses.target_atoms(kept, log_prob, rewards.float(), discounts, alpha)
 
     inputs, _ = state.critics.inputs(*batch.features, batch.histories)
-    row_losses = losses.quantile_huber(
-        head.atoms(state.critics, inputs, rows.policy_actions), wanted
-    )
+    atoms = head.atoms(state.critics, inputs, rows.policy_actions)
+    row_losses = losses.quantile_huber(atoms, wanted, settings.huber_threshold)
     loss = (rows.weights * row_losses).mean()
     state.critic_optimizer.descend(loss, rate, settings.grad_clip)
     return loss, row_losses
@@ -76,7 +78,8 @@ def update_actor(
     with torch.no_grad():
         inputs, _ = state.critics.inputs(*batch.features, batch.histories)
     outputs, masks = state.actor(batch.actor_inputs[0]), batch.rows.action_mask
-    terms = state.head.actor_terms(state.critics, inputs, outputs, batch.noise, masks)
+    value = losses.lowest_value if state.settings.lowest_critic else losses.mean_value
+    terms = state.head.actor_terms(state.critics, value, inputs, outputs, batch.noise, masks)
     loss = losses.actor_loss(terms.value, terms.log_prob, alpha)
     state.actor_optimizer.descend(loss, rate, state.settings.grad_clip)
     return loss, terms

@@ -1,4 +1,4 @@
-"""The digests and data files that short runs of every kind give.
+"""The digests and data files that short classic runs of every kind give.
 
 `digests.json` holds the first release's, for each `arithmetic` that it was recorded on. This
 program uses only public names, so it also runs on that release. It prints what it finds.
@@ -39,7 +39,8 @@ ARCHIVES = {
     "format-1.zip": ["continuous", "discrete", "gru", "lstm", "agents"],
     "first-release.zip": ["limits", "changed", "mask-method", "linked"],
 }
-NEW = [*sorted(path.stem for path in EXAMPLES.glob("*.yaml")), *OTHERS]
+RELEASED_EXAMPLES = json.loads((HERE / "examples.json").read_text())
+NEW = [*RELEASED_EXAMPLES, *OTHERS]
 STORED = [name for names in ARCHIVES.values() for name in names]
 
 
@@ -70,7 +71,9 @@ def new_run(name):
     if name in OTHERS:
         config = TQCConfig().general(**SHORT | OTHERS[name])
     else:
-        config = TQCConfig.from_file(EXAMPLES / f"{name}.yaml").general(**SHORT)
+        config = TQCConfig().general(**RELEASED_EXAMPLES[name]).general(**SHORT)
+    if hasattr(config.train, "recipe"):
+        config.training(recipe="classic")
     with tempfile.TemporaryDirectory() as run, chdir(EXAMPLES), config.build(run) as algorithm:
         return [algorithm.train()["digest"] for _ in range(3)]
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Mode = Literal["random", "sample", "best"]
 Critics = Callable[[Any], Any]
 """An ensemble's forward pass: [batch, inputs] -> [N, batch, outputs]."""
+Valuation = Callable[["Tensor"], "Tensor"]
+"""What the actor takes an action to be worth, given its atoms: [N, …, M] -> […]."""
 
 
 class Decisions(NamedTuple):
@@ -31,7 +33,6 @@ class ActorTerms(NamedTuple):
 
     log_prob: "Tensor"
     value: "Tensor"
-    """The mean of every online atom: the actor sees the critics untruncated."""
     entropy_share: "Tensor | float"
     """The share of the target entropy that the row is held to."""
 
@@ -62,7 +63,7 @@ class ActionHead(Part, ABC):
         """A critic's inputs and outputs."""
 
     @abstractmethod
-    def target_entropy(self, fraction: float) -> float:
+    def target_entropy(self, per_dimension: float, fraction: float) -> float:
         """What `train.target_entropy: auto` stands for."""
 
     # Acting and measuring, in numpy.
@@ -103,6 +104,7 @@ class ActionHead(Part, ABC):
     def actor_terms(
         self,
         critics: Critics,
+        value: Valuation,
         inputs: "Tensor",
         outputs: "Tensor",
         noise: "Tensor",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from . import ActionHead, ActorTerms, Critics, Decisions, Mode
+from . import ActionHead, ActorTerms, Critics, Decisions, Mode, Valuation
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,7 +43,7 @@ class Categorical(ActionHead):
     def critic_size(self, features: int, quantiles: int) -> tuple[int, int]:
         return features, quantiles * self.outputs
 
-    def target_entropy(self, fraction: float) -> float:
+    def target_entropy(self, per_dimension: float, fraction: float) -> float:
         return fraction * math.log(self.outputs)
 
     def joint(self, actions: Any) -> Any:
@@ -98,6 +98,7 @@ class Categorical(ActionHead):
     def actor_terms(
         self,
         critics: Critics,
+        value: Valuation,
         inputs: "Tensor",
         outputs: "Tensor",
         noise: "Tensor",
@@ -107,7 +108,7 @@ class Categorical(ActionHead):
 
         log_probs = masked_log_probs(outputs, masks)
         with torch.no_grad():
-            values = critics(inputs).unflatten(2, (self.outputs, -1)).mean((0, 3))
+            values = value(critics(inputs).unflatten(2, (self.outputs, -1)))
         chances = log_probs.exp()
         # A row that allows fewer actions can have less entropy, and so is asked for less.
         share = masks.sum(1).log() / math.log(self.outputs)

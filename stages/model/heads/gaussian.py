@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import ndarray
 
-from . import ActionHead, ActorTerms, Critics, Decisions, Mode
+from . import ActionHead, ActorTerms, Critics, Decisions, Mode, Valuation
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,8 +42,8 @@ class Gaussian(ActionHead):
     def critic_size(self, features: int, quantiles: int) -> tuple[int, int]:
         return features + self.size, quantiles
 
-    def target_entropy(self, fraction: float) -> float:
-        return -self.size
+    def target_entropy(self, per_dimension: float, fraction: float) -> float:
+        return per_dimension * self.size
 
     def draw(self, mode: Mode, rng: np.random.Generator) -> ndarray:
         if mode == "random":
@@ -84,13 +84,14 @@ class Gaussian(ActionHead):
     def actor_terms(
         self,
         critics: Critics,
+        value: Valuation,
         inputs: "Tensor",
         outputs: "Tensor",
         noise: "Tensor",
         masks: "Tensor",
     ) -> ActorTerms:
         actions, log_prob = squashed_gaussian(outputs, noise[1])
-        return ActorTerms(log_prob, self.atoms(critics, inputs, actions).mean((0, 2)), 1.0)
+        return ActorTerms(log_prob, value(self.atoms(critics, inputs, actions)), 1.0)
 
     def export(self, ops: "OnnxOps", outputs: "Value", mask: "Value | None") -> "Value":
         return ops.tanh(ops.columns(outputs, 0, self.size))

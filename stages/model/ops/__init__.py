@@ -24,6 +24,9 @@ class Ops(Protocol):
     def one_hot(self, x: Any, offsets: Any, width: int) -> Any:
         """float32 zeros, with a one at each x + offset."""
 
+    def layer_norm(self, x: Any, epsilon: float) -> Any:
+        """(x − mean) / √(variance + epsilon)"""
+
     def relu(self, x: Any) -> Any: ...
     def elu(self, x: Any) -> Any: ...
     def sigmoid(self, x: Any) -> Any: ...

@@ -37,6 +37,12 @@ class NumpyOps:
         np.put_along_axis(y, x.astype(np.int64) + offsets, 1, axis=-1)
         return y
 
+    def layer_norm(self, x: ndarray, epsilon: float) -> ndarray:
+        share = 1 / x.shape[-1]  # `mean` and `var` take several times as long for one row
+        y = x - np.add.reduce(x, -1, keepdims=True) * share
+        y /= np.sqrt(np.add.reduce(y * y, -1, keepdims=True) * share + epsilon)
+        return y
+
     def relu(self, x: ndarray) -> ndarray:
         return np.maximum(x, 0)
 

@@ -61,6 +61,11 @@ class OnnxOps:
         hot = self.float32(self.node("Equal", places, np.arange(width)))
         return self.node("ReduceSum", hot, [1], keepdims=0)
 
+    def layer_norm(self, x: Value, epsilon: float) -> Value:
+        y = x - self.node("ReduceMean", x, axes=[1])
+        variance = self.node("ReduceMean", y * y, axes=[1])
+        return self.node("Div", y, self.node("Sqrt", variance + np.float32(epsilon)))
+
     def relu(self, x: Value) -> Value:
         return self.node("Relu", x)
 

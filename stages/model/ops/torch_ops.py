@@ -40,6 +40,9 @@ class TorchOps:
         zeros = torch.zeros(*x.shape[:-1], width, device=x.device)
         return zeros.scatter_(-1, x.long() + offsets, 1.0)
 
+    def layer_norm(self, x: Tensor, epsilon: float) -> Tensor:
+        return torch.nn.functional.layer_norm(x, x.shape[-1:], eps=epsilon)
+
     def relu(self, x: Tensor) -> Tensor:
         return x.relu()
 

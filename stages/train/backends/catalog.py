@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from numpy.random import Generator
 
 from ...config.model import TrainConfig
-from ...model.layers import Linear, ReLU
+from ...model.layers import LayerNorm, Linear, ReLU, Residual
 from ...model.spec import ModelSpec
 from ..learner import LearnerSetup
 from .distributed import DistributedLearner, Ranks
@@ -64,11 +64,15 @@ class CpuKernels(Backend):
     name = "tuned"
 
     def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
-        layers = (*spec.actor.layers, *spec.critics.layers)
-        found = [f"{layer} layers" for layer in layers if not isinstance(layer, Linear | ReLU)]
-        return found + _in_use(
-            {"policy.recurrent": spec.actor.memory, "train.grad_clip": train.grad_clip}
-        )
+        found = _in_use({"policy.recurrent": spec.actor.memory})
+        # The first release had no such kernels, and a classic run keeps its backend.
+        found += _in_use({"train.grad_clip": train.recipe == "classic" and train.grad_clip})
+        for network in spec.actor, spec.critics:
+            layers, known = network.flattened(), Linear | ReLU | LayerNorm | Residual
+            found += [f"{layer} layers" for layer in layers if not isinstance(layer, known)]
+            if any(isinstance(each, Residual) for each in layers[2:]) and layers[1] == ReLU():
+                found.append("residual blocks after several hidden layers")
+        return found
 
     def load(self) -> None:
         import_module(".cpu.learner", __package__)
@@ -102,12 +106,9 @@ class CudaGraph(Backend):
         constants = (setup.settings, batch)
         # It is kept again only once its copy of the replay is whole.
         captured_with, learner = self._graphs.pop(replay, (None, None))
-        if learner and captured_with == constants:
-            learner.replay.write(replay.columns, replay.changes(everything=False))
-        else:
-            del learner  # or the GPU would hold two replays
-            copy = DeviceReplay(replay.columns, self.devices[0])
-            copy.write(replay.columns, replay.changes(everything=True))
+        copy = learner.replay if learner else DeviceReplay(replay.columns, self.devices[0])
+        copy.write(replay.columns, replay.changes(everything=not learner))
+        if not learner or captured_with != constants:
             learner = GraphLearner(setup, copy, batch)
         learner.restart(setup, rng)
         self._graphs[replay] = constants, learner

@@ -7,6 +7,7 @@ function runs uncaptured, which is how it is tested without a GPU.
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,7 +19,7 @@ from ...model.ops.torch_ops import TorchOps
 from ...model.tensors import Tensors
 from ..learner import STATISTICS, LearnerSetup, Statistics
 from ..training_state import TrainingState
-from ..transitions import Transitions
+from ..transitions import PRECISE, Transitions
 from ..update import update
 
 CHUNK = 256  # updates whose indices and noise are sent together
@@ -47,8 +48,8 @@ class DeviceReplay:
 
     def gather(self, places: Tensor) -> Transitions[Tensor]:
         rows = {name: column[places] for name, column in self._columns.items()}
-        rows = {name: x if name.endswith("obs") else x.float() for name, x in rows.items()}
-        return Transitions(**rows, weights=torch.ones_like(rows["n_step_return"]))
+        rows = {name: x if name in PRECISE else x.float() for name, x in rows.items()}
+        return Transitions(**rows, weights=torch.ones(len(places), device=self.device))
 
 
 class GraphLearner:
@@ -63,11 +64,14 @@ class GraphLearner:
         self._statistics = torch.zeros(CHUNK, len(STATISTICS), device=device)
         self._cursor = torch.zeros(1, dtype=torch.int64, device=device)
         self.captured = False
-        self._advance = self._capture() if device.startswith("cuda") else self._step
+        # A graph has no branches, so updates that leave out the actor get one of their own.
+        steps = {due: partial(self._step, due) for due in (True, setup.settings.actor_delay == 1)}
+        gpu = device.startswith("cuda")
+        self._advance = {due: self._capture(step) if gpu else step for due, step in steps.items()}
 
     def restart(self, setup: LearnerSetup, rng: np.random.Generator) -> None:
         self._state.load(setup)
-        self.rng = rng
+        self.rng, self._done = rng, int(setup.tensors["updates"][0])
 
     def tensors(self) -> Tensors:
         return self._state.export()
@@ -77,8 +81,8 @@ class GraphLearner:
 
     def learn_on_epoch(self, batches: Iterable[SampleBatch]) -> list[Statistics]:
         """The batches must be whole minibatches, taken from the replay that we have a copy of."""
-        table = self.enqueue(batches).tolist()
-        return [dict(zip(STATISTICS, row, strict=True)) for row in table]
+        done = self._done
+        return self._state.settings.statistics(self.enqueue(batches).tolist(), done)
 
     def enqueue(self, batches: Iterable[SampleBatch]) -> Tensor:
         """Start the updates without waiting for any. Returns their statistics, on the device."""
@@ -89,19 +93,20 @@ class GraphLearner:
             self._noise[:count] = send(self._state.head.training_noise(self.rng, count, self.batch))
             self._cursor.zero_()
             for _ in range(count):
-                self._advance()
+                self._advance[self._state.settings.actor_is_due(self._done)]()
+                self._done += 1
             results.append(self._statistics[:count].clone())
         return torch.cat(results)
 
-    def _step(self) -> None:
+    def _step(self, with_actor: bool) -> None:
         """All that a graph holds. It reads no value on the host, and no shape depends on one."""
         places, noise = (x.index_select(0, self._cursor)[0] for x in (self._places, self._noise))
         rows, rates = self.replay.gather(places), self._state.settings.rates
-        statistics, _ = update(self._state, rows, noise, rates)
+        statistics, _ = update(self._state, rows, noise, rates, with_actor)
         self._statistics.index_copy_(0, self._cursor, statistics[None])
         self._cursor += 1
 
-    def _capture(self) -> Callable[[], None]:
+    def _capture(self, step: Callable[[], None]) -> Callable[[], None]:
         """Its warm-up steps spoil the state, which `restart` then loads again."""
         try:
             with torch.cuda.device(self.device):
@@ -109,13 +114,13 @@ class GraphLearner:
                 aside.wait_stream(torch.cuda.current_stream())
                 with torch.cuda.stream(aside):
                     for _ in range(3):
-                        self._step()
+                        step()
                 torch.cuda.current_stream().wait_stream(aside)
                 # Prefect's threads go on meanwhile, and must not count as part of the capture.
                 with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
-                    self._step()
+                    step()
         except RuntimeError as error:
             logger.warning("no CUDA graph could be captured, so updates will be slower: %s", error)
-            return self._step
+            return step
         self.captured = True
         return graph.replay

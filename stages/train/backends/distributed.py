@@ -15,7 +15,7 @@ from ...errors import RunnerError, WorkerDiedError
 from ...model.tensors import Tensors
 from ...workers.heartbeat import Heartbeat
 from ...workers.process import Worker, close_all
-from ..learner import STATISTICS, LearnerSetup, Statistics
+from ..learner import LearnerSetup, Statistics
 from ..transitions import Transitions, read_transitions
 
 _CHUNK = 32  # minibatches in one message
@@ -52,6 +52,7 @@ class Rank:
         from ..training_state import TrainingState
 
         self._state = TrainingState(setup, self._device, self._average)
+        self._done = int(setup.tensors["updates"][0])
 
     def learn(self, shares: Sequence[Share]) -> list[list[float]]:
         from ..update import update
@@ -59,7 +60,8 @@ class Rank:
         state, send, table = self._state, self._state.ops.constant, []
         for share in shares:
             self._fraction, rows = share.fraction, Transitions(*map(send, share.rows))
-            statistics, _ = update(state, rows, send(share.noise), state.settings.rates)
+            with_actor, self._done = state.settings.actor_is_due(self._done), self._done + 1
+            statistics, _ = update(state, rows, send(share.noise), state.settings.rates, with_actor)
             self._average([statistics])
             table.append(statistics)
         return [row.tolist() for row in table]
@@ -128,8 +130,9 @@ class DistributedLearner:
         ranks.call(Rank.load, [(self._setup,)] * ranks.count)
         while chunk := [self._shares(batch) for batch in islice(remaining, _CHUNK)]:
             table += ranks.call(Rank.learn, [(shares,) for shares in zip(*chunk, strict=True)])
+        done = int(self._setup.tensors["updates"][0])
         self._setup = replace(self._setup, tensors=ranks.call(Rank.tensors, [()]))
-        return [dict(zip(STATISTICS, row, strict=True)) for row in table]
+        return self._setup.settings.statistics(table, done)
 
     def tensors(self) -> Tensors:
         return {name: tensor.copy() for name, tensor in self._setup.tensors.items()}

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...batches.sample_batch import SampleBatch
 from ...model.tensors import Tensors
-from ..learner import STATISTICS, LearnerSetup, Statistics
+from ..learner import LearnerSetup, Statistics
 from ..training_state import TrainingState
 from ..transitions import Histories, Transitions, read_histories, read_transitions
 from ..update import update
@@ -13,6 +13,7 @@ from ..update import update
 class EagerLearner:
     def __init__(self, setup: LearnerSetup, rng: np.random.Generator, device: str = "cpu") -> None:
         self._setup, self.rng, self._state = setup, rng, TrainingState(setup, device)
+        self._done = int(setup.tensors["updates"][0])
 
     def learn_on_batch(self, batch: SampleBatch) -> Statistics:
         setup, send, histories = self._setup, self._state.ops.constant, None
@@ -20,9 +21,10 @@ class EagerLearner:
         noise = send(setup.spec.head.training_noise(self.rng, 1, batch.count)[0])
         if setup.spec.actor.memory:
             histories = Histories(*map(send, read_histories(batch, setup.preprocessor)))
-        rates = setup.settings.rates
-        statistics, self._row_losses = update(self._state, rows, noise, rates, histories)
-        return dict(zip(STATISTICS, statistics.tolist(), strict=True))
+        settings, done, self._done = setup.settings, self._done, self._done + 1
+        how = settings.rates, settings.actor_is_due(done), histories
+        statistics, self._row_losses = update(self._state, rows, noise, *how)
+        return settings.statistics([statistics.tolist()], done)[0]
 
     def row_losses(self) -> np.ndarray:
         return self._row_losses.cpu().numpy()

@@ -1,11 +1,10 @@
 """Prioritized replay (Schaul et al., 2016, arXiv 1511.05952), by each row's last critic loss."""
 
-from statistics import fmean
-
 import numpy as np
 
 from ...batches.sample_batch import SampleBatch
-from ..learner import STATISTICS, Statistics, TQCLearner
+from ..learner import Statistics, TQCLearner
+from ..sgd import mean_statistics
 
 EXPONENT, IMPORTANCE = 0.6, 0.4
 _FLOOR = 1e-6  # so that every row can still be drawn
@@ -68,4 +67,4 @@ def prioritized_sgd(
             break  # the stage reports it
         priorities[indices] = learner.row_losses() + _FLOOR
         tree.set(indices, priorities[indices].astype(float) ** EXPONENT)
-    return {name: fmean(step[name] for step in steps) for name in STATISTICS}
+    return mean_statistics(steps)

@@ -102,7 +102,7 @@ def test_a_missing_file_is_not_taken_for_an_environment():
         ("train.n_quantiles=0", "train.n_quantiles cannot be 0"),
         ("train.n_critics=0", "train.n_critics cannot be 0"),
         ("train.top_quantiles_to_drop_per_net=-1", "train.top_quantiles_to_drop_per_net cannot be -1"),
-        ("train.n_quantiles=2", "--set: train.top_quantiles_to_drop_per_net (2) must be less than train.n_quantiles (2)"),
+        ("train.top_quantiles_to_drop_per_net=25", "--set: train.top_quantiles_to_drop_per_net (25) must be less than train.n_quantiles (25)"),
         ("train.actor_lr=0", "train.actor_lr cannot be 0"),
         ("train.tau=.nan", "train.tau cannot be nan"),
         ("rollout.steps=2.5", "rollout.steps cannot be 2.5"),
@@ -121,11 +121,13 @@ def test_a_wrong_assignment_is_named(assignment, message):
 
 def test_defaults_then_preset_then_file_then_assignments():
     text = "env: {id: Pendulum-v1, kwargs: {g: 9, m: 1}}\ntrain: {critic_lr: 0.02, alpha_lr: 0.02}"
-    config = config_of(written("c.yml", text), "train.alpha_lr=0.03", "env.kwargs.g=3")
+    config = config_of(
+        written("c.yml", text), "train.alpha_lr=0.03", "env.kwargs.g=3", "train.recipe=classic"
+    )
     train = config.train
     assert (train.tau, train.actor_lr, train.critic_lr, train.alpha_lr) == (0.005, 1e-3, 0.02, 0.03)
     assert config.env.kwargs == {"g": 3, "m": 1}
-    assert config_of("Pendulum-v1", "preset=none").train.actor_lr == 3e-4
+    assert config_of("Pendulum-v1", "preset=none", "train.recipe=classic").train.actor_lr == 3e-4
 
 
 def test_a_stored_config_replaces_defaults_and_preset():
@@ -144,7 +146,9 @@ def test_the_papers_settings(env, drop):
 def test_the_builder_changes_only_what_it_is_given():
     config = TQC.get_default_config()
     assert config.environment("Pendulum-v1").training(critic_lr=3e-4).training(tau=0.5) is config
-    config.policies(hidden=(8, 8)).environment(kwargs={"g": np.float64(2)})
+    config.training(recipe="classic").policies(hidden=(8, 8)).environment(
+        kwargs={"g": np.float64(2)}
+    )
     config.rollout.steps = 5
     resolved = config_of(config.validate())
     assert (resolved.train.critic_lr, resolved.train.actor_lr, resolved.train.tau) == (

@@ -113,7 +113,9 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     history = Histories(torch.cat([x, x[:1]])[:, None], torch.arange(4), torch.zeros(4, dtype=int))
     inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])
     expected = state.head.atoms(state.critics, inputs, actions).mean((0, 2)).detach()
-    assert predict(learner, policy, batch) == pytest.approx(expected.numpy(), abs=1e-5)
+    offset, scale, _ = learner.tensors["value_scale"]
+    expected = offset + scale * expected.numpy()
+    assert predict(learner, policy, batch) == pytest.approx(expected, abs=1e-5)
 
 
 def test_dropping_quantiles_lowers_the_bias(tmp_path):

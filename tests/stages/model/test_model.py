@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 import torch
-from runs import tiny, train
+from runs import classic, tiny, train
 from safetensors import safe_open
 
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.model.build import build_spec, infer_spec
-from tqcflow.stages.model.layers import Linear, ReLU
+from tqcflow.stages.model.layers import LayerNorm, Linear, ReLU, Residual
 from tqcflow.stages.model.memory import GRU, LSTM
 from tqcflow.stages.model.network import Network
 from tqcflow.stages.model.ops.numpy_ops import NUMPY
@@ -36,6 +36,12 @@ def test_a_forward_pass_by_hand(ops):
     assert network.weight_count == 7
 
 
+@pytest.mark.parametrize("ops", [NUMPY, TorchOps()], ids=["numpy", "torch"])
+def test_a_residual_layer_norm_by_hand(ops):
+    found = Residual((LayerNorm(),)).forward(ops, {}, ops.constant(np.float32([[1, 5]])))
+    assert found[0].tolist() == pytest.approx([1 - 1, 5 + 1], abs=1e-5)
+
+
 @pytest.mark.parametrize("kind", [GRU, LSTM])
 def test_stepping_a_memory_equals_torchs_own_cell(kind):
     memory, rng, ops = kind(3, 4), np.random.default_rng(0), TorchOps()
@@ -49,7 +55,7 @@ def test_stepping_a_memory_equals_torchs_own_cell(kind):
 @pytest.mark.parametrize("recurrent", [None, "gru", "lstm"])
 @pytest.mark.parametrize(("observation", "action"), [(BOX, GEARS), (GEARS, BOX)])
 def test_a_spec_survives_json_and_is_what_its_tensors_imply(recurrent, observation, action):
-    config = tiny().policies(recurrent=recurrent, hidden=[5, 4]).training(n_critics=3)
+    config = classic().policies(recurrent=recurrent, hidden=[5, 4]).training(n_critics=3)
     spaces = Spaces(observation=observation, action=action)
     spec, policy = build_spec(config, spaces), PolicyFile.initial(config, "default", spaces)
     assert from_data(json.loads(json.dumps(to_data(spec)))) == spec

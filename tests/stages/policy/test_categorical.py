@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
-from runs import rows, tiny, train
+from runs import classic, rows, tiny, train
 
 from tqcflow.stages import CategoricalPolicy, load_policy
 from tqcflow.stages.errors import InputError, SimulatorError
@@ -62,7 +62,7 @@ def test_hidden_state_is_kept_passed_in_or_zeroed(kind):
 
 def test_masks_are_stored_and_obeyed_by_random_steps_the_policy_and_evaluation(run):
     last = train(
-        tiny("Chooser").rollouts(steps=100).training(updates=300, actor_lr=0.01, critic_lr=0.01),
+        classic("Chooser").rollouts(steps=100).training(updates=300, actor_lr=0.01, critic_lr=0.01),
         run,
         2,
     )[1]

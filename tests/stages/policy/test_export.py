@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from runs import command, rows, tiny, train
+from runs import command, rows, tiny, train, with_blocks
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import InputError
@@ -16,7 +16,7 @@ from tqcflow.stages.store.run import Run
 
 KINDS = {
     "continuous": tiny("Pendulum-v1").environment(max_episode_steps=10),
-    "float64": tiny("Odometer"),
+    "float64, with blocks": with_blocks("Odometer"),
     "nested observations": tiny("Nested").policies(normalize_obs=False),
     "discrete": tiny("CartPole-v1").policies(hidden=[16, 8]),
     "masked lstm": tiny("Chooser").policies(recurrent="lstm"),

@@ -34,11 +34,16 @@ class Case:
     weighted: bool = False
 
     choices: tuple = ()
+    blocks: tuple = (0, 0)
 
     def setup(self):
         sizes = self.obs, self.choices or self.actions, self.actor, self.critic
-        setup = synthetic_setup(*sizes, self.critics, self.quantiles, self.settings, self.alpha)
-        setup.tensors[f"actor.{len(self.actor)}.bias"][self.actions :] += self.log_std_shift
+        setup = synthetic_setup(
+            *sizes, self.critics, self.quantiles, self.settings, self.alpha, self.blocks
+        )
+        setup.tensors[f"actor.{setup.spec.actor.layers[-1].name}.bias"][self.actions :] += (
+            self.log_std_shift
+        )
         for name in setup.tensors:  # or mixing up targets and critics would go unnoticed
             if name.startswith("targets"):
                 setup.tensors[name] *= 1.5
@@ -59,7 +64,18 @@ class Case:
         return replace(self, settings=settings, choices=choices or self.choices)
 
 
+MODERN = {"huber_threshold": 0.2, "actor_delay": 2, "lowest_critic": True}
 CASES = {
+    "modern": Case(17, 6, (128,), (128,), 2, 25, 256, blocks=(1, 1)).tuned_with(**MODERN),
+    "ragged blocks": Case(actor=(21,), critic=(37,), critics=3, blocks=(3, 2)).tuned_with(
+        actor_delay=3
+    ),
+    "blocks in the actor alone": Case(actor=(16,), blocks=(1, 0)).tuned_with(**MODERN),
+    "modern choices": Case(actor=(32,), critic=(40,), blocks=(1, 1)).tuned_with((3, 2), **MODERN),
+    "clipped": Case(critic=(130, 20)).tuned_with(grad_clip=0.01),
+    "clipped blocks": Case(actor=(9,), critic=(33,), blocks=(1, 1)).tuned_with(
+        grad_clip=0.3, **MODERN
+    ),
     "odd": Case(),
     "default": Case(17, 6, (256, 256), (256, 256), 2, 25, 256),
     "ones": Case(1, 1, (1,), (1,), 1, 1, 1).tuned_with(drop_per_critic=0),

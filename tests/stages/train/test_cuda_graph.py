@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from runs import tiny, train
+from runs import tiny, train, with_blocks
 
 from tqcflow.stages.store.checkpoints import unpack
 from tqcflow.stages.train import stage
@@ -31,9 +31,9 @@ def tensors_after_three_rounds(config, run, kind, monkeypatch):
     [
         tiny("Nested").training(replay_capacity=33, num_sgd_iter=2),
         tiny("Chooser").policies(normalize_obs=False).training(n_step=2, grad_clip=0.1),
-        tiny("Odometer"),
+        with_blocks("Odometer").training(updates=7, critic_lr=[[0, 1e-2], [60, 1e-3]]),
     ],
-    ids=["choices and a ring that wraps", "masks", "float64"],
+    ids=["choices and a ring that wraps", "masks", "float64, blocks and a schedule"],
 )
 def test_rounds_over_the_devices_replay_equal_the_references(config, tmp_path, monkeypatch):
     monkeypatch.setattr(cuda_graph, "CHUNK", 4)
@@ -59,7 +59,7 @@ def test_a_step_reads_no_value_on_the_host(run, monkeypatch):
         )
         with torch.profiler.profile() as profile:
             learners[-1]._cursor.zero_()
-            learners[-1]._step()
+            learners[-1]._step(True)
 
         def in_optimizer(event):  # on a CPU it reads its step count, which on a GPU it does not
             return event and ("adam" in event.name.lower() or in_optimizer(event.cpu_parent))
@@ -76,7 +76,7 @@ def test_a_failed_capture_falls_back_with_a_warning(caplog, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device", refuse)
     learner = object.__new__(cuda_graph.GraphLearner)
     learner.device = "cuda:0"
-    assert learner._capture() == learner._step
+    assert learner._capture(print) is print
     assert (
         "no CUDA graph could be captured, so updates will be slower: no capture today"
         in caplog.text
@@ -98,4 +98,4 @@ def test_the_gpu_command_passes_with_only_torch_and_numpy(device):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, done.stdout.count("passed")) == (0, 3), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.count("passed")) == (0, 4), done.stdout + done.stderr

@@ -48,7 +48,9 @@ def test_quantile_huber_loss_by_hand():
 
 def test_the_actor_sees_every_atom():
     inputs, outputs, noise = torch.zeros(1, 1), torch.zeros(1, 2), torch.zeros(2, 1, 1)
-    terms = Gaussian(1).actor_terms(lambda x: ATOMS, inputs, outputs, noise, None)
+    terms = Gaussian(1).actor_terms(
+        lambda x: ATOMS, losses.mean_value, inputs, outputs, noise, None
+    )
     assert losses.actor_loss(terms.value, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
 
 
@@ -56,7 +58,9 @@ def test_the_discrete_actor_takes_the_exact_expectation_over_allowed_actions():
     # Three actions worth 2, 6 and 100, with odds of 1 to 3 between the two that are allowed.
     atoms = tensor([[[1.0, 3, 5, 7, 100, 100]]])
     logits, masks = tensor([[0, math.log(3), 9]]), tensor([[1.0, 1, 0]])
-    terms = Categorical((3,)).actor_terms(lambda x: atoms, torch.zeros(1, 1), logits, None, masks)
+    terms = Categorical((3,)).actor_terms(
+        lambda x: atoms, losses.mean_value, torch.zeros(1, 1), logits, None, masks
+    )
     assert [x.item() for x in terms] == pytest.approx([-0.562335, 5, 0.630930])
 
 
@@ -75,3 +79,12 @@ def test_temperature_rises_while_entropy_is_below_its_target(entropy, gradient):
     log_alpha = torch.zeros(1, requires_grad=True)
     losses.temperature_loss(log_alpha, tensor([-entropy]), target_entropy=-1).backward()
     assert log_alpha.grad.item() == gradient
+
+
+def test_a_small_threshold_makes_the_loss_nearly_the_pinball_loss():
+    loss = losses.quantile_huber(tensor([[[0.0]]]), tensor([[3.0]]), threshold=0.1)
+    assert loss.item() == pytest.approx(0.5 * (3 - 0.05))
+
+
+def test_the_lowest_critic_is_chosen_by_its_mean():
+    assert losses.lowest_value(tensor([[[0.0, 9]], [[3.0, 4]]])).tolist() == [3.5]

@@ -57,7 +57,7 @@ def test_padding_changes_neither_state_nor_loss(kind):
         histories = Histories(*map(torch.tensor, read_histories(batch, setup.preprocessor)))
         memories = state.actor.inputs(rows.obs, rows.n_step_obs, histories)[0][:, 2:].detach()
         noise = torch.ones(2, batch.count, 2)
-        return np.c_[memories, update(state, rows, noise, setup.settings.rates, histories)[1]]
+        return np.c_[memories, update(state, rows, noise, setup.settings.rates, True, histories)[1]]
 
     together = states_and_losses(SampleBatch.concatenate([short, long]))
     assert together == pytest.approx(

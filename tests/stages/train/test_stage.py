@@ -3,7 +3,7 @@ import logging
 import numpy as np
 import pytest
 import torch
-from runs import contents, digests, entries, summary, tiny, train
+from runs import classic, contents, digests, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
@@ -22,7 +22,13 @@ def learns(config):
 
 @pytest.mark.parametrize(
     ("settings", "learner"),
-    [({}, "tuned"), ({"n_step": 2, "num_sgd_iter": 3}, "tuned"), ({"grad_clip": 10}, "reference")],
+    [
+        ({}, "tuned"),
+        ({"n_step": 2, "num_sgd_iter": 3}, "tuned"),
+        ({"grad_clip": 10}, "tuned"),
+        ({"recipe": "classic"}, "tuned"),
+        ({"recipe": "classic", "grad_clip": 10}, "reference"),
+    ],
 )
 def test_it_learns_to_follow_a_target(run, settings, learner):
     last = train(learns(tiny()).training(device="cpu", **settings), run, 4)[-1]
@@ -46,7 +52,7 @@ def test_a_missing_gpu_is_an_error(run):
 def test_falling_back_to_the_reference_says_why(run, caplog):
     selection._say_once.cache_clear()
     with caplog.at_level(logging.WARNING, "tqcflow"):
-        train(tiny().training(grad_clip=1, device="cpu"), run, 2)
+        train(classic().training(grad_clip=1, device="cpu"), run, 2)
     assert caplog.text.count("the tuned update lacks train.grad_clip") == 1
 
 
@@ -117,7 +123,7 @@ def test_a_replay_that_cannot_fit_is_refused(run):
 
 @pytest.mark.parametrize("settings", [{}, {"grad_clip": 1.0}, {"prioritized": True}])
 def test_a_diverged_learner_commits_nothing(run, settings):
-    first = train(tiny("Counter", length=10).training(**settings), run)[0]
+    first = train(classic("Counter", length=10).training(**settings), run)[0]
     overflowing = [{"id": "hooks:scale", "kwargs": {"by": 3e37}}]  # once two steps are added up
     checkpoints = contents(run / "checkpoints")
     with pytest.raises(DivergedError, match="round 2: critic_loss of policy default is not finite"):

@@ -52,12 +52,15 @@ class CategoricalUpdate(Update):
         yield from self._log_probs(self.features_now, self.masks, rows)
         for critic in range(self.n):
             yield from self.critics.forward(critic, rows)
+        gradient, choices = self.actor.output_gradient[0, rows], self.head.outputs
+        yield categorical_kernels.action_values(
+            *(gradient, pitch(gradient), atoms[0, rows], pitch(atoms), atoms[0].size, self.n),
+            *(self.m, int(self.settings.lowest_critic), count(rows), choices),
+        )
         yield categorical_kernels.expectation_gradient(
-            *(self.actor.output_gradient[0, rows], head[rows], pitch(head)),
-            EachUpdate(self.masks[:, rows]),
-            *(atoms[0, rows], pitch(atoms), atoms[0].size, self.n, self.m),
+            *(gradient, head[rows], pitch(head), EachUpdate(self.masks[:, rows])),
             *(self.terms[:, rows], pitch(self.terms), self.temperature.log_alpha),
-            *(self.batch, count(rows), self.head.outputs),
+            *(self.batch, count(rows), choices),
         )
         yield from self.actor.backward(0, rows)
 

@@ -34,7 +34,7 @@ def pick(
     rows: int,
     choices: int,
 ) -> None:
-    """`categorical.pick_choice`, from log-probabilities."""
+    """`Categorical.sample`, from log-probabilities."""
     for row in range(rows):
         log_probs, total = advance(head, row * pitch), 0.0
         for i in range(choices):
@@ -68,16 +68,36 @@ def scatter_atoms(
 
 
 @kernel
-def expectation_gradient(
+def action_values(
     out: Floats,
-    head: Floats,
     pitch: int,
-    masks: Floats,
     atoms: Floats,
     atoms_pitch: int,
     gap: int,
     critics: int,
     m: int,
+    lowest: int,
+    rows: int,
+    choices: int,
+) -> None:
+    """`losses.mean_value` or `lowest_value`, of each action."""
+    for row in range(rows):
+        for choice in range(choices):
+            total, least = 0.0, math.inf
+            for critic in range(critics):
+                before = total
+                for i in range(m):
+                    total += atoms[critic * gap + row * atoms_pitch + choice * m + i]
+                least = least if least < total - before else total - before
+            out[row * pitch + choice] = least / m if lowest else total / (critics * m)
+
+
+@kernel
+def expectation_gradient(
+    out: Floats,
+    head: Floats,
+    pitch: int,
+    masks: Floats,
     results: Floats,
     results_pitch: int,
     log_alpha: Floats,
@@ -87,18 +107,13 @@ def expectation_gradient(
 ) -> None:
     """With c = α·log π − Q, the loss is Σ π·c, and its gradient at a logit is π·(c − Σ π·c).
 
-    The rows of `results` get `OwnActions`: log π, value and freedom.
+    `out` comes with each action's Q. The rows of `results` get the `ActorTerms`.
     """
     alpha = math.exp(log_alpha[0])
     for row in range(rows):
         log_probs, gradient = advance(head, row * pitch), advance(out, row * pitch)
         log_prob = value = allowed = 0.0
         for choice in range(choices):
-            total = 0.0
-            for critic in range(critics):
-                for i in range(m):
-                    total += atoms[critic * gap + row * atoms_pitch + choice * m + i]
-            gradient[choice] = total / (critics * m)
             chance = math.exp(float64(log_probs[choice]))
             log_prob += chance * log_probs[choice]
             value += chance * gradient[choice]

@@ -1,11 +1,13 @@
 """The kernel calls for continuous actions. See `heads.Gaussian`."""
 
 from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 
 from . import kernels
 from .matrices import multiply, pitch, zeros
+from .perceptron import PerceptronActivations
 from .program import Call, EachUpdate, Task
 from .tiles import TILE_ROWS
 from .update import Update, count, fill
@@ -19,7 +21,12 @@ class ContinuousUpdate(Update):
         self.at_atoms[:, : self.m] = -1 / (self.batch * self.n * self.m)
 
     def _beside_critic_step(self) -> list[Task]:
-        return self.critics.note_majority_mask()
+        return critics.note_majority_mask() if (critics := self._foldable_critics()) else []
+
+    def _foldable_critics(self) -> PerceptronActivations | None:
+        """The critics, if the actor's loss is linear in their last hidden layer."""
+        plain = isinstance(self.critics, PerceptronActivations)
+        return cast(Any, self.critics) if plain and not self.settings.lowest_critic else None
 
     def _targets(self, rows: slice) -> Iterator[Call]:
         yield from self._act(self.features_later, self.noise[:, 0], rows)
@@ -38,23 +45,15 @@ class ContinuousUpdate(Update):
             yield from critics.backward(critic, rows)
 
     def _actor_gradients(self, rows: slice) -> Iterator[Call]:
-        head, hidden, at_actions = self.actor.output[0], self.critics.last_hidden, self.at_actions
-        actions = slice(self.features, self.features + self.width)
-        last = self.critics.ensemble.layers[-1]
-        # Only the atoms' mean matters here, so each critic's last layer is folded into one row.
-        slopes = zeros(self.n, TILE_ROWS, last.depth)
-        yield from self._act(self.features_now, self.noise[:, 1], rows)
-        for critic in range(self.n):
-            folded = slopes[critic, :1, : last.depth]
-            weights = last.transposed[critic, : self.m, : last.depth]
-            yield multiply(folded, self.at_atoms[:1, : self.m], weights)
-            yield from self.critics.forward(critic, rows, layers=slice(-1))
-            yield from self.critics.backward_alike(critic, rows, folded)
-            yield self.critics.input_gradient(at_actions[critic], critic, rows, actions)
-        yield kernels.mean_atoms(
-            *(self.value[rows], hidden[0, rows], pitch(hidden), hidden[0].size),
-            *(slopes, slopes[0].size, self.n, last.depth, self.batch, count(rows)),
+        head, at_actions = self.actor.output[0], self.at_actions
+        actions, foldable = (
+            slice(self.features, self.features + self.width),
+            self._foldable_critics(),
         )
+        yield from self._act(self.features_now, self.noise[:, 1], rows)
+        yield from self._folded_values(foldable, rows) if foldable else self._values(rows)
+        for critic in range(self.n):
+            yield self.critics.input_gradient(at_actions[critic], critic, rows, actions)
         yield kernels.sample_gradient(
             *(self.actor.output_gradient[0, rows], head[rows], pitch(head)),
             EachUpdate(self.noise[:, 1, rows]),
@@ -63,6 +62,33 @@ class ContinuousUpdate(Update):
             *(self.temperature.log_alpha, self.batch, count(rows), self.width),
         )
         yield from self.actor.backward(0, rows)
+
+    def _values(self, rows: slice) -> Iterator[Call]:
+        """Fill `value` for the actor's actions, and take its gradient back through the critics."""
+        atoms, lowest = self.critics.output, int(self.settings.lowest_critic)
+        for critic in range(self.n):
+            yield from self.critics.forward(critic, rows)
+        yield kernels.value_gradient(
+            *(self.critics.output_gradient[0, rows], self.value[rows], atoms[0, rows]),
+            *(pitch(atoms), atoms[0].size, self.n, self.m, lowest, self.batch, count(rows)),
+        )
+        for critic in range(self.n):
+            yield from self.critics.backward(critic, rows)
+
+    def _folded_values(self, critics: PerceptronActivations, rows: slice) -> Iterator[Call]:
+        """`_values`, when only the atoms' mean matters: each last layer is folded into one row."""
+        hidden, last = critics.last_hidden, critics.ensemble.layers[-1]
+        slopes = zeros(self.n, TILE_ROWS, last.depth)
+        for critic in range(self.n):
+            folded = slopes[critic, :1, : last.depth]
+            weights = last.transposed[critic, : self.m, : last.depth]
+            yield multiply(folded, self.at_atoms[:1, : self.m], weights)
+            yield from critics.forward(critic, rows, top=-1)
+            yield from critics.backward_alike(critic, rows, folded)
+        yield kernels.mean_atoms(
+            *(self.value[rows], hidden[0, rows], pitch(hidden), hidden[0].size),
+            *(slopes, slopes[0].size, self.n, last.depth, self.batch, count(rows)),
+        )
 
     def _act(self, obs: np.ndarray, noise: np.ndarray, rows: slice) -> Iterator[Call]:
         """Sample the actor, into the critics' input and `log_prob`."""

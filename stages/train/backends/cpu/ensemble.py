@@ -1,15 +1,16 @@
-"""Multilayer perceptrons in padded buffers, and the kernel calls that run and train them.
+"""Networks in padded buffers, and the kernel calls that run and train them.
 
 A layer is one matrix [inputs + 1, outputs] whose last row is the bias, and its input has a column
 of ones to match. Padding is zero and gets a zero gradient, so it stays zero.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from ....model.layers import Linear
+from ....model.layers import Linear, ReLU, Residual
 from ....model.network import Network
 from ....model.tensors import Tensors
 from . import kernels
@@ -21,23 +22,21 @@ from .matrices import (
     pitch,
     skips_zeros,
     transpose,
-    whole_strips,
     zeros,
 )
 from .program import Argument, Call, Task
-from .tiles import TILE_ROWS
 from .vectors import LANES
-
-_ALL = slice(None)
 
 
 class Layer:
     """One layer of every member of an ensemble: arrays of [member, inputs, outputs]."""
 
-    def __init__(self, members: int, inputs: int, outputs: int, first: bool) -> None:
-        self.inputs, self.outputs, self.first = inputs, outputs, first
+    def __init__(self, members: int, linear: Linear, before: object) -> None:
+        """`before` is the model's layer in front of this one, or None."""
+        self.inputs, self.outputs = inputs, outputs = linear.inputs, linear.outputs
+        self.rectified_input = isinstance(before, ReLU)
         # The previous layer writes whole vectors, so its column of ones lies beyond them.
-        self.bias_row = inputs if first else padded(inputs, LANES)
+        self.bias_row = inputs if before is None else padded(inputs, LANES)
         self.depth = self.bias_row + 1
         shape = (members, padded(self.depth, LINE), outputs)
         self.weights, self.target, self.gradient, self.m, self.v = (zeros(*shape) for _ in range(5))
@@ -51,10 +50,11 @@ class Ensemble:
         self, network: Network, state: Tensors, name: str, targets: str | None = None
     ) -> None:
         self._stacked, self.members = network.members is not None, network.members or 1
+        self.residual = any(isinstance(layer, Residual) for layer in network.layers)
         self.layers = [
-            Layer(self.members, each.inputs, each.outputs, first=each is network.layers[0])
-            for each in network.layers
-            if isinstance(each, Linear)
+            Layer(self.members, layer, before)
+            for before, layer in pairwise([None, *network.flattened()])
+            if isinstance(layer, Linear)
         ]
         self._prefixes = {"weights": name, "m": f"adam.m.{name}", "v": f"adam.v.{name}"}
         if targets:
@@ -77,7 +77,7 @@ class Ensemble:
         return views
 
 
-class Activations:
+class Activations(ABC):
     """What a minibatch leaves in an ensemble: each layer's input, and its output's gradient."""
 
     def __init__(self, ensemble: Ensemble, rows: int) -> None:
@@ -93,67 +93,22 @@ class Activations:
         self.output = zeros(members, height, ensemble.layers[-1].outputs)
         self._outputs = [*self._inputs[1:], self.output]
         self._gradients = [zeros(*output.shape) for output in self._outputs]
-        self.last_hidden, self.output_gradient = self._inputs[-1], self._gradients[-1]
-        self._majority_mask = zeros(members, ensemble.layers[-1].inputs)
-        self._has_majority_mask = len(others) > 1 and whole_strips(others[-2].inputs)
+        self.output_gradient = self._gradients[-1]
 
-    def forward(
-        self, member: int, rows: slice, target: bool = False, layers: slice = _ALL
-    ) -> Iterator[Call]:
+    @abstractmethod
+    def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
         """From `input` to `output`."""
-        stack = [*zip(self.ensemble.layers, self._inputs, self._outputs, strict=True)]
-        for layer, x, y in stack[layers]:
-            weights = layer.target if target else layer.weights
-            operands = (
-                y[member, rows, : layer.outputs],
-                x[member, rows, : layer.depth],
-                weights[member, : layer.depth, : layer.outputs],
-            )
-            relu = y is not self.output
-            if layer.first:
-                yield multiply(*operands, relu=relu)
-            else:
-                yield from multiply_rectified(*operands, bias_row=layer.bias_row, relu=relu)
 
-    def backward(self, member: int, rows: slice, top: int | None = None) -> Iterator[Call]:
-        """From `output_gradient`, or from below the layer `top`, to the first layer's output."""
-        for i in reversed(range(len(self.ensemble.layers))[1:top]):
-            *operands, gate = self._step_back(i, member, rows)
-            if self.ensemble.layers[i] is self.ensemble.layers[-1]:
-                yield multiply(*operands, gate=gate)
-            else:
-                yield from multiply_rectified(*operands, gate=gate)
+    @abstractmethod
+    def backward(self, member: int, rows: slice) -> Iterator[Call]:
+        """From `output_gradient` to the gradient at the first layer's output."""
 
-    def note_majority_mask(self) -> list[Task]:
-        """After `forward`: tasks that find which units of `last_hidden` are mostly active."""
-        hidden, width = self.last_hidden, self.ensemble.layers[-1].inputs
-        return [
-            [
-                kernels.majority(
-                    self._majority_mask[member], hidden[member], pitch(hidden), self.rows, width
-                )
-            ]
-            for member in range(self.ensemble.members if self._has_majority_mask else 0)
-        ]
-
-    def backward_alike(self, member: int, rows: slice, slopes: np.ndarray) -> Iterator[Call]:
-        """`backward`, from a gradient at `last_hidden` that is the same in every row.
-
-        Rows then differ only in which units are active, and a critic's rows mostly agree on that.
-        So the usual row goes through the next product once, and each row adds its few differences.
-        """
-        hidden, out = self.last_hidden[member, rows], self._gradients[-2][member, rows]
-        common, width = zeros(TILE_ROWS, hidden.shape[1]), self.ensemble.layers[-1].inputs
-        majority_mask = self._majority_mask[member]
-        yield kernels.mask_delta(
-            out, common, hidden, pitch(out), slopes, majority_mask, len(out), width
-        )
-        if self._has_majority_mask:
-            below, above, weights, gate = self._step_back(-2, member, rows)
-            start = zeros(TILE_ROWS, below.shape[1])[:1, : below.shape[1]]
-            yield multiply(start, common[:1, :width], weights)
-            yield from multiply_rectified(below, above, weights, start=start, gate=gate)
-        yield from self.backward(member, rows, top=-2 if self._has_majority_mask else -1)
+    def _product(
+        self, layer: Layer, member: int, target: bool, x: np.ndarray, y: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The operands of y = x · weights, without their padding."""
+        weights = (layer.target if target else layer.weights)[member]
+        return y[:, : layer.outputs], x[:, : layer.depth], weights[: layer.depth, : layer.outputs]
 
     def _step_back(self, i: int, member: int, rows: slice) -> tuple[np.ndarray, ...]:
         """The gradients below and above a layer, its transposed weights, and its input."""
@@ -174,26 +129,42 @@ class Activations:
             layer.transposed[member, : layer.outputs, columns],
         )
 
-    def descend(self, step: Argument, tau: np.ndarray | None, threads: int) -> list[Task]:
-        """After `backward`: tasks that each take a band of weights through gradient and Adam."""
-        bands = []
-        for layer, x, dy in zip(self.ensemble.layers, self._inputs, self._gradients, strict=True):
-            for member in range(self.ensemble.members):
+    def descend(
+        self, step: Argument, tau: np.ndarray | None, clip: float | None, threads: int
+    ) -> list[list[Task]]:
+        """After `backward`: phases of tasks that take bands of weights through gradient and Adam.
+
+        Clipping needs the whole gradient's norm, so it parts those two with a phase of its own.
+        """
+        layers, members = self.ensemble.layers, self.ensemble.members
+        squares = zeros(len(layers), members, max(layer.depth for layer in layers))
+        factor, bands = zeros(1), []
+        for i, (layer, x, dy) in enumerate(zip(layers, self._inputs, self._gradients, strict=True)):
+            for member in range(members):
                 for band in split(layer.depth, LINE, max(threads, layer.depth // 64)):
-                    whole = slice(band.start, padded(band.stop, LINE))
+                    whole, rows = slice(band.start, padded(band.stop, LINE)), band.stop - band.start
                     weights, gradient = layer.weights[member, whole], layer.gradient[member, whole]
                     moments = layer.m[member, whole], layer.v[member, whole]
-                    count = (band.stop - band.start) * weights.shape[1]
-                    task = [
-                        *self._weight_gradient(layer, x[member], dy[member], gradient, band),
+                    count = rows * weights.shape[1]
+                    before = [*self._weight_gradient(layer, x[member], dy[member], gradient, band)]
+                    after = [
                         kernels.adam(weights, gradient, *moments, count, step),
                         transpose(layer.transposed[member, :, whole], weights[:, : layer.outputs]),
                     ]
                     if tau is not None:
-                        task.append(kernels.blend(layer.target[member, whole], weights, count, tau))
-                    bands.append((count, task))
-        # The small tasks come last, where they even out the threads.
-        return [task for _, task in sorted(bands, key=lambda band: -band[0])]
+                        after.append(
+                            kernels.blend(layer.target[member, whole], weights, count, tau)
+                        )
+                    if clip is not None:
+                        place = squares[i, member, band]
+                        before.append(kernels.row_squares(place, gradient, pitch(gradient), rows))
+                        after.insert(0, kernels.scale(gradient, count, factor))
+                    bands.append((count, before, after))
+        bands.sort(key=lambda band: -band[0])  # the small tasks come last, and even out the threads
+        if clip is None:
+            return [[before + after for _, before, after in bands]]
+        norm = kernels.clip_factor(factor, squares, squares.size, np.array([clip], np.float32))
+        return [[before for _, before, _ in bands], [[norm]], [after for _, _, after in bands]]
 
     def _weight_gradient(
         self, layer: Layer, x: np.ndarray, dy: np.ndarray, out: np.ndarray, band: slice
@@ -201,7 +172,7 @@ class Activations:
         """A band of xᵀ @ dy."""
         x, dy = x[: self.rows, band], dy[: self.rows, : layer.outputs]
         out = out[: x.shape[1], : layer.outputs]
-        if layer.first or not skips_zeros(layer.outputs):
+        if not (layer.rectified_input and skips_zeros(layer.outputs)):
             yield multiply(out, x.T, dy)
             return
         turned = zeros(padded(len(out), LINE), self.rows)

@@ -132,15 +132,16 @@ def quantile_gradient(
     even: Floats,
     odd: Floats,
     weights: Floats,
+    threshold: Floats,
     rows: int,
     quantiles: int,
 ) -> None:
     """One critic's `losses.quantile_huber`, and the gradient of its weighted mean.
 
-    With c = clamp(u, −1, 1), Huber is c·(u − c/2) and its slope is c. The weight |τ − 1[u<0]| is
-    ½ + (τ − ½)·sign(u). `even` and `odd` hold those two terms, divided by the mean's count.
+    With c = clamp(u, −κ, κ), Huber is c·(u − c/2) and its slope is c. The weight |τ − 1[u<0]| is
+    ½ + (τ − ½)·sign(u). `even` and `odd` hold those two terms, divided by κ and the mean's count.
     """
-    zero, half, one, minus_one = splat(0.0), splat(0.5), splat(1.0), splat(-1.0)
+    zero, half, high, low = splat(0.0), splat(0.5), splat(threshold[0]), splat(-threshold[0])
     for row in range(rows):
         loss = zero
         for i in range(0, quantiles, LANES):
@@ -148,8 +149,8 @@ def quantile_gradient(
             slope = signed_slope = huber = signed_huber = zero
             for j in range(kept):
                 error = splat(targets[row * targets_pitch + j]) - predicted
-                clamped = if_less(error, minus_one, minus_one, error)
-                clamped = if_less(one, clamped, one, clamped)
+                clamped = if_less(error, low, low, error)
+                clamped = if_less(high, clamped, high, clamped)
                 size, rest = abs(clamped), error - half * clamped
                 slope += clamped
                 signed_slope += size
@@ -218,6 +219,64 @@ def mean_atoms(
             for i in range(0, depth, LANES):
                 total += load(hidden, at + i) * load(slopes, critic * slopes_gap + i)
         out[row] = -batch * lane_sum(total)
+
+
+@kernel
+def value_gradient(
+    out: Floats,
+    values: Floats,
+    atoms: Floats,
+    pitch: int,
+    gap: int,
+    critics: int,
+    quantiles: int,
+    lowest: int,
+    batch: int,
+    rows: int,
+) -> None:
+    """`losses.mean_value` or `lowest_value`, and the actor loss's gradient at each atom."""
+    for row in range(rows):
+        total, least, chosen = 0.0, math.inf, 0
+        for critic in range(critics):
+            sums = splat(0.0)
+            for i in range(0, quantiles, LANES):
+                sums += load(atoms, critic * gap + row * pitch + i)
+            value = lane_sum(sums) / quantiles
+            total += value
+            if not value >= least:
+                least, chosen = value, critic
+        values[row] = least if lowest else total / critics
+        for critic in range(critics):
+            share = (1.0 if critic == chosen else 0.0) if lowest else 1 / critics
+            slope = -share / (batch * quantiles)
+            for i in range(quantiles):
+                out[critic * gap + row * pitch + i] = slope
+
+
+@kernel
+def row_squares(out: Floats, matrix: Floats, pitch: int, rows: int) -> None:
+    """The sum of each row's squares. Padding is zero."""
+    for row in range(rows):
+        total = splat(0.0)
+        for i in range(row * pitch, (row + 1) * pitch, LANES):
+            total += load(matrix, i) * load(matrix, i)
+        out[row] = lane_sum(total)
+
+
+@kernel
+def clip_factor(out: Floats, squares: Floats, count: int, limit: Floats) -> None:
+    """What torch's `clip_grad_norm_` multiplies every gradient by."""
+    total = 0.0
+    for i in range(count):
+        total += squares[i]
+    factor = limit[0] / (math.sqrt(total) + 1e-6)
+    out[0] = 1.0 if factor > 1 else factor
+
+
+@kernel
+def scale(values: Floats, count: int, factor: Floats) -> None:
+    for i in range(0, count, LANES):
+        store(values, i, load(values, i) * splat(factor[0]))
 
 
 @kernel

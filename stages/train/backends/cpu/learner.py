@@ -13,6 +13,8 @@ from ...transitions import read_transitions
 from .ensemble import Ensemble
 from .update import Temperature, Update
 
+_VALUES_AT_ONCE = 1 << 15  # of observations, so that preprocessing them stays in the CPU's cache
+
 
 class KernelLearner:
     def __init__(self, setup: LearnerSetup, rng: np.random.Generator, threads: int = 1) -> None:
@@ -39,8 +41,11 @@ class KernelLearner:
         for size, alike in groupby(batches, key=lambda batch: batch.count):
             update = self._last = self._update(size)
             while chunk := list(islice(alike, update.chunk)):
-                rows = read_transitions(SampleBatch.concatenate(chunk))
-                statistics += update.run(rows, self.rng, int(done[0]))
+                together = max(_VALUES_AT_ONCE // (size * self._setup.spec.features), 1)
+                for first in range(0, len(chunk), together):
+                    rows = SampleBatch.concatenate(chunk[first : first + together])
+                    update.load(read_transitions(rows), first)
+                statistics += update.run(len(chunk), self.rng, int(done[0]))
                 done += len(chunk)
         return statistics
 
@@ -49,7 +54,7 @@ class KernelLearner:
 
     def tensors(self) -> Tensors:
         views = self._actor.views() | self._critics.views() | self._scalars
-        return {name: view.copy() for name, view in views.items()}
+        return {name: x.copy() for name, x in (self._setup.tensors | views).items()}
 
     def _update(self, size: int) -> Update:
         if size not in self._updates:

@@ -49,6 +49,10 @@ Call = tuple[int, tuple[Argument, ...]]
 Task = Sequence[Call]
 
 
+class Delayed(list[Call]):
+    """A task that runs only in every nth update."""
+
+
 def cache_key(function: Callable[..., None]) -> str:
     """A hash of our sources, and of the constants that the compiler bakes into this function."""
     named = (function.__globals__.get(name) for name in function.__code__.co_names)
@@ -96,13 +100,14 @@ def _fits(argument: Argument, hint: Any) -> bool:
 
 
 class Program:
-    def __init__(self, phases: Iterable[Iterable[Task]]) -> None:
+    def __init__(self, phases: Iterable[Iterable[Task]], delay: int = 1) -> None:
         self._calls: list[Call] = []  # keeps the arrays alive
         tasks = []
         for phase in phases:
             earlier = len(tasks)
             for task in phase:
-                tasks.append((len(self._calls), len(self._calls) + len(task), earlier))
+                every = delay if isinstance(task, Delayed) else 1
+                tasks.append((len(self._calls), len(self._calls) + len(task), earlier, every))
                 self._calls += task
         self._tasks = np.array(tasks, np.int64)
         # For each call: its words in the first update, and what each later update adds to them.
@@ -110,10 +115,11 @@ class Program:
         for words, (address, arguments) in zip(self._words, self._calls, strict=True):
             words[:, : len(arguments) + 1] = np.transpose([*map(_word, (address, *arguments))])
 
-    def run(self, updates: int, threads: int) -> None:
+    def run(self, updates: int, threads: int, done: int = 0) -> None:
+        """`done` is the number of earlier updates, which says when the delayed tasks are due."""
         counters = np.zeros(2 * _DONE, np.int64)
         pointers = (self._words, self._tasks, counters)
-        arguments = (*(p.ctypes.data for p in pointers), len(self._tasks), updates)
+        arguments = (*(p.ctypes.data for p in pointers), len(self._tasks), updates, done)
         # ctypes releases the GIL.
         work = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(arguments))(_work.address)
         with ThreadPoolExecutor(threads) as pool:
@@ -160,16 +166,19 @@ def _invoke(builder: Any, words: Any, call: Any, update: Any) -> None:
 
 
 @_compile
-def _work(words: Integers, tasks: Integers, counters: Integers, count: int, updates: int) -> None:
+def _work(
+    words: Integers, tasks: Integers, counters: Integers, count: int, updates: int, done: int
+) -> None:
     ticket = _increment(counters, _TAKEN)
     while ticket < count * updates:
-        update, task = ticket // count, 3 * (ticket % count)
+        update, task = ticket // count, 4 * (ticket % count)
         spins = 0
         while _read(counters, _DONE) < update * count + tasks[task + 2]:
             spins += 1
             if spins > _SPINS:
                 _yield_core()
-        for call in range(tasks[task], tasks[task + 1]):
-            _invoke(words, call, update)
+        if (done + update) % tasks[task + 3] == 0:
+            for call in range(tasks[task], tasks[task + 1]):
+                _invoke(words, call, update)
         _increment(counters, _DONE)
         ticket = _increment(counters, _TAKEN)

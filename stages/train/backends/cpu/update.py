@@ -7,18 +7,23 @@ and `categorical` fill in what depends on the kind of action.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ...learner import ADAM_BETAS, STATISTICS, LearnerSetup, Statistics
+from ....model.value_scale import value_scale
+from ...learner import ADAM_BETAS, LearnerSetup, Statistics
 from ...transitions import Transitions
 from . import kernels
-from .ensemble import Activations, Ensemble, split
+from .ensemble import Ensemble, split
 from .matrices import pitch, zeros
-from .program import Call, EachUpdate, Program, Task
+from .perceptron import PerceptronActivations
+from .program import Call, Delayed, EachUpdate, Program, Task
+from .residual import ResidualActivations
 from .tiles import TILE_ROWS
 
 _MAX_CHUNK = 256
+_CHUNK_VALUES = 1 << 20  # of observations, so that they are still cached when they are used
 _CHUNK_WORK = 2e10  # weights × rows × updates: about half a second, so that Ctrl-C is heard
 _THREAD_WORK = 2e6  # with less than this for each, threads would mostly wait for each other
 
@@ -42,8 +47,11 @@ class Update(ABC):
     ) -> None:
         spec, settings, self.head = setup.spec, setup.settings, setup.spec.head
         self.settings, self.batch, self.temperature = settings, batch, temperature
-        self._preprocess = setup.preprocessor
-        self.actor, self.critics = Activations(actor, batch), Activations(critics, batch)
+        self._preprocess, self._units = setup.preprocessor, value_scale(setup.tensors)
+        self.actor, self.critics = (
+            (ResidualActivations if each.residual else PerceptronActivations)(each, batch)
+            for each in (actor, critics)
+        )
         self.features, self.width = spec.features, spec.head.width
         self.n, self.m = critics.members, spec.quantiles
         self.kept = self.n * (self.m - settings.drop_per_critic)
@@ -51,7 +59,8 @@ class Update(ABC):
         self.threads = threads = int(np.clip(work // _THREAD_WORK, 1, threads))
 
         # One slot for each update of a chunk: its inputs, Adam's step sizes, and its sums.
-        self.chunk = chunk = int(np.clip(_CHUNK_WORK // work, 1, _MAX_CHUNK))
+        fitting = min(_CHUNK_WORK // work, _CHUNK_VALUES // (batch * spec.features))
+        self.chunk = chunk = int(np.clip(fitting, 1, _MAX_CHUNK))
         self.features_now, self.features_later = (
             self._slots(self.features),
             self._slots(self.features),
@@ -73,61 +82,67 @@ class Update(ABC):
         self.losses, self.weighted_losses = zeros(2, self.n, height)
         self.targets = zeros(height, self.n * self.m)
         self.even, self.odd = zeros(2, self.m)
-        terms = batch * self.n * self.m * self.kept
+        self.threshold = np.array([settings.huber_threshold], np.float32)
+        terms = batch * self.n * self.m * self.kept * settings.huber_threshold
         self.even[: self.m] = 0.5 / terms
         self.odd[: self.m] = ((np.arange(self.m) + 0.5) / self.m - 0.5) / terms
         self._allocate()
 
-        shares = split(batch, TILE_ROWS, threads)
-        tau = np.array([settings.tau], np.float32)
-        self.program = Program(
-            [
-                [[*self._targets(rows), *self._critic_gradients(rows)] for rows in shares],
-                [
-                    *self.critics.descend(EachUpdate(self.critic_step), tau, threads),
-                    *self._beside_critic_step(),
-                ],
-                [[*self._actor_gradients(rows)] for rows in shares],
-                [
-                    [*self._finish()],
-                    *self.actor.descend(EachUpdate(self.actor_step), None, threads),
-                ],
-            ]
-        )
+        self.program = Program(self._phases(), settings.actor_delay)
 
-    def run(
-        self, rows: Transitions[np.ndarray], rng: np.random.Generator, done: int
-    ) -> list[Statistics]:
-        """Up to `chunk` updates, on consecutive minibatches of `rows`, after `done` others."""
-        updates, rates = len(rows.obs) // self.batch, self.settings.rates
+    def _phases(self) -> Iterator[list[Task]]:
+        shares, clip = split(self.batch, TILE_ROWS, self.threads), self.settings.grad_clip
+        tau, loss = np.array([self.settings.tau], np.float32), EachUpdate(self.sums[0])
+
+        yield [[*self._targets(rows), *self._critic_gradients(rows)] for rows in shares]
+        first, *rest = self.critics.descend(EachUpdate(self.critic_step), tau, clip, self.threads)
+        total = kernels.add_up(loss, self.weighted_losses, self.weighted_losses.size)
+        yield [*first, *self._beside_critic_step(), [total]]
+        yield from rest
+
+        yield [Delayed(self._actor_gradients(rows)) for rows in shares]
+        first, *rest = self.actor.descend(EachUpdate(self.actor_step), None, clip, self.threads)
+        for phase in [[*self._temperature_step()], *first], *rest:
+            yield [Delayed(task) for task in phase]
+
+    def load(self, rows: Transitions[np.ndarray], first: int) -> None:
+        """Put consecutive minibatches into the chunk's slots, from this one on."""
+        places = slice(first, first + len(rows.obs) // self.batch)
+        returns = self._units.rewards(rows.n_step_return, rows.n_step_discount)
         for slots, column in (
             (self.features_now, self._preprocess(rows.obs)),
             (self.features_later, self._preprocess(rows.n_step_obs)),
             (self.actions, self._actions(rows.policy_actions)),
             (self.masks, rows.action_mask),
             (self.later_masks, rows.n_step_action_mask),
-            (self.returns, rows.n_step_return),
+            (self.returns, returns),
             (self.discounts, rows.n_step_discount),
             (self.weights, rows.weights),
         ):
-            slots[:updates] = column.reshape(slots[:updates].shape)
+            with np.errstate(over="ignore"):  # the stage reports what is no longer finite
+                slots[places] = column.reshape(slots[places].shape)
+
+    def run(self, updates: int, rng: np.random.Generator, done: int) -> list[Statistics]:
+        """Make an update from each of the first slots, after `done` others."""
+        rates = self.settings.rates
         self.noise[:updates] = self.head.training_noise(rng, updates, self.batch)
-        debias = 1 - np.power(ADAM_BETAS, np.arange(done + 1, done + updates + 1)[:, None])
-        for step, rate in (
-            (self.critic_step, rates.critics),
-            (self.actor_step, rates.actor),
-            (self.alpha_step, rates.temperature),
+        numbers: Any = np.arange(done + 1, done + updates + 1)[:, None]
+        for step, rate, steps in (
+            (self.critic_step, rates.critics, numbers),
+            (self.actor_step, rates.actor, self.settings.actor_steps(numbers)),
+            (self.alpha_step, rates.temperature, self.settings.actor_steps(numbers)),
         ):
+            debias = 1 - np.power(ADAM_BETAS, steps)
             step[:updates, 0], step[:updates, 1] = rate / debias[:, 0], debias[:, 1] ** -0.5
         self.sums[:] = 0
 
-        self.program.run(updates, self.threads)
+        self.program.run(updates, self.threads, done)
 
         critic_loss, log_alpha, log_prob, value, _ = self.sums[:, :updates, 0].astype(float)
         with np.errstate(all="ignore"):  # the stage reports a divergence
             alpha, entropy, q = np.exp(log_alpha), -log_prob / self.batch, value / self.batch
             table = np.stack([critic_loss, -alpha * entropy - q, alpha, entropy, q], axis=1)
-        return [dict(zip(STATISTICS, row, strict=True)) for row in table.tolist()]
+        return self.settings.statistics(table.tolist(), done)
 
     def row_losses(self) -> np.ndarray:
         return self.losses[:, : self.batch].sum(axis=0) * self.batch
@@ -172,14 +187,13 @@ class Update(ABC):
             *(out[critic, rows], atoms[critic, rows], pitch(atoms)),
             *(self.losses[critic, rows], self.weighted_losses[critic, rows]),
             *(self.targets[rows], pitch(self.targets), self.kept, self.even, self.odd),
-            *(EachUpdate(self.weights[:, rows]), count(rows), self.m),
+            *(EachUpdate(self.weights[:, rows]), self.threshold, count(rows), self.m),
         )
 
-    def _finish(self) -> Iterator[Call]:
-        """Record the statistics, then step the temperature."""
-        loss, log_alpha, log_prob, value, share = map(EachUpdate, self.sums)
+    def _temperature_step(self) -> Iterator[Call]:
+        """Record the actor's statistics, and then step the temperature."""
+        log_alpha, log_prob, value, share = map(EachUpdate, self.sums[1:])
         t = self.temperature
-        yield kernels.add_up(loss, self.weighted_losses, self.weighted_losses.size)
         yield kernels.add_up(log_alpha, t.log_alpha, 1)
         for total, rows in zip((log_prob, value, share), self.terms, strict=True):
             yield kernels.add_up(total, rows, self.batch)

@@ -1,0 +1,24 @@
+"""Telling a sensor's absurd reading from the honest extremes of a column."""
+
+import numpy as np
+
+FEW = 3
+"""So many values at each end of a column may be outliers. More of them are taken to be real."""
+
+
+def sane_range(values: np.ndarray, factor: float, few: int = FEW) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest value that is no outlier, for each column of [rows, …].
+
+    Leave out a few values at each end. An outlier lies outside the rest by more than `factor` times
+    their range. If the rest are all equal, as sparse rewards are, nothing is an outlier.
+    """
+    if len(values) < 4 * few:
+        return values.min(axis=0), values.max(axis=0)
+    ordered = np.partition(values, [few, len(values) - 1 - few], axis=0)
+    lows, highs = ordered[: few + 1].astype(float), ordered[-1 - few :].astype(float)
+    low, high = lows[-1], highs[0]
+    reach = np.where(high > low, factor * (high - low), np.inf)
+    return (
+        np.where(lows >= low - reach, lows, low).min(axis=0),
+        np.where(highs <= high + reach, highs, high).max(axis=0),
+    )
