@@ -1,66 +1,122 @@
-"""Simulator steps until Pendulum scores −200, with and without imported episodes.
+"""What `start_from` is worth: from a controller's log, from a mixed replay, and from a run."""
 
-The log is a CSV of 50 episodes of a noisy hand-written controller. Both kinds of run have the same
-settings, and a score is the mean of 20 held-out episodes.
-"""
-
-import csv
+import argparse
 import tempfile
 from pathlib import Path
+from statistics import fmean
+from types import SimpleNamespace
+from typing import Any
 
 import gymnasium
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scoring import fresh_scores
 
-from tqcflow.stages import TQCConfig
-from tqcflow.stages.engine.opening import open_run
-from tqcflow.stages.importing.ingest import import_sources
-from tqcflow.stages.importing.source import Options
+from tqcflow.flows.cli.data import import_
+from tqcflow.stages import TQCConfig, load_policy
+from tqcflow.stages.config.files import parse_assignments
 
-GOAL, MAX_STEPS = -200, 10_000
-
-
-def write_log(path: Path) -> float:
-    """Returns the controller's mean return."""
-    env, rng, total = gymnasium.make("Pendulum-v1"), np.random.default_rng(0), 0.0
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["episode", "obs_0", "obs_1", "obs_2", "action", "reward"])
-        for episode in range(50):
-            obs = env.reset(seed=episode)[0]
-            for _ in range(200):
-                cos, sin, speed = obs
-                lacking = 15 * (1 - cos) - speed**2 / 2  # the energy to reach the top
-                torque = -10 * sin - 2 * speed if cos > 0.85 else lacking * speed
-                action = np.clip(np.clip(torque, -2, 2) + rng.normal(0, 1.5), -2, 2)
-                new_obs, reward, *_ = env.step(np.array([action], np.float32))
-                writer.writerow([episode, *obs, action, reward])
-                obs, total = new_obs, total + reward
-    return total / 50
+LANDER, HOPPER = "LunarLanderContinuous-v3", "Hopper-v4"
+PENDULUM_GOAL = -200
 
 
-def steps_needed(run: str, seed: int, log: Path | None) -> int | None:
-    config = TQCConfig().environment("Pendulum-v1").general(seed=seed).rollouts(steps=200)
-    config.policies(hidden=[64, 64]).training(critic_hidden=[64, 64], updates=4000, threads=1)
-    if log:
-        import_sources(*open_run(config, run), [str(log)], Options())
-    with config.build(run) as algorithm:
-        for steps in range(200, MAX_STEPS + 1, 200):
-            if algorithm.train()["evaluation"]["held_out"]["mean"] >= GOAL:
-                return steps
-    return None
+def score(result: dict[str, Any]) -> float:
+    """The mean of a round's deciding and held-out episodes."""
+    return fmean([result["evaluation"]["mean"], result["evaluation"]["held_out"]["mean"]])
+
+
+def figure(scores: np.ndarray) -> str:
+    return f"{scores.mean():.1f} ± {scores.std(ddof=1) / np.sqrt(len(scores)):.1f}"
+
+
+def write_log(path: Path, env: gymnasium.Env, controller: Any, episodes: int) -> None:
+    rows = []
+    for episode in range(episodes):
+        obs, done = env.reset(seed=1000 + episode)[0], False
+        while not done:
+            action = controller(obs)
+            new_obs, reward, terminated, truncated, _ = env.step(action)
+            row = {"obs": obs, "new_obs": new_obs, "actions": action, "rewards": float(reward)}
+            rows.append(row | {"terminateds": bool(terminated), "truncateds": bool(truncated)})
+            obs, done = new_obs, terminated or truncated
+    pq.write_table(pa.Table.from_pylist(rows), path)
+
+
+def lander(folder: Path, seed: int, settings: list[str]) -> None:
+    """From 100 episodes of Gymnasium's own controller, and on for 50,000 steps."""
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    env, run = gymnasium.make(LANDER), str(folder / "run")
+    controller = SimpleNamespace(act=lambda obs: heuristic(env, obs), reset=lambda: None)
+    write_log(folder / "log.parquet", env, controller.act, 100)
+    given = ["start_from=logs", f"seed={seed}", *settings]
+    import_(run, str(folder / "log.parquet"), source=LANDER, assignments=given)
+    steps, scores = 0, []
+    with TQCConfig().build(run) as algorithm:
+        while steps < 50_000:
+            result = algorithm.train()
+            steps += result["env_steps"]
+            scores.append(score(result))
+    policy = load_policy(run)
+    theirs, ours = fresh_scores(controller, env), fresh_scores(policy, env)
+    print(f"rounds: {' '.join(f'{x:.0f}' for x in scores)}")
+    print(
+        f"seed {seed}: round 1 {scores[0]:.0f}, lowest later {min(scores[1:]):.0f}; on fresh "
+        f"episodes the controller {figure(theirs)}, round {policy.round} {figure(ours)}, "
+        f"difference {figure(ours - theirs)}"
+    )
+
+
+def hopper(folder: Path, seed: int, settings: list[str]) -> None:
+    """From the whole replay of a run that was stopped once it collected 1,500 an episode."""
+    returns, episodes, steps = [], [], 0
+    with TQCConfig().environment(HOPPER).general(seed=seed).build(folder / "first") as first:
+        first.config.evaluation(every=1000)
+        while fmean(returns[-3:] or [0]) < 1500:
+            result = first.train()
+            returns.append(result["rollout_return"])
+            episodes.append(result["episodes"])
+            steps += result["env_steps"]
+    print(f"seed {seed}: the log has {steps:,} rows, with a mean return of ", end="")
+    print(f"{np.average(returns, weights=episodes):.0f}")
+    for name, extra in ("start_from: logs", []), ("cloning", ["train.imitation=1e6"]):
+        run, given = str(folder / name), [f"seed={seed}", "start_from=logs", "rollout.steps=0"]
+        import_(run, f"{first.run}/samples", source=HOPPER, assignments=given + settings + extra)
+        with TQCConfig().build(run) as algorithm:
+            curve = " ".join(f"{score(algorithm.train()):.0f}" for _ in range(4))
+        last = fresh_scores(load_policy(run, round=4), gymnasium.make(HOPPER))
+        print(f"{name}: rounds {curve}; the last on fresh episodes {figure(last)}", flush=True)
+
+
+def transfer(folder: Path, seed: int, settings: list[str]) -> None:
+    """Steps until Pendulum reaches its goal, cold and from a run with half the gravity."""
+    config = TQCConfig().environment("Pendulum-v1", kwargs={"g": 5}).general(seed=seed + 100)
+    with config.build(folder / "moon") as source:
+        for _ in range(6):
+            source.train()
+    untouched = fresh_scores(load_policy(source.run), gymnasium.make("Pendulum-v1"))
+    needed = {}
+    for name, start in ("cold", None), ("warm", source.run):
+        config = TQCConfig().environment("Pendulum-v1").rollouts(steps=200)
+        config.general(seed=seed, start_from=start, **parse_assignments(settings))
+        with config.build(folder / name) as algorithm:
+            while score(result := algorithm.train()) < PENDULUM_GOAL:
+                pass
+        needed[name] = 200 * result["round"]
+    print(f"seed {seed}: the source's policy scores {figure(untouched)} here; steps: {needed}")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "log.csv")
-        print(f"The logged controller scores {write_log(log):.0f}.\n")
-        print("| seed | from nothing | with the log |\n|---|---|---|")
-        for seed in range(3):
-            without = steps_needed(f"{folder}/plain-{seed}", seed, None)
-            print(
-                f"| {seed} | {without} | {steps_needed(f'{folder}/{seed}', seed, log)} |",
-                flush=True,
-            )
+    trials = {each.__name__: each for each in (lander, hopper, transfer)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--set", action="append", default=[], help="KEY=VALUE")
+    given = parser.parse_args()
+    for seed in given.seeds:
+        with tempfile.TemporaryDirectory() as folder:
+            trials[given.trial](Path(folder), seed, given.set)
 
 
 if __name__ == "__main__":

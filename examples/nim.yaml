@@ -8,6 +8,5 @@ policy:
   hidden: [64, 64]
 train:
   critic_hidden: [64, 64]
-  updates_per_step: 0.5
 evaluate:
   episodes: 30

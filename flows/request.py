@@ -67,7 +67,6 @@ class Prepared:
     runner: Runner
     config: Config
     spaces: dict[str, Spaces]
-    """Of each policy. A run that has no rows yet and was not checked here has none."""
     began: float
 
 
@@ -91,7 +90,8 @@ def prepare(
     run, config = attempt(lambda: open_run(source, address, overrides, origin), RunOn())
     with closing(attempt(lambda: open_runner(runner_name, run, config), config.run_on)) as runner:
         # Elsewhere a check costs two more jobs, so a config that the run already has is spared it.
-        if runner.warm or not run.state.current or run.config().digest() != config.digest():
+        known = run.state.spaces and run.config().digest() == config.digest()
+        if runner.warm or not known:
             spaces = attempt(lambda: preflight(runner, config)[0].spaces, config.run_on)
         else:
             spaces = run.state.spaces

@@ -10,6 +10,7 @@ import prefect
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron
 
+from ..stages.engine.beginning import begin
 from ..stages.errors import InputError
 from .alerts import active_alerts, create_alerts, find_block
 from .deployments import deployment, require_pool, require_server
@@ -40,7 +41,7 @@ def schedule(
     block = find_block(notify) if notify else None
     with prepare(source, run, overrides, runner) as prepared:
         url = prepared.runner.run.url
-        prepared.runner.run.configure(prepared.config)
+        begin(prepared.runner.run, prepared.config, prepared.spaces)
         refresh_summary(prepared.runner.run)
 
     name, shared = run_key(url), {"run": url, "runner": runner}

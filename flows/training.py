@@ -7,6 +7,8 @@ from prefect import Flow, flow
 from prefect.runtime import flow_run
 
 from ..stages.config.builder import TQCConfig
+from ..stages.engine.beginning import begin
+from ..stages.engine.planner import require_collecting
 from ..stages.store.summary import summarize
 from .driver import FLOW_OPTIONS, Driver
 from .request import Extent, Overrides, Prepared, prepare, read_overrides
@@ -62,7 +64,9 @@ def prepared_flow(prepared: Prepared) -> Flow[..., None]:
 def train(prepared: Prepared, extent: Extent, began: float) -> None:
     """Inside a flow. `extent.max_time` counts from `began`, a `time.monotonic`."""
     run, run_on = prepared.runner.run, prepared.config.run_on
-    patiently(lambda: run.configure(prepared.config), run_on)
+    if extent.steps:
+        require_collecting(prepared.config, "--steps")
+    patiently(lambda: begin(run, prepared.config, prepared.spaces), run_on)
     goal = patiently(lambda: extent.goal(run, str(flow_run.id), began), run_on)
     if goal.reached(run.state):
         logger.info("The run already has %d rounds. --more adds some.", run.state.last_trained)

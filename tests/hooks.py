@@ -83,3 +83,7 @@ class Forgetful:
     def on_episode_step(self, episode):
         if episode.id == "r1-s0-e1":
             raise KeyError("step")
+
+
+def digits(obs, action, new_obs):
+    return 100 * obs[0] + 10 * action[0] + new_obs[0]

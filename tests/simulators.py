@@ -352,3 +352,29 @@ class Patient(Target):
         while self.pause.exists():
             time.sleep(0.05)
         return super().step(action)
+
+
+class Switch(Target):
+    """Pays its action, which is 0 or 1."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Discrete(2)
+
+    def step(self, action):
+        self.t += 1
+        return self.observe(), float(action), self.t >= self.length, False, {}
+
+
+class Parts(gym.Env):
+    """Stable-Baselines3 puts the one-hot between the numbers, and keeps the keys' order."""
+
+    def __init__(self):
+        parts = [("z", spaces.Box(-9, 9, (2,))), ("m", spaces.Discrete(3)), ("a", spaces.Box(0, 9, (1,)))]  # fmt: skip
+        self.observation_space, self.action_space = spaces.Dict(parts), spaces.Box(0, 3, (2,))
+
+    def reset(self, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, False, False, {}

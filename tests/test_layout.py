@@ -12,7 +12,7 @@ LAYERS = [
     {"__main__"},
     {"diagnostics"},
     {"engine"},
-    {"rollout", "train", "evaluate", "importing", "report"},
+    {"rollout", "train", "evaluate", "importing", "starting", "report"},
     {"envs"},
     {"policy", "workers"},
     {"model", "batches"},

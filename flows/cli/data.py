@@ -1,6 +1,8 @@
 """The commands that add to, copy, check and tidy what a run stores."""
 
+import os
 import shlex
+import sys
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -18,6 +20,9 @@ def import_(
     *files: str,
     source: str | None = None,
     column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
+    time: str | None = None,
+    reward: str | None = None,
+    replace: bool = False,
     actions: Literal["env", "normalized"] | None = None,
     policy: str | None = None,
     decimal_comma: bool = False,
@@ -31,6 +36,9 @@ def import_(
         files: Parquet or CSV tables, folders of them, or Minari datasets.
         source: An environment id or config file, which a new run needs.
         column: OURS=THEIRS, such as rewards=profit or obs=level,wanted. May be repeated.
+        time: A column of times. A gap in them ends an episode.
+        reward: module:function of (obs, action, new_obs), which computes each row's reward.
+        replace: Take the earlier import of these files out of the replay.
         actions: Whether they are in the simulator's units (the default), or in [-1, 1].
         policy: The policy that they are for, if the run has several and no column says.
         decimal_comma: The CSV writes 0,5 for 0.5.
@@ -44,7 +52,13 @@ def import_(
 
     if not files:
         raise InputError("name at least one file after the run.")
-    options = Options(parse_columns(column), actions, policy, decimal_comma, encoding)
+    columns = parse_columns(column)
+    if time:
+        columns["time"] = [time]
+    if reward:
+        columns["rewards"] = []
+        sys.path.append(os.getcwd())
+    options = Options(columns, actions, policy, decimal_comma, encoding, reward, replace)
     import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
 
 

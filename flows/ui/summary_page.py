@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import re
+from functools import partial
 from typing import Any
 
 from ...stages.report.charts import Points, Series, line_chart
@@ -22,7 +23,9 @@ def summary_page(url: str, state: State) -> str:
     shown = _shown_rounds(state)
     summary = summarize(state, shown)
     rounds, config, best = summary["rounds"], summary["config"], summary["promoted_round"]
-    steps = [each.steps_before + each.env_steps for each in shown]
+    collects = config["rollout"]["steps"]
+    steps = [each.steps_before + each.env_steps if collects else each.number for each in shown]
+    picture = partial(_picture, x_title="environment steps" if collects else "round")
 
     def curve(*keys: str) -> Points:
         values = rounds
@@ -33,31 +36,32 @@ def summary_page(url: str, state: State) -> str:
     parts = [f"# {_text(short_name(url)[:40])}", *_verdict(url, state)]
     parts.append(f"{_literal(config['env']['id'])} in {_literal(url)}")
     evaluation = best and state.rounds[best - 1].evaluation
-    star = [(state.steps_through(best), evaluation.scores.mean)] if evaluation else []
+    place = best and (state.steps_through(best) if collects else best)
+    star = [(place, evaluation.scores.mean)] if evaluation else []
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
-    parts.append(_picture("Return", returns, star))
+    parts.append(picture("Return", returns, star))
     policies = dict.fromkeys(name for each in rounds for name in each["metrics"] or ())
     for key, title in _METRICS.items():
-        parts.append(_picture(title, {name: curve("metrics", name, key) for name in policies}))
+        parts.append(picture(title, {name: curve("metrics", name, key) for name in policies}))
 
     names = dict.fromkeys(
         n for each in rounds for n in (each["evaluation"] or {}).get("scenarios", ())
     )
     if names:
         each = {name: curve("evaluation", "scenarios", name, "mean") for name in names}
-        parts.append(_picture("Return in each scenario", each))
+        parts.append(picture("Return in each scenario", each))
     if curve("evaluation", "success_rate"):
-        parts.append(_picture("Success rate", {"evaluation": curve("evaluation", "success_rate")}))
+        parts.append(picture("Success rate", {"evaluation": curve("evaluation", "success_rate")}))
     if len(policies) > 1:
         each = {name: curve("evaluation", "policies", name, "mean") for name in policies}
-        parts.append(_picture("Return of each policy", each))
+        parts.append(picture("Return of each policy", each))
     for name in [*rounds[-1]["custom_metrics"]][:_MAX_CUSTOM]:
         figures = {kind: curve("custom_metrics", name, kind) for kind in ("mean", "min", "max")}
-        parts.append(_picture(name, figures))
+        parts.append(picture(name, figures))
     for name, histogram in [*rounds[-1]["histograms"].items()][:_MAX_CUSTOM]:
         edges, heights = histogram["edges"], [0, *histogram["counts"], 0]
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
-        parts.append(_picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
+        parts.append(picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
 
     parts += _decisions(summary)
     rows = round_rows(summary)

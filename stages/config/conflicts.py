@@ -23,6 +23,15 @@ def refuse_conflicts(config: Any) -> None:
     for (first, second), reason in CONFLICTS.items():
         if all(attrgetter(key)(config) != fields[key].default for key in (first, second)):
             raise ValueError(f"{first} does not combine with {second}: {reason}")
+    if config.start_from == "baseline" and not config.evaluate.baseline:
+        raise ValueError("start_from is baseline, but evaluate.baseline names no controller")
+    if config.start_from == "baseline" and config.policy.connectors:
+        raise ValueError(
+            "start_from: baseline does not combine with policy.connectors: they cannot be undone, "
+            "so the baseline's actions say nothing of the policy's"
+        )
+    if config.start_statistics and not str(config.start_from).lower().endswith(".zip"):
+        raise ValueError("start_statistics needs a Stable-Baselines3 .zip in start_from")
     size, policy = config.train.minibatch_size, config.policy
     for key, rows in (
         ("policy.max_seq_len", policy.max_seq_len if policy.recurrent else 0),

@@ -20,6 +20,7 @@ from .values import (
     Fleet,
     Metric,
     Mount,
+    NotNegative,
     PolicyId,
     Positive,
     Rate,
@@ -34,6 +35,9 @@ from .values import (
     Whole,
     Widths,
 )
+
+OFFLINE_UPDATES = 5000
+BASELINE_STEPS = 10_000
 
 
 class Section(BaseModel):
@@ -112,8 +116,12 @@ class EnvConfig(Section):
 class RolloutConfig(Section):
     """Collecting episodes."""
 
-    steps: Count = 1000
-    """Environment steps in a round, at least: episodes are always played to their end."""
+    steps: Whole = 1000
+    """Environment steps in a round, at least: episodes are always played to their end. With 0,
+    rounds learn from the replay alone."""
+    baseline_steps: Annotated[Count | None, Legacy(None)] = None
+    """The steps that the baseline plays for `start_from: baseline`. Unset, 10,000, or `steps` if
+    you set that."""
     random_steps: Whole = 1000
     """A round acts at random if the run has fewer rows than this before it."""
     shards: Fleet = 1
@@ -150,6 +158,8 @@ class PolicyConfig(Section):
     """Between the layers of the actor and of the critics. The tuned update has only `relu`."""
     normalize_obs: Annotated[bool, FIXED] = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
+    obs_clip: Annotated[Positive, FIXED, Legacy(10.0)] = 10.0
+    """Normalised observations are clipped to this many deviations."""
     recurrent: Annotated[Literal["gru", "lstm"] | None, FIXED] = None
     """Give the actor and the critics a memory."""
     memory_size: Annotated[int, Field(ge=1, le=4096), NUMBER, FIXED] = 64
@@ -194,6 +204,11 @@ class TrainConfig(Section):
     """The actor and the temperature change in every nth update."""
     actor_value: Annotated[Literal["mean", "min"], Legacy("mean")] = "mean"
     """Whether the actor follows the critics' mean value of an action, or the lowest critic's."""
+    imitation: Annotated[NotNegative, Legacy(0.07)] = 0.07
+    """With `start_from`, how firmly the actor is held to the replay's actions. It is divided by the
+    error that cloning left, so a deterministic controller is followed more closely than a noisy."""
+    imitation_half_life: Annotated[Count, Legacy(5000)] = 5000
+    """That hold halves with every so many environment steps after round 1."""
     gamma: Share = 0.99
     """The discount."""
     tau: Rate = 0.005
@@ -228,7 +243,8 @@ class TrainConfig(Section):
     updates_per_step: Positive = 1.0
     """Updates in a round for each environment step that it collected."""
     updates: Count | None = None
-    """A fixed number of updates in a round, instead."""
+    """A fixed number of updates in a round, instead. Unset, a round that collects nothing makes
+    5,000."""
     replay_capacity: Count = 1_000_000
     """Train on this many of the newest rows."""
     prioritized: bool = False
@@ -248,8 +264,8 @@ class TrainConfig(Section):
     """Keep the learner files of this many newest rounds, and of the promoted one."""
 
     def updates_per_epoch(self, env_steps: int) -> int:
-        updates = self.updates or max(round(self.updates_per_step * env_steps), 1)
-        return math.ceil(updates / self.num_sgd_iter)
+        usual = max(round(self.updates_per_step * env_steps), 1) if env_steps else OFFLINE_UPDATES
+        return math.ceil((self.updates or usual) / self.num_sgd_iter)
 
     @model_validator(mode="after")
     def _some_atoms_remain(self) -> Self:
@@ -308,7 +324,7 @@ class EvaluateConfig(Section):
     video: bool = False
     """Record one episode of each scored round, for the report. It needs the `video` extra, and a
     Gymnasium simulator that takes `render_mode="rgb_array"`."""
-    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER] | None = None
+    tolerance: NotNegative | None = None
     """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
     promoted score's size."""
 
@@ -369,6 +385,11 @@ class Config(Section):
     preset: Annotated[Literal["auto", "none", "paper", "large"], FIXED] = "auto"
     """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper.
     `large` spends more computing on each step, for a GPU or a slow simulator."""
+    start_from: Annotated[Annotated[str, Field(min_length=1)] | None, FIXED, Legacy(None)] = None
+    """[What the first policy comes from](starting.md): `logs` for the imported rows, `baseline` for
+    `evaluate.baseline`, or the address of a run or of a Stable-Baselines3 `.zip`."""
+    start_statistics: Annotated[str | None, FIXED, Legacy(None)] = None
+    """The file that `VecNormalize.save` wrote, if that `.zip` was trained with one."""
     imports: Annotated[list[str], JUDGES, ReadBy(("rollout", "evaluate"))] = []
     """Modules that rollout and evaluate import before they make the simulator."""
     env: Annotated[EnvConfig, ReadBy(("rollout", "evaluate"))] = EnvConfig()
@@ -382,6 +403,16 @@ class Config(Section):
     def _options_combine(self) -> Self:
         refuse_conflicts(self)
         return self
+
+    @property
+    def clones(self) -> bool:
+        """Whether the first policy is learnt by imitation."""
+        return self.start_from in ("logs", "baseline")
+
+    @property
+    def source(self) -> str | None:
+        """The address of the run or model that the first policy is copied from."""
+        return None if self.clones else self.start_from
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

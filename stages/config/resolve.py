@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 
 from ..errors import InputError
-from .model import Config
+from .model import BASELINE_STEPS, Config
 from .presets import preset_for
 from .recipes import modern_settings
 from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
@@ -48,6 +48,8 @@ def _built_in(given: Sequence[Setting]) -> list[Setting]:
     name, preset = preset_for(choice, env_id, str(chosen.get("train.recipe")))
     chosen = preset | chosen
     recipe = {} if chosen.get("train.recipe") == "classic" else modern_settings(chosen)
+    if chosen.get("start_from") == "baseline" and "rollout.steps" not in chosen:
+        recipe["rollout.baseline_steps"] = BASELINE_STEPS
     return [
         *(Setting(key, value, "train.recipe modern") for key, value in recipe.items()),
         *(Setting(key, value, f"preset {name}") for key, value in preset.items()),

@@ -78,7 +78,7 @@ def _warnings(
             f"no episode ended in {timing.steps:,} steps, and there is no time limit. Set "
             f"env.max_episode_steps, or an episode that never ends stops the run."
         )
-    if steps > 1.5 * config.rollout.steps:
+    if steps > 1.5 * config.rollout.steps > 0:
         warnings.append(
             f"a round will collect about {steps:,} steps, not rollout.steps "
             f"({config.rollout.steps:,}), because every slot plays whole episodes."

@@ -16,7 +16,7 @@ from ..errors import InputError, SimulatorError, TqcflowError
 from ..evaluate.scoring import Match, Series, score
 from ..policy.loading import policies_after, starting_policies
 from ..rollout.collect import play_one
-from ..rollout.stage import acts_at_random
+from ..rollout.stage import source_of
 from ..store.run import Run
 from ..store.serving import is_review
 from ..store.steps import Step
@@ -38,7 +38,7 @@ def play_again(
     if collected:
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
-        random, begun = acts_at_random(run.state, round, config), run.state.round(round)
+        source, begun = source_of(run.state, round, config), run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
         }
@@ -46,12 +46,12 @@ def play_again(
             policies = starting_policies(run, round, config, call(policy_spaces, config))
             for _ in range(config.env.max_failed_episodes):
                 try:
-                    return call(play_one, config, round, slot, number, policies, random, skip)
+                    return call(play_one, config, round, slot, number, policies, source, skip)
                 except SimulatorError as error:  # the stage skipped the neighbours that failed
                     if not error.place or error.place.episode == episode:
                         raise
                     skip.add(error.place.episode)
-            return call(play_one, config, round, slot, number, policies, random, skip)
+            return call(play_one, config, round, slot, number, policies, source, skip)
     if not scored:
         raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
 

@@ -10,6 +10,7 @@ from ..config.resolve import resolve
 from ..store.news import Watcher
 from ..store.steps import Step
 from ..store.summary import summarize_round
+from .beginning import begin
 from .opening import open_run
 from .planner import Goal, Planner
 from .runner import LocalRunner, preflight
@@ -59,8 +60,7 @@ class TQC:
         self.close()
 
     def _configure(self, config: Config) -> None:
-        preflight(self._runner, config)
-        self._runner.run.configure(config)
+        begin(self._runner.run, config, preflight(self._runner, config)[0].spaces)
         self._applied = given_settings(self.config)
 
     def _execute(self, steps: list[Step]) -> None:

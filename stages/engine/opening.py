@@ -14,6 +14,7 @@ from ..config.presets import preset_for
 from ..config.resolve import refuse_unsafe_changes, resolve
 from ..errors import InputError
 from ..store.run import Run
+from .beginning import needs_origin, origin_settings
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +33,12 @@ def open_run(
     if not run.state.current and source is None and not given:
         raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
     # A run whose first rollout failed has nothing to stay true to, so a new source starts afresh.
-    # After an import it adds to the stored config instead, unless it picks a preset or recipe.
-    imported = run.state.imports and all(s.key not in ("preset", "train.recipe") for s in given)
-    if run.state.current and (run.state.rounds or imported or source is None):
-        config = resolve(given, run.state.current.config)
+    # With imports or a copied policy it adds to the stored config, unless it picks a preset.
+    has_data = run.state.imports or run.state.start
+    adds = has_data and all(each.key not in ("preset", "train.recipe") for each in given)
+    stored = None
+    if run.state.current and (run.state.rounds or adds or source is None):
+        config = resolve(given, stored := run.state.current.config)
         if run.state.rounds:
             refuse_unsafe_changes(run.config(), config)
         logger.info("Continuing %s, with its stored config.", run.url)
@@ -43,6 +46,8 @@ def open_run(
         config = resolve(given)
         preset, _ = preset_for(config.preset, config.env.id, config.train.recipe)
         logger.info("Using preset: %s. The recipe is %s.", preset or "none", config.train.recipe)
+    if needs_origin(run, config):
+        config = resolve([*given, *origin_settings(config, given)], stored)
     return run, config
 
 

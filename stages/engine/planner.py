@@ -5,10 +5,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..config.model import Config
 from ..config.resolve import STAGES, Stage, readers
 from ..config.settings import flatten
+from ..errors import InputError
 from ..store.entries import Target
 from ..store.run import Run
+from ..store.schedule import shards_of
 from ..store.serving import awaits_judgement, is_review
 from ..store.state import State
 from ..store.steps import Step
@@ -28,6 +31,12 @@ class Goal:
         if self.steps is not None:
             return state.steps_through(state.last_trained) >= self.steps
         return state.last_trained >= (self.rounds or 0)
+
+
+def require_collecting(config: Config, what: str) -> None:
+    """Refuse a goal in environment steps for a run that never takes one."""
+    if not config.rollout.steps:
+        raise InputError(f"{what} can never be reached while rollout.steps is 0. Count rounds.")
 
 
 def total_for_more(run: Run, token: str, more: int) -> int:
@@ -71,8 +80,7 @@ class Planner:
 
 def whole_stage(run: Run, step: Step) -> list[Step]:
     """The step for each of its stage's shards. Refuses one that cannot run."""
-    config = run.assign(step).config
-    shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
+    shards = shards_of(run.assign(step).config, step.stage, step.round)
     return [dataclasses.replace(step, shard=shard) for shard in range(shards)]
 
 
@@ -94,7 +102,7 @@ def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:
         assert this_round
         parts = state.champions.review_parts if is_review(state, first) else this_round.parts
         done = {shard for shard, part in parts.items() if part.config == digest}
-    shards = getattr(run.config(digest), stage).shards
+    shards = shards_of(run.config(digest), stage, number)
     return [Step(stage, number, shard) for shard in range(shards) if shard not in done]
 
 

@@ -12,6 +12,7 @@ from ..store.serving import is_review
 from ..store.steps import Outcome, Step
 from ..train.backends.selection import WarmBackend
 from ..workers.machine import shards_at_once
+from .beginning import needs_origin, open_origin
 from .preflight import Findings, Preflight, run_preflight
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     """Refuse a config that the simulator or the learner would fail on, writing nothing."""
     simulator = runner.preflight(Preflight(stage="rollout", config=config))
     runner.run.check_spaces(simulator.spaces)
+    if needs_origin(runner.run, config):
+        open_origin(config).require_spaces(simulator.spaces, config.env.id)
     learner = runner.preflight(
         Preflight(stage="train", config=config, timed=timed, spaces=simulator.spaces)
     )

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ..config.model import Config, RolloutConfig
+from ..envs.baseline import baseline_players
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
 from ..envs.host import Host
@@ -18,7 +19,6 @@ from ..policy.policy_file import PolicyFile
 from ..seeds import evaluation_seed, generator, held_out_seed
 from ..spaces.definitions import to_numpy
 from ..store.entries import Played
-from .baseline import BaselinePlayer
 
 Series = Literal["evaluation", "held-out", "sampled"]
 
@@ -65,10 +65,7 @@ def env_runner(
         rng = generator(config.seed, "evaluate", number, "actions")
         return EpisodeSpec(f"{series}-{number}", seed_of(config.seed, number), rng)
 
-    stand_ins = {
-        name: BaselinePlayer(config.evaluate.baseline or "", match.policies[name].spaces)
-        for name in (config.train.policies or match.policies if match.baseline else ())
-    }
+    stand_ins = baseline_players(config, match.policies) if match.baseline else None
     plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
     mode = "sample" if series == "sampled" else "best"
     return EnvRunner(

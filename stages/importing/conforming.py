@@ -41,8 +41,11 @@ class Conformer:
                 # A simulator may leave its own bounds, and rollout stores that as it is.
                 self._check(name, space, bounded=self._source.recorder != "tqcflow")
                 rows[name] = chunk[name].astype(space.flat_dtype)
-        rows["rewards"] = chunk["rewards"]
-        self._require("rewards", np.abs(chunk["rewards"]) <= _LARGEST, "is not a finite float32.")
+        if "rewards" in chunk:
+            rows["rewards"] = rewards = chunk["rewards"]
+            self._require("rewards", np.abs(rewards) <= _LARGEST, "is not a finite float32.")
+        if "time" in chunk:
+            rows["time"] = chunk["time"]
         for name in "terminateds", "truncateds":
             rows[name] = self._flags(name) if name in chunk else np.zeros(count, bool)
         if "t" in chunk:

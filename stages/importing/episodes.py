@@ -14,6 +14,7 @@ from ..batches.sample_batch import SampleBatch
 from .source import CHUNK_VALUES, Source
 
 _MAX_HELD = 4 * CHUNK_VALUES
+_GAP = 1.5  # times the usual interval, so that jitter is no gap and one missing row is
 
 
 def whole_episodes(
@@ -21,15 +22,21 @@ def whole_episodes(
 ) -> Iterator[SampleBatch]:
     """Batches in which `t` counts from 0 in each episode, and `new_obs` is always there.
 
-    The numbers of the rows that have none are added to `left_out`.
+    The numbers of the rows that have none are added to `left_out`. The column `row` stays, and
+    `last_row` says which row completed the transition.
     """
     held: list[SampleBatch] = []
+    interval = None
     for chunk in chain(chunks, [None]):
         if not (parts := held if chunk is None else [*held, chunk]):
             return
         rows, same = _by_episode(SampleBatch.concatenate(parts))
         flagged = rows["terminateds"] | rows["truncateds"]
         joined = _joined(rows, same & ~flagged, source)
+        if "time" in rows and joined.any():
+            waits = np.diff(rows["time"], append=0)
+            interval = interval or _usual_interval(waits, joined, rows["row"], source)
+            joined &= (waits > 0) & (waits <= _GAP * interval)
 
         # An episode that the newest chunk has added to may go on in the next.
         going = ~same & ~flagged & (chunk is not None and rows["row"] >= chunk["row"][0])
@@ -39,12 +46,13 @@ def whole_episodes(
             waiting = going
         held = [rows.take(np.flatnonzero(waiting))] if waiting.any() else []
 
-        ready = ~waiting
+        ready, rows["last_row"] = ~waiting, rows["row"]
         if "new_obs" not in rows:
             # The last row has no next one to take it from, and only a termination needs none.
             ready &= joined | rows["terminateds"]
             if left_out is not None:
                 left_out += rows["row"][~ready & ~waiting].tolist()
+            rows["last_row"] = rows["row"][np.arange(rows.count) + joined]
             for name in {"obs", "action_mask"} & rows.keys():
                 rows[f"new_{name}"] = rows[name][np.arange(rows.count) + joined]
         if ready.any():
@@ -79,8 +87,24 @@ def _joined(rows: SampleBatch, possible: np.ndarray, source: Source) -> np.ndarr
     return possible & follows
 
 
+def _usual_interval(
+    waits: np.ndarray, joined: np.ndarray, rows: np.ndarray, source: Source
+) -> float:
+    if (interval := float(np.quantile(waits[joined], 0.5, method="lower"))) > 0:
+        return interval
+    row = int((joined & (waits <= 0)).argmax()) + 1
+    problem = "it is not later than the row before, and nor are most. Sort the rows, oldest first."
+    raise source.fault(rows.item(row), "time", 0, problem)
+
+
+def after(rows: SampleBatch, row: int) -> SampleBatch:
+    """Of `whole_episodes`, the transitions that a log which ended with this row did not have."""
+    new = rows["last_row"] > row
+    return _numbered(rows.take(np.flatnonzero(new)), (np.roll(rows["t"], -1) == 0)[new])
+
+
 def _numbered(rows: SampleBatch, last: np.ndarray) -> SampleBatch:
-    names = sorted(rows.keys() - {"row", "eps_id", "t"})
+    names = sorted(rows.keys() - {"eps_id", "t", "time"})
     result, places = SampleBatch({name: rows[name] for name in names}), np.arange(rows.count)
     result["truncateds"] = rows["truncateds"] | (last & ~rows["terminateds"])
     result["t"] = (places - np.maximum.accumulate(places * np.roll(last, 1))).astype(np.int32)

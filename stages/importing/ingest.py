@@ -1,104 +1,48 @@
-"""An import: check every source whole, then store each one's episodes and commit it."""
+"""An import: check every source whole, then store each one's new episodes and commit it."""
 
 import hashlib
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from ..batches.parquet import BatchMetadata, to_parquet
-from ..batches.returns import add_discounted_returns, add_n_step_returns
-from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, fingerprint
 from ..envs.inspection import policy_spaces
 from ..envs.pool import Workers
 from ..errors import InputError
 from ..spaces.definitions import Spaces
-from ..store.entries import File, Imported, Samples
+from ..store.entries import Imported
 from ..store.run import Run
 from ..store.state import State
-from .conforming import Conformer
-from .episodes import whole_episodes
 from .finding import find_sources
-from .source import Options, Source
+from .reading import Reading, Survey
+from .source import Options
 
 logger = logging.getLogger("tqcflow")
 
 
 @dataclass(frozen=True)
-class _Reading:
-    source: Source
-    spaces: Mapping[str, Spaces]
-    config: Config
-    options: Options
+class _Candidate:
+    reading: Reading
+    sha256: str
+    survey: Survey
 
-    def batches(self, left_out: list[int] | None = None) -> Iterator[tuple[str, SampleBatch]]:
-        """Whole episodes, with the policy that they are for."""
-        source, names = self.source, [self.options.policy] if self.options.policy else self.spaces
-        for name in names:
-            connectors = bool(self.config.policy.connectors)
-            conform = Conformer(source, self.spaces[name], self.options, connectors)
-            chunks = source.chunks(name if len(names) > 1 else None, [*self.spaces])
-            for batch in whole_episodes(map(conform, chunks), source, left_out):
-                yield name, batch
+    def is_from(self, earlier: Imported) -> bool:
+        """Whether that import read this source, or a shorter log that it begins with."""
+        same = earlier.sha256 == self.sha256 or earlier.contents == self.survey.contents
+        return same or self.survey.begins_with(earlier.extents)
 
-    def contents(self) -> str:
-        """A hash of the rows, however they were saved. Computing it checks them all."""
-        hashes, left_out = {}, []
-        for policy_id, batch in self.batches(left_out):
-            for name, values in batch.items():
-                if values.dtype != object:
-                    digest = hashes.setdefault(f"{policy_id}/{name}", hashlib.sha256())
-                    digest.update(np.ascontiguousarray(values).data)
-        if not hashes:
-            raise InputError(
-                f"{self.source.name} holds no transition. Each needs new_obs, or a next row in its "
-                "episode."
-            )
-        if left_out:
-            logger.warning(
-                "%s has no new_obs, so the last row of each episode that did not terminate is left "
-                "out: %d in all, first row %d.",
-                *(self.source.name, len(left_out), min(left_out)),
-            )
-        return fingerprint({name: digest.hexdigest() for name, digest in hashes.items()})
+    def continues(self, earlier: Imported) -> bool:
+        return self.survey.begins_with(earlier.extents) and earlier.extents != self.survey.extents
 
-    def files(self, contents: str, format: int) -> Iterator[tuple[str, Samples, bytes, int]]:
-        """Each file's policy, description and bytes, and the episodes so far."""
-        train, episodes = self.config.train, 0
-        for part, (policy_id, batch) in enumerate(self.batches()):
-            numbers = np.cumsum(batch["t"] == 0) - 1
-            ids = [f"i{contents[:8]}-e{episodes + n}" for n in range(numbers[-1] + 1)]
-            episodes += len(ids)
-            batch["eps_id"], batch["train_rewards"] = (
-                np.array(ids, object)[numbers],
-                batch["rewards"],
-            )
-            batch["policy_id"] = np.full(batch.count, policy_id, object)
-            batch["source"] = np.full(batch.count, "imported", object)
-            batch["action_logp"] = np.full(batch.count, np.nan, np.float32)
-            add_n_step_returns(batch, train.gamma, train.n_step)
-            add_discounted_returns(batch, train.gamma)
-            metadata = BatchMetadata(
-                format=format,
-                spaces=self.spaces[policy_id],
-                env_version=None,
-                gamma=train.gamma,
-                n_step=train.n_step,
-            )
-            data = to_parquet(batch, metadata)
-            # Its round is settled only by its commit, so its name has none.
-            stem = f"samples/000000-import-{contents[:8]}-{part:04d}-{policy_id}"
-            yield (
-                policy_id,
-                Samples(file=File.of(data, stem, ".parquet"), rows=batch.count),
-                data,
-                episodes,
-            )
+
+@dataclass(frozen=True)
+class _Plan:
+    known_rows: dict[str, int]
+    replaces: list[str]
+    label: str | None
 
 
 def import_sources(run: Run, config: Config, names: Sequence[str], options: Options) -> None:
@@ -106,21 +50,25 @@ def import_sources(run: Run, config: Config, names: Sequence[str], options: Opti
     spaces = _spaces(run, config)
     if options.policy not in (None, *spaces):
         raise InputError(f"--policy {options.policy} is none of {', '.join(spaces)}.")
-    with tempfile.TemporaryDirectory() as downloads:
-        checked = []
-        for source in find_sources(names, options, Path(downloads)):
-            sha256, reading = _sha256(source.paths), _Reading(source, spaces, config, options)
-            known = _known(run.state, sha256, None)
-            contents = known.contents if known else reading.contents()
-            checked.append((reading, sha256, contents))
+    counts = {x.rows for each in run.state.imports_through() for x in each.extents.values()}
+    with tempfile.TemporaryDirectory() as scratch:
+        candidates = []
+        for source in find_sources(names, options, Path(scratch)):
+            reading = Reading(source, spaces, config, options)
+            candidates.append(
+                new := _Candidate(reading, _sha256(source.paths), reading.survey(counts))
+            )
+            counts |= {extent.rows for extent in new.survey.extents.values()}
+        plans = [_plan(run.state, each) for each in candidates]
+        if options.replace and all(plans) and not any(plan and plan.replaces for plan in plans):
+            earlier = ", ".join(each.name for each in _in_replay(run.state)) or "none"
+            raise InputError(f"--replace: the run has no import of these files. It has {earlier}.")
         run.configure(config)
         if config.rollout.postprocessors or config.rollout.hindsight:
             logger.warning("imported rows are neither post-processed nor relabelled.")
-        for reading, sha256, contents in checked:
-            if known := _known(run.state, sha256, contents):
-                _restore(run, reading, known)
-            else:
-                _commit(run, reading, sha256, contents)
+        for each in candidates:
+            if options.replace or not _restore(run, each):
+                _commit(run, each)
 
 
 def _spaces(run: Run, config: Config) -> dict[str, Spaces]:
@@ -141,61 +89,104 @@ def _sha256(paths: Sequence[Path]) -> str:
     return digest.hexdigest()
 
 
-def _known(state: State, sha256: str, contents: str | None) -> Imported | None:
-    imports = (each for group in state.imports.values() for each in group)
-    return next(
-        (each for each in imports if sha256 == each.sha256 or contents == each.contents), None
-    )
+def _in_replay(state: State) -> list[Imported]:
+    """Without those that were replaced, given up, or dropped with a changed simulator."""
+    kept = [x for x in state.imports_through() if {f.path for f in x.files()} - state.dropped]
+    rounds = range(len(state.rounds), min((each.round for each in kept), default=10**9), -1)
+    first = next((number for number in rounds if state.rounds[number - 1].drops_replay), 0)
+    return [each for each in kept if each.round >= first]
 
 
-def _commit(run: Run, reading: _Reading, sha256: str, contents: str) -> None:
-    samples, episodes, name = {}, 0, reading.source.name
-    for policy_id, part, data, so_far in reading.files(contents, run.state.format):
+def _plan(state: State, new: _Candidate) -> _Plan | None:
+    """None if the run has all of it."""
+    earlier, name = _in_replay(state), new.reading.source.name
+    if any(each.contents == new.survey.contents for each in earlier):
+        return None
+    related, known, replaced = [each for each in earlier if new.is_from(each)], {}, []
+    if new.reading.options.replace:
+        replaced = [each.name_in_files for each in earlier if each in related or each.name == name]
+    elif not all(map(new.continues, related)):
+        raise InputError(
+            f"the run has {name} already, but it now gives other rows. To correct that import, add "
+            "--replace. To only restore it, pass the same flags as then."
+        )
+    elif related:
+        known = {policy_id: extent.rows for policy_id, extent in related[-1].extents.items()}
+    everything = [each for group in state.imports.values() for each in group]
+    repeated = any(each.contents == new.survey.contents for each in everything)
+    label = fingerprint([new.survey.contents, len(everything)])[:8] if repeated else None
+    return _Plan(known, replaced, label)
+
+
+def _commit(run: Run, new: _Candidate) -> None:
+    name, survey = new.reading.source.name, new.survey
+    if not (plan := _plan(run.state, new)):
+        logger.info("The run already has %s, so nothing is added.", name)
+        return
+    for warning in survey.warnings:
+        logger.warning("%s", warning)
+    samples, episodes, label = {}, 0, plan.label or survey.contents[:8]
+    for policy_id, part, data, so_far in new.reading.files(
+        label, run.state.format, plan.known_rows, survey.extents
+    ):
         run.save(part.file, data)
         samples.setdefault(policy_id, []).append(part)
         episodes = so_far
 
     def decide(state: State) -> Imported | None:
-        run.check_spaces(reading.spaces)
-        if _known(state, sha256, contents):
+        run.check_spaces(new.reading.spaces)
+        if _plan(state, new) != plan:
             return None
         return Imported(
             round=len(state.rounds) + 1,
-            config=reading.config.digest(),
+            config=new.reading.config.digest(),
             name=name,
-            sha256=sha256,
-            contents=contents,
-            spaces=dict(reading.spaces),
+            sha256=new.sha256,
+            contents=survey.contents,
+            spaces=dict(new.reading.spaces),
             samples=samples,
             episode_count=episodes,
+            extents=survey.extents,
+            known_rows=plan.known_rows,
+            label=plan.label,
+            replaces=plan.replaces,
         )
 
-    repeated = any(each.name == name for group in run.state.imports.values() for each in group)
-    if entry := run.log.commit(decide):
-        rows = sum(each.rows for group in samples.values() for each in group)
-        counts = f"{rows:,} rows in {episodes:,} episodes"
-        logger.info("Imported %s: %s. They join round %d.", name, counts, entry.round)
-        if repeated:
-            logger.warning(
-                "an earlier import was also named %s. If this one continues that log, its old rows "
-                "are now in the replay twice: import only the new ones.",
-                name,
+    namesake = any(each.name == name for each in _in_replay(run.state))
+    if not (entry := run.log.commit(decide)):
+        return _commit(run, new)  # another import came first
+    how = " new" if plan.known_rows else ""
+    counts = f"{entry.rows:,}{how} rows in {episodes:,} episodes"
+    logger.info("Imported %s: %s. They join round %d.", name, counts, entry.round)
+    if plan.replaces:
+        logger.info("The rows of its earlier import leave the replay.")
+    elif namesake and not plan.known_rows:
+        logger.warning(
+            "an earlier import was also named %s, but this one does not begin with its rows. Any "
+            "that they share are in the replay twice; --replace takes the earlier one out.",
+            name,
+        )
+
+
+def _restore(run: Run, new: _Candidate) -> bool:
+    """Make the lost files of this source's earlier imports again. Returns whether that is all."""
+    restored, needed, name = False, set(run.state.files()), new.reading.source.name
+    for earlier in filter(new.is_from, run.state.imports_through()):
+        files = needed.intersection(earlier.files())
+        lost = {file for file in files if not file.matches(run.store.read(file.path) or b"")}
+        if not lost:
+            continue
+        as_then = replace(new.reading, spaces=earlier.spaces, config=run.config(earlier.config))
+        for _, part, data, _ in as_then.files(
+            earlier.name_in_files, run.state.format, earlier.known_rows, earlier.extents
+        ):
+            if part.file in lost:
+                run.save(part.file, data)
+                lost.remove(part.file)
+        if lost:
+            raise InputError(
+                f"{name} gives other rows than it did before. Pass the same flags as then."
             )
-
-
-def _restore(run: Run, reading: _Reading, known: Imported) -> None:
-    name, needed = reading.source.name, set(known.files()) & set(run.state.files())
-    lost = {file for file in needed if not file.matches(run.store.read(file.path) or b"")}
-    if not lost:
-        logger.info("The run already has %s, so nothing is added.", name)
-        return
-    as_then = _Reading(reading.source, known.spaces, run.config(known.config), reading.options)
-    for _, part, data, _ in as_then.files(known.contents, run.state.format):
-        if part.file in lost:
-            run.save(part.file, data)
-            lost.remove(part.file)
-    if lost:
-        raise InputError(
-            f"{name} gives other rows than it did before. Pass the same flags as then."
-        )
-    logger.info("The run already has %s. Its damaged files are restored.", name)
+        logger.info("The damaged files of %s are restored.", name)
+        restored = restored or not new.continues(earlier)
+    return restored

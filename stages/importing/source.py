@@ -15,10 +15,14 @@ Recorder = Literal["tqcflow", "RLlib"] | None
 @dataclass(frozen=True)
 class Options:
     columns: dict[str, list[str]] = field(default_factory=dict)
+    """What `columns.parse_columns` gives, and under "time" the column of `--time`."""
     actions: Literal["env", "normalized"] | None = None
     policy: str | None = None
     decimal_comma: bool = False
     encoding: str = "utf-8"
+    reward: str | None = None
+    """`module:function` of (obs, action, new_obs), in the place of a column."""
+    replace: bool = False
 
 
 class Source(Protocol):

@@ -37,6 +37,7 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
         critics=Network(critics, memory, train.n_critics),
         quantiles=train.n_quantiles,
         normalize_returns=train.normalize_returns,
+        obs_clip=policy.obs_clip,
     )
 
 

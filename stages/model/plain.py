@@ -21,9 +21,9 @@ def to_data(value: Any) -> Any:
     if not isinstance(value, Part):
         return value
     part: Any = value
-    return {"type": type(part).__name__} | {
-        field.name: to_data(getattr(part, field.name)) for field in fields(part)
-    }
+    # Defaults are left out, so that a new field changes no file that does not use it.
+    given = (field.name for field in fields(part) if getattr(part, field.name) != field.default)
+    return {"type": type(part).__name__} | {name: to_data(getattr(part, name)) for name in given}
 
 
 def from_data(data: Any) -> Any:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from ..spaces.definitions import Space
 
 _CONSTANT = 1e-8  # a column that has varied less than this is not scaled up
-_CLIP = 10.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,7 @@ class ObsPreprocessor:
         columns: Sequence[range | None],
         moments: Moments | None = None,
         dtype: Any = np.float32,
+        clip: float = 10.0,
     ) -> None:
         """Each column is a category with a range of values, or else a number."""
         numbers = [place for place, values in enumerate(columns) if values is None]
@@ -75,19 +75,21 @@ class ObsPreprocessor:
                 "mean": moments.mean[numbers],
                 "scale": 1 / np.where(std > _CONSTANT, std, 1),
             }
-            scaling |= {"low": np.array(-_CLIP), "high": np.array(_CLIP)}
+            scaling |= {"low": np.array(-clip), "high": np.array(clip)}
             # In the observations' own precision, so that float64 is rounded only when centred.
             self.tensors |= {name: values.astype(dtype) for name, values in scaling.items()}
 
     @classmethod
-    def of(cls, space: "Space", moments: Moments | None = None) -> "ObsPreprocessor":
+    def of(
+        cls, space: "Space", moments: Moments | None = None, clip: float = 10.0
+    ) -> "ObsPreprocessor":
         columns: list[range | None] = []
         for leaf in space.leaves():
             if leaf.type == "discrete":
                 columns += [range(s, s + n) for s, n in zip(leaf.start, leaf.n, strict=True)]
             else:
                 columns += [None] * leaf.size
-        return cls(columns, moments, space.flat_dtype)
+        return cls(columns, moments, space.flat_dtype, clip)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self.forward(NUMPY, self.tensors, rows)

@@ -19,6 +19,7 @@ class ModelSpec(Part):
     quantiles: int
     normalize_returns: bool = False
     """Whether the critics' outputs are in the units of a stored `ValueScale`."""
+    obs_clip: float = 10.0
 
     def policy_shapes(self, observation_size: int) -> dict[str, Shape]:
         """The tensors of a policy file."""

@@ -10,6 +10,7 @@ from ..config.model import Config
 from ..errors import DamagedRunError, InputError
 from ..spaces import masks
 from ..spaces.definitions import Dict, Spaces
+from ..store.checkpoints import tensor_digest
 from ..store.run import Run
 from ..store.verdict import verdict
 from .categorical import CategoricalPolicy
@@ -22,6 +23,8 @@ def policies_after(
 ) -> dict[str, PolicyFile]:
     """Each policy as a round's training left it. Round 0 stands for the untrained ones."""
     train = run.state.trained(round)
+    if train is None and (start := run.state.start):
+        return {name: PolicyFile.from_bytes(run.load(x)) for name, x in start.policies.items()}
     if train is None:
         return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
     return {name: PolicyFile.from_bytes(run.load(c.policy)) for name, c in train.checkpoint.items()}
@@ -61,31 +64,35 @@ def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
     state, words = run.state, verdict(run.state, run.url)
     number = state.promoted_round if round is None else round
     train = state.trained(number or 0)
-    if number is None or train is None:
+    files = {name: each.policy for name, each in train.checkpoint.items()} if train else {}
+    if number == 0 and state.start:
+        files = state.start.policies
+    if number is None or not files:
         problem = f"has no trained round {number}."
         if number is None:
             problem = f"has no promoted round. {words.detail}"
         if state.last_trained:
             problem += f" Pass a round from 1 to {state.last_trained}, as round= or --round."
         raise InputError(f"{run.url} {problem}")
-    names = list(train.checkpoint)
+    names = list(files)
     name = names[0] if policy is None and len(names) == 1 else policy
     if name is None or name not in names:
         raise InputError(
             f"{run.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
         )
-    file = PolicyFile.from_bytes(run.load(train.checkpoint[name].policy))
+    file = PolicyFile.from_bytes(run.load(files[name]))
     doubtful = number == state.promoted_round and words.standing != "fit"
     needs_mask = _needs_mask(run, number, name, file.spaces)
-    return Found(file, number, train.digest, needs_mask, str(words) if doubtful else None)
+    digest = train.digest if train else tensor_digest(file.tensors())
+    return Found(file, number, digest, needs_mask, str(words) if doubtful else None)
 
 
 def _needs_mask(run: Run, round: int, name: str, spaces: Spaces) -> bool:
     observation = spaces.observation
     if not spaces.choices or (isinstance(observation, Dict) and masks.KEY in observation.spaces):
         return False
-    if name in run.state.masked:
-        return True
+    if name in run.state.masked or not round:
+        return name in run.state.masked
     # The first release left this out of its manifests, so only the samples can tell.
     shard = run.state.rounds[round - 1].shards[0]
     if shard.masked is None and name in shard.samples:

@@ -14,6 +14,8 @@ from ..spaces.definitions import Spaces
 from ..store.checkpoints import pack, unpack
 from .builtin_connectors import standard_pipeline
 
+_OPTIONAL = ("priorities", "cloning_error")
+
 
 @dataclass(frozen=True)
 class PolicyFile:
@@ -66,7 +68,7 @@ class PolicyFile:
         return self.weights | (self.moments.tensors() if self.moments else {})
 
     def preprocessor(self) -> ObsPreprocessor:
-        return ObsPreprocessor.of(self.spaces.observation, self.moments)
+        return ObsPreprocessor.of(self.spaces.observation, self.moments, self.spec.obs_clip)
 
 
 @dataclass(frozen=True)
@@ -76,14 +78,18 @@ class LearnerFile:
     spec: ModelSpec
     tensors: Tensors
 
+    def model_tensors(self) -> Tensors:
+        """Without those that only some ways of training add."""
+        return {name: x for name, x in self.tensors.items() if name not in _OPTIONAL}
+
     @classmethod
     def from_bytes(cls, data: bytes, policy: PolicyFile) -> "LearnerFile":
         tensors, description = unpack(data)
         spec = from_data(description.get("model"))
         spec = spec or infer_spec(policy.tensors() | tensors, policy.spaces)
-        of_model = {name: x for name, x in tensors.items() if name != "priorities"}
-        require_shapes(of_model, spec.learner_shapes())
-        return cls(spec, tensors)
+        file = cls(spec, tensors)
+        require_shapes(file.model_tensors(), spec.learner_shapes())
+        return file
 
     def to_bytes(self, format: int) -> bytes:
         return pack(self.tensors, _describe(self.spec, format), format)

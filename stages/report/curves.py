@@ -38,9 +38,15 @@ class Record:
         evaluations = (each["evaluation"] for each in reversed(self.summary["rounds"]))
         return self.summary["served"] or next(filter(None, evaluations), None)
 
+    @property
+    def offline(self) -> bool:
+        return not self.summary["config"]["rollout"]["steps"]
+
     @cached_property
     def steps(self) -> list[int]:
-        return list(accumulate(each["env_steps"] or 0 for each in self.summary["rounds"]))
+        """At the end of each round. A run that collects nothing counts its updates."""
+        counted = "updates" if self.offline else "env_steps"
+        return list(accumulate(each[counted] or 0 for each in self.summary["rounds"]))
 
     @cached_property
     def figures(self) -> list[dict[Key, float]]:

@@ -67,4 +67,5 @@ def _chart(groups: Groups, title: str, key: Key, levels: Sequence[Level] = ()) -
     if number and not others and key[0] == "evaluation" and key in first.figures[number - 1]:
         star = [(first.steps[number - 1], first.figures[number - 1][key])]
     named = series if len(groups) > 1 else {"": next(iter(series.values()))}
-    yield line_chart(title, named, star, levels=levels, round_ends=() if others else first.steps)
+    units = dict.fromkeys("updates" if x.offline else "environment steps" for x in (first, *others))
+    yield line_chart(title, named, star, " or ".join(units), levels, () if others else first.steps)

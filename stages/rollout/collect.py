@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
+from ..envs.baseline import baseline_players
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
 from ..envs.host import Host
@@ -15,10 +16,14 @@ from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
 from ..store.entries import Distribution, EpisodeResult
+from ..store.schedule import rollout_of
 from ..store.steps import Step
 from .hindsight import relabel
 from .postprocess import postprocess
 from .user_metrics import UserMetrics
+
+Source = Literal["policy", "random", "baseline"]
+"""Who chooses the actions. It is the column `source`."""
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,13 @@ def collect(
     config: Config,
     step: Step,
     policies: dict[str, PolicyFile],
-    random: bool,
+    source: Source,
     skip: Collection[str] = (),
 ) -> Collected:
-    env_runner, simulators = _shard(host, config, step.round, step.shard, policies, random, skip)
+    env_runner, simulators = _shard(host, config, step.round, step.shard, policies, source, skip)
     finished, metrics = [], UserMetrics()
     for episode in env_runner.episodes():
-        by_agent = postprocess(
-            episode, config.rollout, env_runner.hooks, "random" if random else "policy"
-        )
+        by_agent = postprocess(episode, config.rollout, env_runner.hooks, source)
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
         if config.rollout.hindsight:
             host.heartbeat.enter(episode.id, episode.seed, episode.length)
@@ -74,7 +77,7 @@ def play_one(
     slot: int,
     number: int,
     policies: dict[str, PolicyFile],
-    random: bool,
+    source: Source,
     skip: Collection[str],
 ) -> tuple[int, float]:
     """One episode of `collect`, and its length and return."""
@@ -82,14 +85,12 @@ def play_one(
     if width > 1:
         # Simulators in one process share its global generators, so the whole shard must play.
         skip = set(skip) - {episode_spec.id}
-        env_runner, _ = _shard(host, config, round, slot // width, policies, random, skip)
+        env_runner, _ = _shard(host, config, round, slot // width, policies, source, skip)
     else:
         alone = Slot(
             slot, host.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
         )
-        env_runner = EnvRunner(
-            config, [alone], policies, "random" if random else "sample", host.heartbeat
-        )
+        env_runner = _env_runner(host, config, [alone], policies, source)
     for episode in env_runner.episodes():
         if episode.id == episode_spec.id:
             postprocess(episode, config.rollout, env_runner.hooks, "policy")
@@ -103,15 +104,22 @@ def _shard(
     round: int,
     shard: int,
     policies: dict[str, PolicyFile],
-    random: bool,
+    source: Source,
     skip: Collection[str],
 ) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
     width = config.rollout.num_envs
     simulators = dict(enumerate(host.simulators(config, width), shard * width))
     slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
-    mode = "random" if random else "sample"
-    return EnvRunner(config, slots, policies, mode, host.heartbeat), simulators
+    return _env_runner(host, config, slots, policies, source), simulators
+
+
+def _env_runner(
+    host: Host, config: Config, slots: list[Slot], policies: dict[str, PolicyFile], source: Source
+) -> EnvRunner:
+    stand_ins = baseline_players(config, policies) if source == "baseline" else None
+    mode = "random" if source == "random" else "sample"
+    return EnvRunner(config, slots, policies, mode, host.heartbeat, stand_ins)
 
 
 def _schedule(
@@ -119,7 +127,8 @@ def _schedule(
 ) -> Callable[[int, int], EpisodeSpec | None]:
     episode_specs = (_episode_spec(config, round, slot, number) for number in count())
     wanted = (episode_spec for episode_spec in episode_specs if episode_spec.id not in skip)
-    return lambda played, steps: None if steps >= config.rollout.slot_steps else next(wanted)
+    enough = rollout_of(config, round).slot_steps
+    return lambda played, steps: None if steps >= enough else next(wanted)
 
 
 def _episode_spec(config: Config, round: int, slot: int, number: int) -> EpisodeSpec:

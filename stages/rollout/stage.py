@@ -1,6 +1,7 @@
 """The rollout stage: load the policy, play one shard's episodes, commit them as Parquet."""
 
 import logging
+import shlex
 
 from ..batches.parquet import BatchMetadata, to_parquet
 from ..config.model import Config
@@ -15,32 +16,37 @@ from ..spaces.masks import restricts
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
+from ..store.schedule import rollout_of
 from ..store.state import State
 from ..store.steps import Outcome
 from ..store.stopwatch import Stopwatch
-from .collect import collect
+from .collect import Collected, Source, collect
 
 logger = logging.getLogger("tqcflow.stage")
 
 
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
-    simulator = workers.renew(config)
+    settings, simulator = rollout_of(config, step.round), workers.renew(config)
     earlier = _same_rollout(run.state, work, simulator)
     drops_replay = earlier.drops_replay if earlier else _drops_replay(run.state, work, simulator)
-    spaces = workers.call(policy_spaces, config)
-    run.check_spaces(spaces)
-    policies = starting_policies(run, step.round, config, spaces)
-    random = acts_at_random(run.state, step.round, config)
-    watch.lap("load")
+    source = source_of(run.state, step.round, config)
 
-    collected, failed = skipping_failures(
-        lambda skip: workers.call(collect, config, step, policies, random, skip),
-        config.env.max_failed_episodes,
-        lambda episode: run.playback_command(step, episode),
-        earlier.failed_episodes if earlier else (),
-    )
-    watch.lap("play")
+    if settings.steps:
+        spaces = workers.call(policy_spaces, config)
+        run.check_spaces(spaces)
+        policies = starting_policies(run, step.round, config, spaces)
+        watch.lap("load")
+        collected, failed = skipping_failures(
+            lambda skip: workers.call(collect, config, step, policies, source, skip),
+            config.env.max_failed_episodes,
+            lambda episode: run.playback_command(step, episode),
+            earlier.failed_episodes if earlier else (),
+        )
+        watch.lap("play")
+    else:
+        _require_rows(run, step.round, drops_replay)
+        spaces, collected, failed = run.state.spaces, Collected({}, [], {}, {}), []
 
     files, samples = {}, {}
     for policy_id, batch in collected.batches.items():
@@ -62,8 +68,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         config=work.digest,
         inputs=work.inputs,
         shard=step.shard,
-        shards=config.rollout.shards,
-        random=random,
+        shards=settings.shards,
+        random=source == "random",
         spaces=spaces,
         samples=samples,
         env_steps=sum(episode.length for episode in collected.episodes),
@@ -78,16 +84,30 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         masked=[name for name, batch in collected.batches.items() if restricts(batch)],
         seconds=watch.seconds(),
     )
-    mean = manifest.total_reward / manifest.episode_count
-    logger.info("Played %d steps, with a mean return of %.5g.", manifest.env_steps, mean)
+    if manifest.episode_count:
+        mean = manifest.total_reward / manifest.episode_count
+        logger.info("Played %d steps, with a mean return of %.5g.", manifest.env_steps, mean)
     return publish(run, work, manifest, files)
 
 
-def acts_at_random(state: State, round: int, config: Config) -> bool:
-    """Whether fewer than `rollout.random_steps` rows precede the round."""
-    imports = (each for number, group in state.imports.items() if number <= round for each in group)
-    imported = sum(s.rows for each in imports for group in each.samples.values() for s in group)
-    return imported + state.rows_through(round - 1) < config.rollout.random_steps
+def source_of(state: State, round: int, config: Config) -> Source:
+    """A run without `start_from` acts at random until it has `rollout.random_steps` rows."""
+    if config.start_from:
+        return "baseline" if (round, config.start_from) == (1, "baseline") else "policy"
+    imported = sum(each.rows for each in state.imports_through(round))
+    rows = imported + state.rows_through(state.schedule.collected_by(round))
+    return "random" if rows < config.rollout.random_steps else "policy"
+
+
+def _require_rows(run: Run, round: int, drops_replay: bool) -> None:
+    state = run.state
+    imported = any(state.samples(round, name) for name in state.spaces)
+    kept = not drops_replay and any(state.replay_files(n, 1, round - 1)[0] for n in state.spaces)
+    if not (imported or kept):
+        raise InputError(
+            f"round {round} collects nothing, and the replay has no rows to learn from. Import "
+            f"some first: tqcflow import {shlex.quote(run.url)} FILE"
+        )
 
 
 def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:

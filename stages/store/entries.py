@@ -58,6 +58,10 @@ class _Entry(Record):
     format: int = FORMAT
     time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat())
 
+    def oldest_format(self) -> int:
+        """A reader of an older format would misread it, and must refuse it instead."""
+        return 1
+
 
 class Configured(_Entry):
     """A whole config. Unless only a rerun uses it, it is the run's from the next round on."""
@@ -161,6 +165,13 @@ class Rollout(_Manifest):
         return [samples.file for _, samples in sorted(self.samples.items())]
 
 
+class Extent(Record):
+    """A count of rows and their hash, by which a longer log is found to begin with them."""
+
+    rows: int
+    hash: str
+
+
 class Imported(_Entry):
     """One source's logged episodes. They precede the rollouts of `round`."""
 
@@ -175,9 +186,45 @@ class Imported(_Entry):
     spaces: dict[str, Spaces]
     samples: dict[str, list[Samples]]
     episode_count: int
+    extents: dict[str, Extent] = {}
+    """By policy, the source's rows. The first release did not record them."""
+    known_rows: dict[str, int] = {}
+    """How many of those an earlier import of a shorter log had taken already."""
+    label: str | None = None
+    """What its files and episodes are named by, if an earlier import had the same contents."""
+    replaces: list[str] = []
+    """The `name_in_files` of the imports that leave the replay."""
+
+    def oldest_format(self) -> int:
+        return 2 if self.replaces else 1
+
+    @property
+    def name_in_files(self) -> str:
+        return self.label or self.contents[:8]
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for group in self.samples.values() for each in group)
 
     def files(self) -> list[File]:
         return [each.file for _, group in sorted(self.samples.items()) for each in group]
+
+
+class Started(_Entry):
+    """The policies of round 0, copied from the run or model that `start_from` names."""
+
+    kind: Literal["start"] = "start"
+    config: str
+    spaces: dict[str, Spaces]
+    policies: dict[str, File]
+    learners: dict[str, File] = {}
+    """Where the source's critics fit this run's."""
+
+    def oldest_format(self) -> int:
+        return 2
+
+    def files(self) -> list[File]:
+        return [*self.policies.values(), *self.learners.values()]
 
 
 class Dropped(_Entry):
@@ -321,6 +368,9 @@ class Review(Results, _Manifest):
     shard: int | None
     """The shard that finishes last commits all the shards' episodes, with None here."""
 
+    def oldest_format(self) -> int:
+        return 2
+
 
 class Pin(_Entry):
     """A promotion by hand. Without a round, evaluations decide again."""
@@ -331,5 +381,5 @@ class Pin(_Entry):
 
 
 Manifest = Rollout | Train | EvaluationPart | Evaluation
-Entry = Configured | Target | Forked | Imported | Dropped | Pin | Review | Manifest
+Entry = Configured | Target | Forked | Imported | Started | Dropped | Pin | Review | Manifest
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

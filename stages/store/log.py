@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from ..config.model import fingerprint
 from ..errors import DamagedRunError, InputError, StoreError
-from .entries import ENTRY, FORMAT, Entry, Review
+from .entries import ENTRY, FORMAT, Entry
 from .files import Store
 from .state import State
 
@@ -73,8 +73,8 @@ class Log:
         with self._lock:
             self.require_in_place()
             while entry := decide(self.refresh()):
-                if not isinstance(entry, Review):  # format 1 has no such kind
-                    entry = entry.model_copy(update={"format": self.state.format})
+                format = max(self.state.format, entry.oldest_format())
+                entry = entry.model_copy(update={"format": format})
                 if self.store.create(entry_path(self.state.entries + 1), _sealed(entry)):
                     self.state.apply(entry)
                     if self.state.entries % SNAPSHOT_EVERY == 0:

@@ -27,6 +27,9 @@ def remedy(state: State, url: str, file: File, lost: Collection[File] = ()) -> R
         name = without_credentials(next(each.name for each in imports if file in each.files()))
         command = shlex.join(["tqcflow", "import", url, name])
         return Remedy(True, f"Restore it, with the same flags: {command}")
+    if file.stage == "start":
+        command = shlex.join(["tqcflow", "train", "--run", url, "--rounds", "1"])
+        return Remedy(True, f"Restore it from start_from, if that is as it was: {command}")
     if obstacle := next(_obstacles(state, file, lost), None):
         return Remedy(False, f"Only a backup can restore it: {obstacle}.")
     command = rerun_command(url, file.stage, file.round)
@@ -42,6 +45,8 @@ def _obstacles(state: State, file: File, lost: Collection[File]) -> Iterator[str
     sources = {"rollout": state.schedule.collected_by(file.round), "train": file.round - 1}
     source = state.trained(sources.get(file.stage, file.round))
     needed = [each.policy for each in source.checkpoint.values()] if source else []
+    if state.start and not source:
+        needed += state.start.files()
     if source and file.stage != "rollout":
         if source.round in state.learners:
             needed += [each.learner for each in source.checkpoint.values()]

@@ -17,6 +17,7 @@ from .entries import Configured, File
 from .files import Store, open_store
 from .log import Log
 from .repairs import remedy, rerun_command
+from .schedule import shards_of
 from .state import State
 from .steps import Step
 
@@ -113,7 +114,7 @@ class Run:
             stored, config = config, resolve(settings, config.as_json())
             refuse_unsafe_changes(stored, config)
             digest = digest if config.digest() == stored.digest() else config.digest()
-        shards = 1 if step.stage == "train" else getattr(config, step.stage).shards
+        shards = shards_of(config, step.stage, step.round)
         if not 0 <= step.shard < shards:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
         return Assignment(step, config, digest, inputs)

@@ -24,6 +24,7 @@ from .entries import (
     Review,
     Rollout,
     Samples,
+    Started,
     Target,
     Train,
 )
@@ -48,6 +49,7 @@ class State(BaseModel):
     held: Held = Field(default=[], alias="rounds")
     imports: dict[int, list[Imported]] = {}
     """By the round that they join."""
+    start: Started | None = None
     dropped: set[str] = set()
     masked: set[str] = set()
     """The policies whose actions a mask has restricted."""
@@ -115,6 +117,13 @@ class State(BaseModel):
     def promoted_round(self) -> int | None:
         return self.champions.current and self.champions.current.number
 
+    def imports_through(self, number: int | None = None) -> list[Imported]:
+        """Those that had joined by a round, or all, without the ones that they replaced."""
+        joined = (group for n, group in self.imports.items() if number is None or n <= number)
+        found = [each for group in joined for each in group]
+        replaced = {name for each in found for name in each.replaces}
+        return [each for each in found if each.name_in_files not in replaced]
+
     def samples(
         self, number: int, policy_id: str, dropped: Collection[str] | None = None
     ) -> list[Samples]:
@@ -155,6 +164,7 @@ class State(BaseModel):
 
     def files(self) -> Iterator[File]:
         """Every file that the run needs, in the order in which they were made."""
+        yield from self.start.files() if self.start else ()
         for number in range(1, len(self.rounds) + 2):
             for policy_id in self.spaces:
                 yield from (each.file for each in self.samples(number, policy_id))
@@ -186,6 +196,8 @@ class State(BaseModel):
             return [c.policy.sha256 for c in train.checkpoint.values()] if train else None
         checkpoints = before.checkpoint.values() if before else ()
         policies = [checkpoint.policy.sha256 for checkpoint in checkpoints]
+        if self.start and not before:
+            policies = [file.sha256 for file in self.start.files()]
         imported = [each.contents for each in self.imports.get(number, ())]
         if stage == "rollout":
             return [*policies, *imported]
@@ -203,12 +215,18 @@ class State(BaseModel):
                 self.configs[entry.digest] = entry.config
                 if entry.current:
                     self.current = entry
+                    if self.start and not self.rounds and self.start.config != entry.digest:
+                        self.start = None
+            case Started():
+                self.start, self.spaces = entry, self.spaces | entry.spaces
             case Target():
                 self.targets[entry.token] = entry.rounds
             case Forked():
                 self.learners = [n for n in self.learners if n not in entry.pruned]
                 self.dropped = self.dropped | set(entry.dropped)
             case Imported():
+                replaced = (x for x in self.imports_through() if x.name_in_files in entry.replaces)
+                self.dropped = self.dropped | {file.path for x in replaced for file in x.files()}
                 self.imports.setdefault(entry.round, []).append(entry)
                 self.spaces = self.spaces | entry.spaces
             case Dropped():

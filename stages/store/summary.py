@@ -37,11 +37,10 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
                 "name": without_credentials(each.name),  # the first release stored them
                 "round": each.round,
                 "episodes": each.episode_count,
-                "rows": sum(samples.rows for group in each.samples.values() for samples in group),
+                "rows": each.rows,
                 "samples": _paths(state, each.files()),
             }
-            for group in state.imports.values()
-            for each in group
+            for each in state.imports_through()
         ],
         "reruns": reruns,
         "rounds": summaries,

@@ -77,7 +77,7 @@ def _abandoned(store: Store, state: State, path: str) -> bool:
     if not named:  # a file of the user's own stays
         return bool(_TEMPORARY.fullmatch(path.rpartition("/")[2])) and store.age(path) > GRACE
     folder, round, stage = named[1], int(named[2]), named[3]
-    if stage == "import":
+    if stage in ("import", "start"):
         return store.age(path) > GRACE
     if folder == "media":
         return not state.schedule.takes_evaluation(round)

@@ -17,7 +17,7 @@ from ..model.tensors import Tensors, with_prefix
 from ..model.value_scale import ValueScale
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
-STATISTICS = ("critic_loss", "actor_loss", "alpha", "entropy", "q")
+STATISTICS = ("critic_loss", "actor_loss", "alpha", "entropy", "q", "imitation_error")
 
 Statistics = dict[str, float]
 
@@ -42,6 +42,8 @@ class Hyperparameters:
     rates: Rates = Rates()  # noqa: RUF009 (a tuple)
     grad_clip: float | None = None
     tf32: bool = False
+    imitation: float = 0.0
+    """The share of the actor's loss that is the imitation error."""
 
     def actor_is_due(self, updates: int) -> bool:
         """Whether the update after this many others also changes the actor and the temperature."""
@@ -53,8 +55,9 @@ class Hyperparameters:
 
     def statistics(self, table: Sequence[Sequence[float]], done: int) -> list["Statistics"]:
         """Name the rows that follow `done` updates. Without the actor there is only a loss."""
+        names = STATISTICS if self.imitation else STATISTICS[:-1]
         return [
-            dict(zip(STATISTICS, row if self.actor_is_due(number) else row[:1], strict=False))
+            dict(zip(names, row if self.actor_is_due(number) else row[:1], strict=False))
             for number, row in enumerate(table, done)
         ]
 

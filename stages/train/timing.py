@@ -11,7 +11,7 @@ from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
 from .backends.catalog import Backend
 from .replay.buffer import Replay
-from .trainee import initial_learner, learner_setup, sgd
+from .trainee import hyperparameters, initial_learner, learner_setup, sgd
 
 
 def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
@@ -26,7 +26,8 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     replay.append(blank)
 
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
-    setup = learner_setup(config.train, policy, initial_learner(config, "default", policy))
+    settings = hyperparameters(config.train, policy.spec.head)
+    setup = learner_setup(policy, initial_learner(config, "default", policy), settings)
     with closing(backend):
         learner = backend.make(setup, replay, config.train.minibatch_size, rng)
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few

@@ -15,6 +15,7 @@ from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..seeds import generator
 from ..store.run import Run
+from . import imitation
 from .backends.catalog import Backend
 from .learner import Hyperparameters, LearnerSetup, Rates, Statistics, TQCLearner, initial_state
 from .replay.buffer import Replay, load_transitions
@@ -34,15 +35,14 @@ def initial_learner(config: Config, policy_id: str, policy: PolicyFile) -> Learn
 
 
 def learner_setup(
-    train: TrainConfig, policy: PolicyFile, learner: LearnerFile, env_steps: int = 0
+    policy: PolicyFile, learner: LearnerFile, settings: Hyperparameters
 ) -> LearnerSetup:
-    """`env_steps` is how many the run had before this round, for the schedules."""
-    tensors = {name: x for name, x in learner.tensors.items() if name != "priorities"}
-    settings = hyperparameters(train, learner.spec.head, env_steps)
-    return LearnerSetup(learner.spec, policy.weights | tensors, settings, policy.preprocessor())
+    tensors = policy.weights | learner.model_tensors()
+    return LearnerSetup(learner.spec, tensors, settings, policy.preprocessor())
 
 
-def hyperparameters(train: TrainConfig, head: ActionHead, env_steps: int) -> Hyperparameters:
+def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> Hyperparameters:
+    """`progress` is where the run stands on its schedules."""
     auto = head.target_entropy(train.entropy_per_action, train.entropy_fraction)
     rates = train.actor_lr, train.critic_lr, train.alpha_lr
     return Hyperparameters(
@@ -52,22 +52,30 @@ def hyperparameters(train: TrainConfig, head: ActionHead, env_steps: int) -> Hyp
         actor_delay=train.actor_delay,
         lowest_critic=train.actor_value == "min",
         tau=train.tau,
-        rates=Rates(*(value_at(rate, env_steps) for rate in rates)),
+        rates=Rates(*(value_at(rate, progress) for rate in rates)),
         grad_clip=train.grad_clip,
         tf32=train.tf32,
     )
 
 
 def sgd(
-    config: Config, learner: TQCLearner, replay: Replay, updates: int, rng: np.random.Generator
+    config: Config,
+    learner: TQCLearner,
+    replay: Replay,
+    updates: int,
+    rng: np.random.Generator,
+    favoured: int = 0,
 ) -> Statistics:
-    """Draw a train batch for `updates` updates in each epoch, and run the epochs."""
+    """Draw a train batch for `updates` updates in each epoch, and run the epochs.
+
+    The newest `favoured` rows are drawn more often.
+    """
     train, policy = config.train, config.policy
     rows = updates * train.minibatch_size
     if policy.recurrent:
         batch = sample_sequences(replay, rows, policy.max_seq_len, policy.burn_in, rng)
     else:
-        batch = replay.rows(rng.integers(replay.size, size=rows))
+        batch = replay.rows(imitation.draw_rows(replay.size, favoured, rows, rng))
     standardized = ["n_step_return" for _ in train.standardize_fields]  # it can only be rewards
     for name in standardized:
         batch[name] = batch[name].astype(np.float32)  # as the first release did, to the last bit
@@ -86,6 +94,8 @@ class Trainee:
         self.policy, self.updates, self._new_rows = policy, 0, 0
         self.learner_state = self._earlier_state()
         self._priorities = self.learner_state.tensors.pop("priorities", None)
+        self._noise = generator(config.seed, "noise", round, name)
+        self._draws = generator(config.seed, "replay", round, name)
 
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
@@ -104,26 +114,65 @@ class Trainee:
         replay.update(self._run, self._round, fresh)
 
     def learn(self, replay: Replay, backend: Backend) -> Statistics:
-        config, train, place = self._config, self._config.train, (self._round, self._name)
-        this_round, size = self._run.state.rounds[self._round - 1], train.minibatch_size
-        state = rescaled(self.learner_state, replay, train)
-        setup = learner_setup(train, self.policy, state, this_round.steps_before)
-        learner = backend.make(setup, replay, size, generator(config.seed, "noise", *place))
-        updates = train.updates_per_epoch(this_round.env_steps)
-        rng, extra = generator(config.seed, "replay", *place), {}
+        config, train, state = self._config, self._config.train, self._run.state
+        this_round, before = state.rounds[self._round - 1], self.learner_state.tensors
+        self.learner_state = rescaled(self.learner_state, replay, train)
         if train.prioritized:
-            priorities = carry_over(self._priorities, self._new_rows, replay.size)
-            statistics = prioritized_sgd(replay.rows(), priorities, learner, updates, size, rng)
-            extra["priorities"] = priorities
+            self._priorities = carry_over(self._priorities, self._new_rows, replay.size)
+        progress = this_round.steps_before if config.rollout.steps else int(before["updates"][0])
+        settings = hyperparameters(train, self.policy.spec.head, progress)
+        updates, error = train.updates_per_epoch(this_round.env_steps), before.get("cloning_error")
+
+        if imitation.warms_up(config, self._round, this_round.env_steps):
+            first, updates = imitation.first_round_updates(config, this_round.env_steps)
+            error = self._warm_up(replay, backend, imitation.warm_up(settings, config), first)
+        favoured = 0
+        if error is not None:
+            since = state.steps_through(self._round) - state.steps_through(1)
+            share = imitation.imitation_share(train, float(error[0]), since)
+            settings, favoured = replace(settings, imitation=share), min(since, replay.size)
+        statistics = self._train(replay, backend, settings, updates, favoured)
+
+        kept = {
+            "cloning_error": error,
+            "priorities": self._priorities if train.prioritized else None,
+        }
+        self.learner_state.tensors.update({name: x for name, x in kept.items() if x is not None})
+        return in_reward_units(statistics, value_scale(self.learner_state.tensors))
+
+    def _warm_up(
+        self, replay: Replay, backend: Backend, settings: Hyperparameters, updates: int
+    ) -> np.ndarray:
+        """Returns the imitation error of its last tenth."""
+        last = max(updates // 10, settings.actor_delay)
+        if updates > last:
+            self._train(replay, backend, settings, updates - last)
+        return np.array([self._train(replay, backend, settings, last)["imitation_error"]])
+
+    def _train(
+        self,
+        replay: Replay,
+        backend: Backend,
+        settings: Hyperparameters,
+        updates: int,
+        favoured: int = 0,
+    ) -> Statistics:
+        size, rng = self._config.train.minibatch_size, self._draws
+        setup = learner_setup(self.policy, self.learner_state, settings)
+        learner = backend.make(setup, replay, size, self._noise)
+        if self._config.train.prioritized:
+            assert self._priorities is not None
+            rows = replay.rows()
+            statistics = prioritized_sgd(rows, self._priorities, learner, updates, size, rng)
         else:
-            statistics = sgd(config, learner, replay, updates, rng)
+            statistics = sgd(self._config, learner, replay, updates, rng, favoured)
 
         tensors = learner.tensors()
         self._require_finite(statistics | tensors)
-        self.updates = int(tensors["updates"][0] - setup.tensors["updates"][0])
+        self.updates += int(tensors["updates"][0] - setup.tensors["updates"][0])
         self.policy = replace(self.policy, weights={k: tensors.pop(k) for k in self.policy.weights})
-        self.learner_state = LearnerFile(setup.spec, tensors | extra)
-        return in_reward_units(statistics, value_scale(tensors))
+        self.learner_state = LearnerFile(setup.spec, tensors)
+        return statistics
 
     def _without_outliers(self, batch: SampleBatch, name: str, path: str, few: int) -> np.ndarray:
         """A column, with each absurd value reported and moved to the edge of the others."""
@@ -159,6 +208,10 @@ class Trainee:
     def _earlier_state(self) -> LearnerFile:
         run, earlier = self._run, self._round - 1
         before = run.state.trained(earlier)
+        if before is None and run.state.start and self._name in run.state.start.learners:
+            return LearnerFile.from_bytes(
+                run.load(run.state.start.learners[self._name]), self.policy
+            )
         if before is None:
             return initial_learner(self._config, self._name, self.policy)
         if earlier not in run.state.learners:

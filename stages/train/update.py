@@ -38,11 +38,11 @@ def update(
     alpha = state.log_alpha.detach().exp().squeeze()
 
     critic_loss, row_losses = update_critics(state, batch, alpha, rates.critics)
-    others = [torch.zeros_like(alpha)] * 4
+    others = [torch.zeros_like(alpha)] * 5
     if with_actor:
-        actor_loss, terms = update_actor(state, batch, alpha, rates.actor)
+        actor_loss, terms, error = update_actor(state, batch, alpha, rates.actor)
         update_temperature(state, terms, rates.temperature)
-        others = [actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean()]
+        others = [actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean(), error]
     update_targets(state)
 
     state.tensors["updates"] += 1
@@ -73,16 +73,23 @@ def update_critics(
 
 def update_actor(
     state: TrainingState, batch: Minibatch, alpha: Tensor, rate: float
-) -> tuple[Tensor, ActorTerms]:
-    """Move the actor towards the actions that the critics value, and towards more entropy."""
+) -> tuple[Tensor, ActorTerms, Tensor]:
+    """Move the actor towards the actions that the critics value, and towards more entropy.
+
+    With imitation it also moves towards the replay's actions (TD3+BC, arXiv 2106.06860).
+    """
     with torch.no_grad():
         inputs, _ = state.critics.inputs(*batch.features, batch.histories)
     outputs, masks = state.actor(batch.actor_inputs[0]), batch.rows.action_mask
     value = losses.lowest_value if state.settings.lowest_critic else losses.mean_value
     terms = state.head.actor_terms(state.critics, value, inputs, outputs, batch.noise, masks)
-    loss = losses.actor_loss(terms.value, terms.log_prob, alpha)
-    state.actor_optimizer.descend(loss, rate, state.settings.grad_clip)
-    return loss, terms
+    loss = total = losses.actor_loss(terms.value, terms.log_prob, alpha)
+    error = torch.zeros_like(alpha)
+    if share := state.settings.imitation:
+        error = state.head.imitation_error(outputs, batch.rows.policy_actions, masks).mean()
+        total = (1 - share) * loss + share * error
+    state.actor_optimizer.descend(total, rate, state.settings.grad_clip)
+    return loss, terms, error
 
 
 def update_temperature(state: TrainingState, terms: ActorTerms, rate: float) -> None:

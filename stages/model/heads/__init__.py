@@ -112,6 +112,10 @@ class ActionHead(Part, ABC):
     ) -> ActorTerms:
         """What the losses of the actor and the temperature are made of."""
 
+    @abstractmethod
+    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+        """How far the actor is from each row's `policy_actions`: [batch]."""
+
     # Export.
 
     @abstractmethod

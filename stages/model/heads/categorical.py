@@ -114,6 +114,11 @@ class Categorical(ActionHead):
         share = masks.sum(1).log() / math.log(self.outputs)
         return ActorTerms((chances * log_probs).sum(1), (chances * values).sum(1), share)
 
+    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+        """The cross-entropy."""
+        taken = self.joint(actions).long()[:, None]
+        return -masked_log_probs(outputs, masks).gather(1, taken)[:, 0]
+
     def export(self, ops: "OnnxOps", outputs: "Value", mask: "Value | None") -> "Value":
         actions = np.stack(np.unravel_index(np.arange(self.outputs), self.sizes), axis=1)
         if mask:

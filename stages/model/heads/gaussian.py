@@ -93,6 +93,10 @@ class Gaussian(ActionHead):
         actions, log_prob = squashed_gaussian(outputs, noise[1])
         return ActorTerms(log_prob, value(self.atoms(critics, inputs, actions)), 1.0)
 
+    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+        """The mean square, of the deterministic action."""
+        return (outputs[:, : self.size].tanh() - actions).square().mean(1)
+
     def export(self, ops: "OnnxOps", outputs: "Value", mask: "Value | None") -> "Value":
         return ops.tanh(ops.columns(outputs, 0, self.size))
 

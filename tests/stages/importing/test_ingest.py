@@ -77,13 +77,92 @@ def test_importing_twice_adds_nothing_and_restores_what_is_lost(run):
     assert train(tiny(), run)[0]["digest"]
 
 
-def test_a_log_that_has_grown_gets_a_warning(run, caplog):
+def walk(count, name="log.csv"):
+    """Two interleaved episodes, whose rewards number the rows."""
+    lines = [f"{n % 2},{n / 100},0,{n}" for n in range(count)]
+    Path(name).write_text("\n".join(["episode,obs,action,reward", *lines]))
+    return name
+
+
+def test_a_log_that_has_grown_adds_only_its_new_rows(run):
+    command("import", run, walk(6), "--source", saved(tiny()))
+    command("import", run, walk(11))
+    command("import", run, walk(14, "renamed.csv"), "log.csv")
+    assert [each["rows"] for each in summary(run)["imports"]] == [4, 5, 3]
+    found, before = imported(run), contents(run)
+    assert sorted(found["rewards"]) == [*range(12)]
+    assert found["new_obs"] - found["obs"] == pytest.approx(0.02, abs=1e-6)
+    assert found["t"].tolist() == [0, 1, 0, 1, 0, 1, 2, 0, 1, 0, 0, 1]
+    for each in summary(run)["imports"]:
+        (run / each["samples"][0]).unlink()
+    command("import", run, "renamed.csv")
+    assert contents(run) == before
+
+
+def test_another_log_of_the_same_name_is_added_with_a_warning(run, caplog):
     command("import", run, log(), "--source", saved(tiny()))
-    assert "twice" not in caplog.text
-    text = Path("log.csv").read_text().rstrip()
-    Path("log.csv").write_text(f"{text}\n{text.splitlines()[-1]}")
-    command("import", run, "log.csv")
+    command("import", run, log(seed=1))
     assert "an earlier import was also named log.csv" in caplog.text
+    assert imported(run).count == 1200
+
+
+def test_replace_corrects_an_import_also_after_training(run, tmp_path):
+    Path("log.csv").write_text("obs,action,reward,profit,terminated\n0.5,0.5,1,7,1\n")
+    command("import", run, "log.csv", "--source", saved(tiny()))
+    train(tiny(), run)
+    with pytest.raises(InputError, match=r"now gives other rows. .* --replace"):
+        command("import", run, "log.csv", "--column=rewards=profit")
+    for flags, reward in (["--column=rewards=profit"], 7), ([], 1), ([], 1):
+        command("import", run, "log.csv", "--replace", *flags)
+        assert imported(run)["rewards"].tolist() == [reward]
+        files, _ = Run.existing(run).state.replay_files("default", 1000, 1)
+        assert [file.stage for file in files] == ["rollout"]
+    train(tiny(), run)
+    command("verify", run)
+    with pytest.raises(InputError, match=r"no import of these files. It has log.csv"):
+        command("import", run, log("other.csv"), "--replace")
+
+
+def test_a_log_comes_back_after_the_replay_was_dropped(run):
+    config = tiny().environment(on_change="drop_replay")
+    command("import", run, log(), "--source", saved(config))
+    train(config, run)
+    train(config.environment(version="2"), run)
+    command("import", run, "log.csv")
+    assert [each["round"] for each in summary(run)["imports"]] == [1, 3]
+    assert len(set(imported(run)["eps_id"])) == 1200
+
+
+def test_a_folders_hidden_copies_are_not_read(run):
+    Path("logs/.ipynb_checkpoints").mkdir(parents=True)
+    log("logs/a.csv"), log("logs/.ipynb_checkpoints/a-checkpoint.csv", seed=1)
+    command("import", run, "logs", "--source", saved(tiny()))
+    assert [each["name"] for each in summary(run)["imports"]] == ["logs/a.csv"]
+
+
+def test_a_reward_function_takes_the_place_of_the_column(run):
+    Path("log.csv").write_text("episode,obs,action\n1,0.25,0.5\n1,0.75,-1\n1,0.5,0\n")
+    with pytest.raises(InputError, match=r"no column for rewards.*--reward module:function"):
+        command("import", run, "log.csv", "--source", saved(tiny()))
+    with pytest.raises(InputError, match=r"row 2: --reward hooks:idle\(obs, .* TypeError"):
+        command("import", run, "log.csv", "--source", "config.json", "--reward=hooks:idle")
+    command("import", run, "log.csv", "--source", "config.json", "--reward=hooks:digits")
+    assert imported(run)["rewards"].tolist() == [25 + 5 + 0.75, 75 - 10 + 0.5]
+
+
+@pytest.mark.parametrize(
+    ("ends", "flags", "warning"),
+    [
+        ("0101", [], "2 episodes of log.csv terminate at step 2, and none is longer"),
+        ("0000", [], "no episode of log.csv terminates"),
+        ("0000", ["--column=terminateds="], None),
+        ("1001", [], None),
+    ],
+)
+def test_doubtful_endings_get_a_warning(run, caplog, ends, flags, warning):
+    Path("log.csv").write_text("\n".join(["obs,new_obs,action,reward,terminated", *(f"0,0,0,0,{x}" for x in ends)]))  # fmt: skip
+    command("import", run, "log.csv", "--source", saved(tiny()), *flags)
+    assert warning in caplog.text if warning else not caplog.text
 
 
 def test_one_bad_file_imports_nothing(run):

@@ -57,20 +57,25 @@ SAVED = {
     "pandas' index": f",{HEADER}\n" + "".join(f"{i},{line}\n" for i, line in enumerate(LINES)),
     "interleaved": "\n".join([HEADER, LINES[0], LINES[2], LINES[1]]),
     "a name like a comment": CLEAN.replace("a,", "#1,"),
+    "savetxt's header": "# " + CLEAN,
+    "a row of units": CLEAN.replace("\n", "\n,m,m/s,m,m/s,[N],€,\n", 1),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "numpy's arrays": re.sub(r"(?m)^(\w),(.*?),(.*?),(.*?),(.*?),(.*?),", r'\1,[ \2  \3],"[[\4]\n [\5]]","array([\6], dtype=float32)",', CLEAN).replace("obs_0,obs_1,next_obs_0,next_obs_1", "obs,new_obs"),
+    "tuples of numpy's numbers": re.sub(r"(?m)^(\w),(.*?),(.*?),", r'\1,"(np.float32(\2), \3)",', CLEAN).replace("obs_0,obs_1,next", "obs,next"),
     "lists": re.sub(r"(?m)^(\w),(.*?,.*?),(.*?,.*?),", r'\1,"[\2]","[\3]",', CLEAN).replace("obs_0,obs_1,next_obs_0,next_obs_1", "obs,new_obs"),
 }  # fmt: skip
 
 
-def read(data, *columns, name="log [1].csv", spaces=SPACES, **options):
+def read(data, *columns, name="log [1].csv", spaces=SPACES, time=None, **options):
     if isinstance(data, dict):
         pq.write_table(pa.table(data), name := "log.parquet")
     else:
         Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    options = Options(parse_columns(columns), **options)
+    options = Options(parse_columns(columns) | ({"time": [time]} if time else {}), **options)
     (source,) = find_sources([name], options, Path())
     chunks = map(Conformer(source, spaces, options, False), source.chunks(None, []))
     batch = SampleBatch.concatenate([*episodes.whole_episodes(chunks, source)])
-    return {name: values.tolist() for name, values in batch.items() if name != "agent_id"}
+    return {k: x.tolist() for k, x in batch.items() if k not in ("agent_id", "row", "last_row")}
 
 
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
@@ -111,11 +116,58 @@ def test_what_is_ambiguous_is_read_once_it_is_said():
         ("\n".join([f"{HEADER},step", f"{LINES[0]},1", f"{LINES[1]},0"]), "row 3, column step: step 0 follows step 1"),
         (CLEAN.encode("utf-16"), "cannot be read: .*utf-8.*--encoding"),
         ("", "is empty"),
+        ("\n".join(LINES), "has no header: its row 1 holds numbers"),
+        ("# " + CLEAN.replace(",", " "), "has spaces between its columns"),
+        (CLEAN.replace("-1.5", "(1.5)"), r"row 3, column reward: '\(1.5\)' is not"),
+        (CLEAN.replace("next_obs_0", "next_state_0").replace("next_obs_1", "x"), "column next_state_0 looks like the next observation"),
     ],
 )  # fmt: skip
 def test_a_wrong_or_ambiguous_table_is_refused_with_the_cause(text, message):
     with pytest.raises(InputError, match=rf"^log \[1\].csv.*{message}"):
         read(text)
+
+
+def test_the_next_observation_is_found_by_the_observations_name():
+    shuffled = "\n".join([HEADER.replace("obs", "state"), *reversed(LINES)])
+    assert sorted(read(shuffled, "obs=state")["new_obs"]) == EXPECTED["new_obs"]
+
+
+@pytest.mark.parametrize("columns", [(), ("terminateds=done",)])
+def test_done_beside_truncated_is_no_termination_at_a_time_limit(columns):
+    text = "obs0,obs1,action,reward,done,truncated\n0,0,1,1,1,0\n1,1,1,2,0,0\n2,2,1,3,1,1"
+    found = read(text, *columns)
+    assert (found["rewards"], found["terminateds"]) == ([1, 2], [True, False])
+
+
+def timed(*times):
+    rows = [f"{time},{n},0,1,{n}" for n, time in enumerate(times)]
+    return "\n".join(['Time,x [m],goal [m],"Push (N, set)",reward', *rows])
+
+
+def read_timed(text):
+    return read(text, "obs=x [m],goal [m]", "actions=Push (N, set)", time="Time")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-03-01 08:00:00", "2024-03-01 08:01:02", "2024-03-01 08:02:00", "2024-03-02 08:00:00", "2024-03-02 08:01:00"],
+        ["2024-03-31T01:58+01:00", "2024-03-31T01:59+01:00", "2024-03-31T03:00+02:00", "2024-03-31T03:02+02:00", "2024-03-31T01:03Z"],
+        ["08:00:00.1", "08:00:00.2", "08:00:00.3", "08:00:01", "08:00:01.1"],
+        [0, 0.5, 1, 0, 0.5],
+    ],
+    ids=["a day's gap", "summer time and a missing row", "times of day", "a clock that restarts"],
+)  # fmt: skip
+def test_a_gap_in_time_ends_an_episode(times):
+    found = read_timed(timed(*times))
+    assert (found["rewards"], found["truncateds"]) == ([0, 1, 3], [False, True, True])
+
+
+def test_times_that_are_ambiguous_or_run_backwards_are_refused():
+    with pytest.raises(InputError, match=r"row 2, column Time: '01/03/24 08:00' is not .* 2024-03"):
+        read_timed(timed("01/03/24 08:00", "01/03/24 08:01"))
+    with pytest.raises(InputError, match=r"row 3, column Time: .* oldest first"):
+        read_timed(timed(3, 2, 1))
 
 
 def test_without_new_obs_the_next_row_gives_it():

@@ -76,6 +76,8 @@ CASES = {
     "clipped blocks": Case(actor=(9,), critic=(33,), blocks=(1, 1)).tuned_with(
         grad_clip=0.3, **MODERN
     ),
+    "imitation": Case(actor=(21,), blocks=(1, 0)).tuned_with(imitation=0.6, **MODERN),
+    "imitated choices": Case().tuned_with((3, 2), imitation=0.3),
     "odd": Case(),
     "default": Case(17, 6, (256, 256), (256, 256), 2, 25, 256),
     "ones": Case(1, 1, (1,), (1,), 1, 1, 1).tuned_with(drop_per_critic=0),

@@ -62,6 +62,7 @@ class CategoricalUpdate(Update):
             *(self.terms[:, rows], pitch(self.terms), self.temperature.log_alpha),
             *(self.batch, count(rows), choices),
         )
+        yield from self._imitate(categorical_kernels.imitate, choices, rows)
         yield from self.actor.backward(0, rows)
 
     def _log_probs(self, obs: np.ndarray, masks: np.ndarray, rows: slice) -> Iterator[Call]:

@@ -123,3 +123,24 @@ def expectation_gradient(
             gradient[choice] = math.exp(float64(log_probs[choice])) * excess / batch
         results[row], results[results_pitch + row] = log_prob, value
         results[2 * results_pitch + row] = math.log(allowed) / math.log(choices)
+
+
+@kernel
+def imitate(
+    out: Floats,
+    errors: Floats,
+    head: Floats,
+    pitch: int,
+    actions: Floats,
+    share: Floats,
+    batch: int,
+    rows: int,
+    choices: int,
+) -> None:
+    """`Categorical.imitation_error`, whose gradient takes a `share` of the one in `out`."""
+    for row in range(rows):
+        log_probs, gradient = advance(head, row * pitch), advance(out, row * pitch)
+        for choice in range(choices):
+            slope = math.exp(float64(log_probs[choice])) - (choice == actions[row])
+            gradient[choice] = (1 - share[0]) * gradient[choice] + share[0] * slope / batch
+        errors[row] = -log_probs[int(actions[row])]

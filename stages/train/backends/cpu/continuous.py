@@ -61,6 +61,7 @@ class ContinuousUpdate(Update):
             *(at_actions[0, rows], pitch(at_actions), at_actions[0].size, self.n),
             *(self.temperature.log_alpha, self.batch, count(rows), self.width),
         )
+        yield from self._imitate(kernels.imitate, self.width, rows)
         yield from self.actor.backward(0, rows)
 
     def _values(self, rows: slice) -> Iterator[Call]:

@@ -85,6 +85,31 @@ def sample_gradient(
 
 
 @kernel
+def imitate(
+    out: Floats,
+    errors: Floats,
+    head: Floats,
+    pitch: int,
+    actions: Floats,
+    share: Floats,
+    batch: int,
+    rows: int,
+    width: int,
+) -> None:
+    """`Gaussian.imitation_error`, whose gradient takes a `share` of the one in `out`."""
+    for row in range(rows):
+        total = 0.0
+        for i in range(2 * width):
+            out[row * pitch + i] *= 1 - share[0]
+        for i in range(width):
+            action = math.tanh(float64(head[row * pitch + i]))
+            error = action - actions[row * width + i]
+            out[row * pitch + i] += share[0] * 2 * error * (1 - action * action) / (batch * width)
+            total += error * error
+        errors[row] = total / width
+
+
+@kernel
 def truncated_targets(
     out: Floats,
     out_pitch: int,

@@ -6,7 +6,7 @@ and `categorical` fill in what depends on the kind of action.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,12 @@ class Update(ABC):
         noise = spec.head.training_noise(np.random.default_rng(0), 0, batch)
         self.noise = np.zeros((chunk, *noise.shape[1:]), np.float32)
         self.critic_step, self.actor_step, self.alpha_step = np.zeros((3, chunk, 2), np.float32)
-        self.sums = np.zeros((5, chunk, 1), np.float32)
+        self.sums = np.zeros((6, chunk, 1), np.float32)
 
         self.height = height = len(self.actor.input)
         self.terms = zeros(3, height)  # the rows of `ActorTerms`
         self.log_prob, self.value, self.entropy_share = self.terms
+        self.imitation, self.imitation_errors = np.float32([settings.imitation]), zeros(height)
         self.losses, self.weighted_losses = zeros(2, self.n, height)
         self.targets = zeros(height, self.n * self.m)
         self.even, self.odd = zeros(2, self.m)
@@ -138,10 +139,11 @@ class Update(ABC):
 
         self.program.run(updates, self.threads, done)
 
-        critic_loss, log_alpha, log_prob, value, _ = self.sums[:, :updates, 0].astype(float)
+        critic_loss, log_alpha, log_prob, value, _, error = self.sums[:, :updates, 0].astype(float)
         with np.errstate(all="ignore"):  # the stage reports a divergence
             alpha, entropy, q = np.exp(log_alpha), -log_prob / self.batch, value / self.batch
-            table = np.stack([critic_loss, -alpha * entropy - q, alpha, entropy, q], axis=1)
+            columns = [critic_loss, -alpha * entropy - q, alpha, entropy, q, error / self.batch]
+            table = np.stack(columns, axis=1)
         return self.settings.statistics(table.tolist(), done)
 
     def row_losses(self) -> np.ndarray:
@@ -173,6 +175,16 @@ class Update(ABC):
     def _actor_gradients(self, rows: slice) -> Iterator[Call]:
         """Take the actor forward and backward, and fill `terms`."""
 
+    def _imitate(self, kernel: Callable[..., Call], width: int, rows: slice) -> Iterator[Call]:
+        """Mix the imitation error's gradient into the one at the actor's output."""
+        if self.settings.imitation:
+            head = self.actor.output[0]
+            yield kernel(
+                *(self.actor.output_gradient[0, rows], self.imitation_errors[rows]),
+                *(head[rows], pitch(head), EachUpdate(self.actions[:, rows]), self.imitation),
+                *(self.batch, count(rows), width),
+            )
+
     def _truncate(self, atoms: np.ndarray, rows: slice) -> Call:
         """From the target critics' atoms [N, rows, M] at a′, and its `log_prob`."""
         return kernels.truncated_targets(
@@ -192,11 +204,12 @@ class Update(ABC):
 
     def _temperature_step(self) -> Iterator[Call]:
         """Record the actor's statistics, and then step the temperature."""
-        log_alpha, log_prob, value, share = map(EachUpdate, self.sums[1:])
+        log_alpha, log_prob, value, share, error = map(EachUpdate, self.sums[1:])
         t = self.temperature
         yield kernels.add_up(log_alpha, t.log_alpha, 1)
         for total, rows in zip((log_prob, value, share), self.terms, strict=True):
             yield kernels.add_up(total, rows, self.batch)
+        yield kernels.add_up(error, self.imitation_errors, self.batch)
         target = np.array([self.settings.target_entropy], np.float32)
         yield kernels.temperature_gradient(t.gradient, log_prob, share, target, self.batch)
         yield kernels.adam(t.log_alpha, t.gradient, t.m, t.v, 1, EachUpdate(self.alpha_step))

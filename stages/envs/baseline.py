@@ -1,17 +1,29 @@
 """The user's own controller, in a policy's place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from inspect import isclass
 from typing import Any
 
 import numpy as np
 
-from ..envs.episode import Episode
-from ..envs.players import Turn
-from ..envs.user_code import find, users_fault
+from ..config.model import Config
 from ..errors import InputError
+from ..model.build import action_head
 from ..policy.builtin_connectors import ClipActionsConnector
+from ..policy.inverse import to_policy_actions
+from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Box, Discrete, Spaces
+from .episode import Episode
+from .players import Turn
+from .user_code import find, users_fault
+
+
+def baseline_players(
+    config: Config, policies: Mapping[str, PolicyFile]
+) -> dict[str, "BaselinePlayer"]:
+    """One in the place of each policy that learns."""
+    reference, names = config.evaluate.baseline or "", config.train.policies or policies
+    return {name: BaselinePlayer(reference, policies[name].spaces) for name in names}
 
 
 class BaselinePlayer:
@@ -21,6 +33,7 @@ class BaselinePlayer:
         self._name, self._spaces = f"evaluate.baseline {reference}", spaces
         self._found = find(reference, "evaluate.baseline")
         self._clip = None if spaces.choices else ClipActionsConnector(spaces.action)
+        self._head = action_head(spaces)
         self._controllers: dict[int, tuple[Episode, Any]] = {}
 
     def act(self, turns: Sequence[Turn]) -> list[Any]:
@@ -43,5 +56,12 @@ class BaselinePlayer:
         except ValueError as error:
             message = f"{self._name} gave an unusable action in {turn.episode.place()}: {error}."
             raise InputError(message) from None
-        turn.episode.record_action(turn.agent, actions=row)
-        return self._clip.transform(action, None, {})[0] if self._clip else space.unflatten(row)
+        action = self._clip.transform(action, None, {})[0] if self._clip else space.unflatten(row)
+        row = space.flatten(action)
+        turn.episode.record_action(
+            turn.agent,
+            actions=self._head.stored_action(row),
+            policy_actions=to_policy_actions(space, row[None])[0],
+            action_logp=np.float32("nan"),
+        )
+        return action

@@ -1,0 +1,44 @@
+"""What every source of a first policy gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..policy.policy_file import LearnerFile, PolicyFile
+from ..spaces.definitions import Box, Space, Spaces
+
+
+class Origin(ABC):
+    name: str
+    spaces: dict[str, Spaces]
+    settings: dict[str, Any]
+    """The keys that describe its actor and its preprocessing."""
+
+    @abstractmethod
+    def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
+        """`blank`, which was built from `settings`, with the origin's weights and statistics."""
+
+    def learner(self, policy_id: str, policy: PolicyFile) -> LearnerFile | None:
+        """Its critics and optimisers, if they fit the policy's spec."""
+        return None
+
+    def require_spaces(self, spaces: Mapping[str, Spaces], simulator: str) -> None:
+        """Only the observations' bounds may differ, since no policy reads them."""
+        if spaces.keys() != self.spaces.keys():
+            raise InputError(
+                f"start_from {self.name} has the policies {', '.join(self.spaces)}, but this run "
+                f"has {', '.join(spaces)}."
+            )
+        for name, ours in spaces.items():
+            theirs = self.spaces[name]
+            if not (ours.fits(theirs) and np.allclose(*map(_bounds, (ours.action, theirs.action)))):
+                raise InputError(
+                    f"start_from {self.name} has {theirs}, but {simulator} has {ours}."
+                )
+
+
+def _bounds(space: Space) -> np.ndarray:
+    return np.hstack([[], *(np.ravel(x.bounds()) for x in space.leaves() if isinstance(x, Box))])
