@@ -59,5 +59,5 @@ $(BIN)/python:
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing tqcflow and its extras into .venv"
-	$(PIP) --editable ".[minari,mujoco,multiagent,onnx,ray,tensorboard,video,dev]"
+	$(PIP) --editable ".[minari,mlflow,mujoco,multiagent,onnx,ray,tensorboard,video,dev]"
 	@touch .venv/core $@

@@ -35,7 +35,7 @@ def write_log(path: Path, env: gymnasium.Env, controller: Any, episodes: int) ->
     for episode in range(episodes):
         obs, done = env.reset(seed=1000 + episode)[0], False
         while not done:
-            action = controller(obs)
+            action = np.float32(controller(obs))
             new_obs, reward, terminated, truncated, _ = env.step(action)
             row = {"obs": obs, "new_obs": new_obs, "actions": action, "rewards": float(reward)}
             rows.append(row | {"terminateds": bool(terminated), "truncateds": bool(truncated)})
@@ -89,11 +89,22 @@ def hopper(folder: Path, seed: int, settings: list[str]) -> None:
         print(f"{name}: rounds {curve}; the last on fresh episodes {figure(last)}", flush=True)
 
 
+def weighted(env: gymnasium.Env, mass: float) -> gymnasium.Env:
+    env.unwrapped.m = mass
+    return env
+
+
 def transfer(folder: Path, seed: int, settings: list[str]) -> None:
-    """Steps until Pendulum reaches its goal, cold and from a run with half the gravity."""
-    config = TQCConfig().environment("Pendulum-v1", kwargs={"g": 5}).general(seed=seed + 100)
-    with config.build(folder / "moon") as source:
-        for _ in range(6):
+    """Steps until Pendulum reaches its goal, cold and from runs with a lighter pendulum."""
+    for mass in 0.8, 0.5:
+        from_mass(folder / str(mass), mass, seed, settings)
+
+
+def from_mass(folder: Path, mass: float, seed: int, settings: list[str]) -> None:
+    lighter = {"id": "head_start:weighted", "kwargs": {"mass": mass}}
+    config = TQCConfig().environment("Pendulum-v1", wrappers=[lighter]).general(seed=seed + 100)
+    with config.evaluation(episodes=5).build(folder / "source") as source:
+        for _ in range(5):
             source.train()
     untouched = fresh_scores(load_policy(source.run), gymnasium.make("Pendulum-v1"))
     needed = {}
@@ -104,7 +115,7 @@ def transfer(folder: Path, seed: int, settings: list[str]) -> None:
             while score(result := algorithm.train()) < PENDULUM_GOAL:
                 pass
         needed[name] = 200 * result["round"]
-    print(f"seed {seed}: the source's policy scores {figure(untouched)} here; steps: {needed}")
+    print(f"mass {mass}, seed {seed}: the source's policy scores {figure(untouched)}; {needed}")
 
 
 def main() -> None:

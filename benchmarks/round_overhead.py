@@ -1,64 +1,95 @@
-"""What a round costs on each runner, when it has next to nothing to do.
+"""A steady round's time on each runner, and what `rollout.lag` saves with a slow simulator.
 
-It needs PREFECT_API_URL, and for containers `make images` and DOCKER_HOST. The pool runner gets a
-process pool of its own, with a worker at Prefect's default settings.
+It starts a Prefect server, and a process pool whose worker has Prefect's default settings. For
+containers it needs `make images` and DOCKER_HOST. Run it on a quiet machine.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import uuid
-from contextlib import ExitStack
+import time
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 from machine import describe_machine
+from servers import prefect_server, running, serving
 
-TRIVIAL = ["env.max_episode_steps=1", "rollout.steps=1", "train.updates=1", "evaluate.episodes=1"]
+from tqcflow.stages.store.run import Run
+
+TOOLS, HERE = Path(sys.executable).parent, Path(__file__).parent
+STAGES = ("rollout", "train", "evaluate")
 
 
-def round_seconds(runner: str, rounds: int) -> list[float]:
-    tool = Path(sys.executable).parent
-    with ExitStack() as stack:
-        run, settings = stack.enter_context(tempfile.TemporaryDirectory()), list(TRIVIAL)
-        if runner == "pool":
-            pool, quiet = f"overhead-{uuid.uuid4().hex[:6]}", {"stdout": subprocess.DEVNULL}
-            subprocess.run(
-                [tool / "prefect", "work-pool", "create", pool, "-t", "process"], **quiet
-            )
-            stack.callback(
-                subprocess.run,
-                [tool / "prefect", "--no-prompt", "work-pool", "delete", pool],
-                **quiet,
-            )
-            command = [tool / "prefect", "worker", "start", "--pool", pool]
-            stack.callback(subprocess.Popen(command, stderr=subprocess.DEVNULL, **quiet).kill)
-            settings += [f"run_on.{s}.work_pool={pool}" for s in ("rollout", "train", "evaluate")]
-        command = [tool / "tqcflow", "train", "Pendulum-v1", "--run", run, f"--runner={runner}"]
-        command += [f"--rounds={rounds + 1}", *(f"--set={setting}" for setting in settings)]
-        subprocess.run(command, check=True, capture_output=True)
-        entries = [json.loads(path.read_text()) for path in sorted(Path(run, "log").iterdir())]
-    ends = [
-        datetime.fromisoformat(entry["time"]) for entry in entries if entry["kind"] == "evaluate"
-    ]
-    return [(later - earlier).total_seconds() for earlier, later in pairwise(ends)]
+class Slow(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, seconds: float) -> None:
+        super().__init__(env)
+        self.seconds, self.owed = seconds, 0.0
+
+    def step(self, action: Any) -> Any:
+        began, self.owed = time.perf_counter(), self.owed + self.seconds
+        time.sleep(max(self.owed, 0))
+        self.owed -= time.perf_counter() - began  # a sleep always takes a little too long
+        return self.env.step(action)
+
+
+def steady(run: Path, rounds: int, *flags: str) -> tuple[float, list[Any]]:
+    """The median time between the ends of two trainings, after the first, and their manifests."""
+    command = [TOOLS / "tqcflow", "train", "Pendulum-v1", "--run", run, f"--rounds={rounds + 2}"]
+    done = subprocess.run([*command, *flags], capture_output=True, text=True, cwd=HERE)
+    if done.returncode:
+        sys.exit(done.stderr)
+    trained = [each.train for each in Run.existing(run).state.rounds]
+    ends = [datetime.fromisoformat(each.time) for each in trained[1:]]
+    return statistics.median((b - a).total_seconds() for a, b in pairwise(ends)), trained
+
+
+def compare_runners(folder: Path, runners: list[str], rounds: int) -> None:
+    pool, found = [f"--set=run_on.{stage}.work_pool=overhead" for stage in STAGES], {}
+    for runner in runners:
+        log, command = folder / "worker.log", [TOOLS / "prefect", "worker", "start"]
+        worker = (
+            [*command, "--pool=overhead", "--type=process"] if runner == "pool" else ["sleep", "1d"]
+        )
+        with running(worker, log, lambda: runner != "pool" or "started!" in log.read_text()):  # noqa: B023
+            found[runner] = steady(folder / runner, rounds, f"--runner={runner}", *pool)
+    first, expected = found[runners[0]]
+    print(f"| runner | seconds a round | times {runners[0]}'s | same digests |\n|---|---|---|---|")
+    for runner, (seconds, trained) in found.items():
+        same = [each.digest for each in trained] == [each.digest for each in expected]
+        print(f"| {runner} | {seconds:.2f} | {seconds / first:.2f} | {same} |")
+
+
+def compare_lag(folder: Path, rounds: int) -> None:
+    """Scored every tenth round, since a slow simulator slows the scores as much."""
+    rare = "--set=evaluate.every=10", "--set=evaluate.episodes=1"
+    training = statistics.median(x.seconds["total"] for x in steady(folder / "fast", 2, *rare)[1])
+    wrapper = {"id": "round_overhead:Slow", "kwargs": {"seconds": training / 1000}}
+    slow = f"--set=env.wrappers=[{json.dumps(wrapper)}]"
+    plain, lagging = (
+        steady(folder / f"lag-{lag}", rounds, slow, *rare, f"--set=rollout.lag={lag}")[0]
+        for lag in (0, 1)
+    )
+    print(f"\nWith a simulator that waits {training:.1f} s a round, a round takes {plain:.2f} s,")
+    print(f"and with rollout.lag 1 {lagging:.2f} s: {plain / lagging:.2f} times as fast.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runners", nargs="+", default=["local", "container", "pool"])
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    print(f"On {describe_machine()}:\n\n| runner | median seconds a round |\n|---|---|")
-    for runner in arguments.runners:
-        print(
-            f"| {runner} | {statistics.median(round_seconds(runner, arguments.rounds)):.2g} |",
-            flush=True,
-        )
+    parser.add_argument("--rounds", type=int, default=5)
+    given, engine = parser.parse_args(), os.environ.get("DOCKER_HOST", "")
+    with tempfile.TemporaryDirectory() as name, serving(Path(name), PREFECT_API_URL=prefect_server):
+        os.environ["DOCKER_HOST"] = engine
+        print(f"On {describe_machine()}:\n")
+        compare_runners(Path(name), given.runners, given.rounds)
+        compare_lag(Path(name), given.rounds)
 
 
 if __name__ == "__main__":

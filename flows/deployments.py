@@ -3,6 +3,7 @@
 from typing import Any
 
 from prefect import Flow, get_client
+from prefect.client.schemas.objects import WorkPool
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_API_URL
@@ -31,10 +32,10 @@ def require_server(what: str) -> None:
     require_api(url)
 
 
-def require_pool(name: str, key: str) -> None:
+def require_pool(name: str, key: str) -> WorkPool:
     with get_client(sync_client=True) as client:
         try:
-            client.read_work_pool(name)
+            return client.read_work_pool(name)
         except ObjectNotFound:
             known = ", ".join(pool.name for pool in client.read_work_pools()) or "none"
             raise InputError(

@@ -1,12 +1,15 @@
 """Following the planner inside a flow, and telling the UI what happens."""
 
+import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from ..stages.config.model import RunOn
+from ..stages.engine.following import follow
 from ..stages.engine.planner import Goal, Planner
 from ..stages.engine.runner import Runner
 from ..stages.store.news import Watcher
@@ -35,22 +38,33 @@ class Driver:
         planner, meter = Planner(self._run, goal), Meter(self._run.state, goal)
         progress: Progress | None = None
         seconds: dict[str, float] = {}
+        giving_up = threading.Event()
+
+        def next_steps() -> list[Step]:
+            nonlocal progress
+            steps = patiently(planner.next_steps, self._run_on)
+            scored = not steps or steps[0].stage != "evaluate"
+            if scored and (newer := meter.advance(self._run.state)):
+                progress = newer
+                logger.info("%s", progress, extra={"progress": progress})
+                if steps:
+                    self._artifacts.update(progress)
+            return steps
+
+        def execute(steps: list[Step]) -> None:
+            stage, began = steps[0].stage, time.monotonic()
+            if seconds.get(stage, _SLOW_STAGE) >= _SLOW_STAGE:
+                self._artifacts.show_stage(steps[0], progress)
+            self.run(steps)
+            seconds[stage] = time.monotonic() - began
+
+        def stop_ahead() -> None:
+            giving_up.set()
+            self._runner.interrupt()
+
+        execute_ahead = partial(run_steps, self._runner, self._run_on, giving_up=giving_up)
         try:
-            while True:
-                steps = patiently(planner.next_steps, self._run_on)
-                between_rounds = not steps or steps[0].stage == "rollout"
-                if between_rounds and (newer := meter.advance(self._run.state)):
-                    progress = newer
-                    logger.info("%s", progress, extra={"progress": progress})
-                    if steps:
-                        self._artifacts.update(progress)
-                if not steps:
-                    return
-                stage, began = steps[0].stage, time.monotonic()
-                if seconds.get(stage, _SLOW_STAGE) >= _SLOW_STAGE:
-                    self._artifacts.show_stage(steps[0], progress)
-                self.run(steps)
-                seconds[stage] = time.monotonic() - began
+            follow(next_steps, planner.steps_ahead, execute, execute_ahead, stop_ahead)
         finally:
             self._artifacts.update(progress, last=True)
 

@@ -12,6 +12,10 @@ from ..stages.errors import error_to_data
 RESULT = "tqcflow.result"
 FAILURE = "tqcflow.failure"
 PULSE = "tqcflow.pulse"
+# Between a flow and its jobs in work pools. They take turns to write a job's labels.
+REQUEST = "tqcflow.request"
+ANSWER = "tqcflow.answer"
+JOBS_PULSE = "tqcflow.jobs_pulse"
 
 
 def leave_label(name: str, text: str) -> None:

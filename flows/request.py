@@ -91,7 +91,7 @@ def prepare(
     with closing(attempt(lambda: open_runner(runner_name, run, config), config.run_on)) as runner:
         # Elsewhere a check costs two more jobs, so a config that the run already has is spared it.
         known = run.state.spaces and run.config().digest() == config.digest()
-        if runner.warm or not known:
+        if runner.local or not known:
             spaces = attempt(lambda: preflight(runner, config)[0].spaces, config.run_on)
         else:
             spaces = run.state.spaces

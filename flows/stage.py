@@ -105,7 +105,7 @@ def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome
 
 
 def _run_shard(runner: Runner, step: Step) -> Outcome:
-    """Usually as a work pool's job, whose parent has the retries and announces what changes."""
+    """As a job of the first release's pool runner, its parent announces what changes."""
     name_flow_run(step_name(runner.run.url, step))
     watcher, outcome = Watcher(runner.run), runner.execute(step)
     logger.info("%s %s.", str(step).capitalize(), outcome)

@@ -10,16 +10,19 @@ from prefect.futures import as_completed
 
 from ..stages.config.model import RunOn
 from ..stages.engine.runner import Runner
-from ..stages.errors import RunnerError
+from ..stages.errors import RunnerError, TqcflowError
 from ..stages.store.steps import Outcome, Step
 from .retries import retry_delay
 from .ui.logs import logger
 from .ui.names import step_name
 
 
-def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outcome]:
-    """Run the steps of one stage at once."""
-    first, placement, giving_up = steps[0], run_on.of(steps[0].stage), threading.Event()
+def run_steps(
+    runner: Runner, run_on: RunOn, steps: Sequence[Step], giving_up: threading.Event | None = None
+) -> list[Outcome]:
+    """Run the steps of one stage at once. Once `giving_up` is set, none is tried again."""
+    first, placement = steps[0], run_on.of(steps[0].stage)
+    giving_up = giving_up or threading.Event()
 
     def may_pass(task: Any, task_run: Any, state: Any) -> bool:
         passing = not giving_up.is_set() and getattr(state.data, "may_pass", True)
@@ -64,7 +67,8 @@ def run_steps(runner: Runner, run_on: RunOn, steps: Sequence[Step]) -> list[Outc
         return [future.result() for future in futures]
     except BaseException as error:
         giving_up.set()
-        runner.interrupt()  # or the flow would wait for the other shards
+        if len(steps) > 1 or not isinstance(error, TqcflowError):
+            runner.interrupt()  # or the flow would wait for the other shards
         if isinstance(error, TimeoutError):
             raise RunnerError(
                 f"round {first.round} {first.stage} took longer than "

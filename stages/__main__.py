@@ -4,10 +4,13 @@ import argparse
 import json
 import logging
 import os
+import queue
 import sys
 import threading
 import traceback
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache, partial
 from typing import Any
 
 from .config.files import parse_assignments
@@ -17,7 +20,8 @@ from .envs.pool import Workers
 from .errors import TqcflowError, error_to_data
 from .store.news import Watcher
 from .store.run import Run
-from .store.steps import Step
+from .store.steps import END_OF_STEP, Step
+from .train.backends.devices import require_gpus
 
 logger = logging.getLogger("tqcflow")
 
@@ -37,8 +41,11 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--shard", type=int, default=0)
     parser.add_argument("--rerun", action="store_true", help="run it even if it is committed")
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, for a rerun")
+    parser.add_argument("--gpus", type=int, default=0, help="fail unless this many are usable")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
-    # For the container runner: reply in JSON on stdout, and stop when stdin closes.
+    # For the container runner: reply in JSON on stdout, and stop when stdin closes. With
+    # TQCFLOW_KEEP_WARM, go on to the steps that arrive on stdin. That is no flag, because an image
+    # of the first release would refuse one.
     parser.add_argument("--attached", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--preflight", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -49,38 +56,24 @@ def _parse() -> argparse.Namespace:
     return arguments
 
 
-def _work(arguments: argparse.Namespace) -> Any:
-    if arguments.preflight:
-        with closing(Workers()) as workers:
-            request = Preflight.model_validate_json(arguments.preflight)
-            return run_preflight(request, workers).model_dump(mode="json")
-    overrides = parse_assignments(arguments.set)
-    step = Step(arguments.stage, arguments.round, arguments.shard, arguments.rerun, overrides)
-    with LocalRunner(Run.existing(arguments.run)) as runner:
-        watcher = Watcher(runner.run)
-        outcome = runner.execute(step)
-    if not arguments.attached:
+def _preflight(request: str) -> Any:
+    with closing(Workers()) as workers:
+        findings = run_preflight(Preflight.model_validate_json(request), workers)
+    return findings.model_dump(mode="json")
+
+
+def _execute(runner: LocalRunner, step: Step, attached: bool) -> str:
+    watcher, outcome = Watcher(runner.run), runner.execute(step)
+    if not attached:
         watcher.report()
         logger.info("%s %s.", str(step).capitalize(), outcome)
     return outcome.name
 
 
-def _stop_with_runner() -> None:
-    while os.read(0, 1):
-        pass
-    os._exit(1)
-
-
-def main() -> int:
-    arguments = _parse()
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter())
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    if arguments.attached:
-        threading.Thread(target=_stop_with_runner, daemon=True).start()
+def _answer(work: Callable[[], Any], arguments: argparse.Namespace, stays: bool) -> int:
+    """Do the work, report how it ended, and return the exit status."""
     try:
-        reply, status = {"result": _work(arguments)}, 0
+        reply, status = {"result": work(), "stays": stays}, 0
     except Exception as error:
         reply = {"failure": error_to_data(error)}
         known = isinstance(error, TqcflowError)
@@ -90,8 +83,46 @@ def main() -> int:
         if not arguments.attached:
             print(f"error: {error}" if known else f"error: {error!r}", file=sys.stderr)
     if arguments.attached:
-        print(json.dumps(reply))
+        print(json.dumps(reply), flush=True)
+    if stays and not status:
+        print(END_OF_STEP, file=sys.stderr, flush=True)
     return status
+
+
+def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
+    for line in open(0, "rb", buffering=0):  # noqa: SIM115 (it closes when the runner is gone)
+        requests.put(line)
+    os._exit(1)
+
+
+def main() -> int:
+    arguments, requests = _parse(), queue.SimpleQueue()
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    if arguments.attached:
+        threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    if arguments.preflight:
+        return _answer(partial(_preflight, arguments.preflight), arguments, stays=False)
+
+    stays = arguments.attached and "TQCFLOW_KEEP_WARM" in os.environ
+    with ExitStack() as stack:
+
+        @cache
+        def runner() -> LocalRunner:
+            require_gpus(arguments.gpus)
+            return stack.enter_context(LocalRunner(Run.existing(arguments.run)))
+
+        def first() -> str:
+            place = arguments.stage, arguments.round, arguments.shard
+            step = Step(*place, arguments.rerun, parse_assignments(arguments.set))
+            return _execute(runner(), step, arguments.attached)
+
+        status = _answer(first, arguments, stays)
+        while stays and not status and (request := json.loads(requests.get())):
+            status = _answer(partial(_execute, runner(), Step(**request), True), arguments, True)
+        return status
 
 
 if __name__ == "__main__":

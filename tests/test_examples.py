@@ -17,6 +17,7 @@ CASES = {
     "nim": (0.95, {"train.policies": ["first"]}),  # 0.3
     "hindsight": (0.9, {}),  # 0
     "held_noise": (90, {}),  # 0
+    "vector": (475, {}),  # 9
     "hooks": (-15, {}),  # −80
     "prioritized": (-15, {}),
     "data_parallel": (-30, {"train.device": "cpu"}),

@@ -43,7 +43,7 @@ def train(
 
     extent, overrides = Extent(rounds, steps, more, max_time), parse_assignments(assignments)
     with (
-        prefect_server(embedded=runner not in ("pool", "ray")) as wait_for_server,
+        prefect_server(embedded=runner != "pool") as wait_for_server,
         prepare(source, run, overrides, runner) as prepared,
     ):
         opened, config = prepared.runner.run, prepared.config
@@ -130,7 +130,7 @@ def rerun(
     from ..printing import policy_line
 
     opened, overrides = Run.existing(run), parse_assignments(assignments)
-    with prefect_server(embedded=runner not in ("pool", "ray")) as wait_for_server:
+    with prefect_server(embedded=runner != "pool") as wait_for_server:
         from ..stage import requested_steps, stage_flow
 
         requested_steps(opened, stage, round, True, overrides)

@@ -28,7 +28,7 @@ def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
 
         return PoolRunner(run, config)
     if name == "ray":
-        extra("prefect_ray", "ray", "--runner ray")
+        extra("ray", "ray", "--runner ray")
         from .cluster import RayRunner
 
         return RayRunner(run, config)

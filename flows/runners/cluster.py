@@ -1,19 +1,15 @@
-"""Each step as a task on a Ray cluster, through prefect-ray."""
+"""Each stage as actors on a Ray cluster, which stay for round after round and end with the flow."""
 
+import logging
 import os
+import queue
 import signal
 import threading
-from collections.abc import Callable
-from contextvars import copy_context
-from functools import cache
+import time
+from logging.handlers import QueueHandler
 from typing import Any
 
 import ray
-from prefect import Flow, task
-from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext, TaskRunContext
-from prefect_ray.context import remote_options
-from prefect_ray.task_runners import RayTaskRunner
 from ray.exceptions import RayError
 
 from ...stages.config.model import Config
@@ -21,83 +17,67 @@ from ...stages.config.values import size_in_bytes
 from ...stages.engine.preflight import Findings, Preflight, run_preflight
 from ...stages.engine.runner import LocalRunner
 from ...stages.envs.pool import Workers
-from ...stages.errors import InputError, RunnerError
+from ...stages.errors import InputError, RunnerError, error_from_data, error_to_data
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
-from ..deployments import require_server
-from ..ui.logs import logger
-from ..ui.names import step_name
+from ...stages.train.backends.devices import require_gpus
+from .warm import PATIENCE, Check, WarmJobs
 
-_POLL = 0.2
+_POLL = 0.5  # seconds between fetching an actor's logs
+
+logger = logging.getLogger("tqcflow")
 
 
 class RayRunner:
-    """The flow's own task for a step has the retries and the time limit, and waits for Ray's."""
+    """The flow's own task for a step has the retries and the time limit, and waits for an actor."""
 
-    warm, at_once = False, 1000
+    local, at_once = False, 1000
 
     def __init__(self, run: Run, config: Config) -> None:
-        self.run, self._config, self._interruptions = run, config, 0
         if not (address := os.environ.get("RAY_ADDRESS")):
             raise InputError("--runner ray needs a running cluster. Set RAY_ADDRESS to it.")
-        require_server("--runner ray")
-        self._tasks: Any = RayTaskRunner(
-            address, {"logging_level": "ERROR", "log_to_driver": False}
-        )
-        ours = signal.getsignal(signal.SIGTERM)
+        self.run, self._config = run, config
+        self._jobs = WarmJobs(lambda step: _RayJob(run.url, config, step.stage), config.run_on)
+        ours, self._connected = signal.getsignal(signal.SIGTERM), not ray.is_initialized()
         try:
-            self._tasks.__enter__()
+            if self._connected:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, ValueError) as error:
             raise RunnerError(f"no Ray cluster answers at {address}: {error}") from error
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, ours)  # Ray's would exit without a word
 
     def execute(self, step: Step) -> Outcome:
-        name = step_name(self.run.url, step)
-        return self._call(_execute, step.stage, name, url=self.run.url, step=step)
+        return self._jobs.execute(step)
 
     def preflight(self, request: Preflight) -> Findings:
-        return self._call(_preflight, request.stage, f"check of {request.stage}", request=request)
+        what = f"the check of {request.stage}"
+        job, check = _RayJob(self.run.url, self._config, request.stage), self._jobs.checker(what)
+        try:
+            say_at = time.monotonic() + (2 if job.crowded else PATIENCE)
+            while not job.is_ready():
+                check()
+                if time.monotonic() > say_at:
+                    logger.warning("%s is waiting for %s.", what, job.awaited())
+                    say_at += 10 * PATIENCE
+                time.sleep(0.1)
+            return job.call(what, check, request)
+        finally:
+            job.end()
 
     def interrupt(self) -> None:
-        self._interruptions += 1
+        self._jobs.interrupt()
 
     def close(self) -> None:
-        self.interrupt()
-        self._tasks.__exit__(None, None, None)
-
-    def _call(self, function: Callable[..., Any], stage: str, name: str, **parameters: Any) -> Any:
-        options: Any = {"task_run_name": f"{name}, on Ray", "cache_policy": NO_CACHE}
-        remote = task(name=f"ray-{stage}", persist_result=False, **options)(function)
-        interruptions = self._interruptions
-        future = copy_context().run(self._submit, remote, stage, parameters)
-        try:
-            while not ray.wait([future.wrapped_future], timeout=_POLL)[0]:
-                if self._interruptions != interruptions:
-                    raise RunnerError(f"{name} was stopped.")
-        except BaseException:
-            ray.cancel(future.wrapped_future, force=True)
-            raise
-        try:
-            return future.result()
-        except RayError as error:
-            cause = str(error).strip().partition("\n")[0]  # the rest is a node's log
-            raise RunnerError(f"{name} failed on Ray: {cause[:500]}") from error
-
-    def _submit(self, remote: Any, stage: str, parameters: dict[str, Any]) -> Any:
-        # prefect-ray would pickle the task and the flow that we are in, and with them this runner.
-        if (context := FlowRunContext.get()) and context.flow:
-            bare = Flow(_nothing, name=context.flow.name)
-            FlowRunContext.__var__.set(context.model_copy(update={"flow": bare}))
-        TaskRunContext.__var__.set(None)  # pyright: ignore[reportArgumentType]
-        with remote_options(**ray_options(self._config, stage, ray.cluster_resources())):
-            return self._tasks.submit(remote, parameters)
+        self._jobs.close()
+        if self._connected:
+            ray.shutdown()
 
 
 def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[str, Any]:
     """Arguments for `ray.remote`. `cluster` is what its nodes offer."""
     placement, train = config.run_on.of(stage), config.train
-    options: dict[str, Any] = {"num_cpus": placement.cpus or 1, "max_retries": 0}
+    options: dict[str, Any] = {"num_cpus": placement.cpus or 1}
     if placement.memory:
         options["memory"] = size_in_bytes(placement.memory)
     if stage != "train":
@@ -106,25 +86,91 @@ def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[s
         options["num_gpus"] = gpus
     elif train.device != "cpu" and (gpus == "all" or train.device != "auto" or cluster.get("GPU")):
         options["num_gpus"] = train.data_parallel
-    return options | placement.job_variables
+    # These were options of a task, and mean nothing to an actor.
+    for_tasks = ("max_retries", "retry_exceptions", "max_calls")
+    return options | {key: x for key, x in placement.job_variables.items() if key not in for_tasks}
 
 
-def _nothing() -> None:
-    """The function of a flow that is sent to Ray only for its name."""
+class _RayJob:
+    slots = "the cluster"
+
+    def __init__(self, url: str, config: Config, stage: str) -> None:
+        options = ray_options(config, stage, ray.cluster_resources())
+        needs = {
+            "CPU": options["num_cpus"],
+            "GPU": options.get("num_gpus"),
+            "memory": options.get("memory"),
+        }
+        self._needs = {k: x for k, x in (needs | options.get("resources", {})).items() if x}
+        free, self.stage = ray.available_resources(), stage
+        self.crowded = any(free.get(name, 0) < amount for name, amount in self._needs.items())
+        gpus = config.gpus_required if stage == "train" else 0
+        remote: Any = ray.remote(_Actor)
+        self._actor = remote.options(**options, max_concurrency=2).remote(url, gpus)
+        self._started = self._actor.logs.remote()
+
+    def is_ready(self) -> bool:
+        if not ray.wait([self._started], timeout=0)[0]:
+            return False
+        self._get(f"the actor of {self.stage}", self._actor.logs.remote())
+        return True
+
+    def awaited(self) -> str:
+        total = ray.cluster_resources()
+        wanted, found = (
+            ", ".join(f"{each.get(name, 0):g} {name}" for name in self._needs)
+            for each in (self._needs, total)
+        )
+        return f"a Ray node with {wanted} free. All its nodes together have {found}"
+
+    def execute(self, step: Step, check: Check) -> Outcome:
+        return self.call(str(step), check, step)
+
+    def call(self, what: str, check: Check, request: Step | Preflight) -> Any:
+        reply, done = self._actor.work.remote(request), False
+        while not done:
+            check()
+            done = bool(ray.wait([reply], timeout=_POLL)[0])
+            for name, level, message in self._get(what, self._actor.logs.remote()):
+                logging.getLogger(name).log(level, "%s", message)
+        result, failure = self._get(what, reply)
+        if failure:
+            raise error_from_data(failure)
+        return result
+
+    def end(self) -> None:
+        ray.kill(self._actor)
+
+    def _get(self, what: str, reference: Any) -> Any:
+        try:
+            return ray.get(reference)
+        except RayError as error:
+            cause = str(error).strip().partition("\n")[0]  # the rest is a node's log
+            raise RunnerError(f"{what} failed on Ray: {cause[:500]}") from error
 
 
-@cache
-def _workers() -> Workers:
-    """Ray reuses its processes, and so they reuse their simulators."""
-    return Workers()
+class _Actor:
+    def __init__(self, url: str, gpus: int) -> None:
+        self._url, self._gpus, self._workers = url, gpus, Workers()
+        self._runner: LocalRunner | None = None
+        self._records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+        logger.addHandler(QueueHandler(self._records))
+        logger.setLevel(logging.INFO)
 
+    def work(self, request: Step | Preflight) -> tuple[Any, dict[str, Any] | None]:
+        try:
+            if isinstance(request, Preflight):
+                return run_preflight(request, self._workers), None
+            if not self._runner:
+                node = ray.get_runtime_context().get_node_id()[:8]
+                logging.getLogger("tqcflow.stage").info("Running on Ray node %s.", node)
+                require_gpus(self._gpus)
+                self._runner = LocalRunner(Run.existing(self._url), self._workers)
+            return self._runner.execute(request), None
+        except Exception as error:
+            return None, error_to_data(error)
 
-def _execute(url: str, step: Step) -> Outcome:
-    logger.info("Running on Ray node %s.", ray.get_runtime_context().get_node_id()[:8])
-    # A replay is not kept: every process that ever trained would hold one.
-    with LocalRunner(Run.existing(url), _workers()) as runner:
-        return runner.execute(step)
-
-
-def _preflight(request: Preflight) -> Findings:
-    return run_preflight(request, _workers())
+    def logs(self) -> list[tuple[str, int, str]]:
+        """What was logged since the last call."""
+        records = (self._records.get() for _ in range(self._records.qsize()))
+        return [(record.name, record.levelno, record.getMessage()) for record in records]

@@ -57,6 +57,7 @@ def container_options(
         # The files should belong to whoever runs the flow, which a rootless engine calls root.
         rootless = "rootless" in str(engine.get("SecurityOptions"))
         options["user"] = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        options["environment"].setdefault("USER", "tqcflow")  # older torch needs the uid's name
     if placement.cpus:
         options |= {"cpu_period": 100_000, "cpu_quota": round(placement.cpus * 100_000)}
     if placement.memory:
@@ -66,8 +67,18 @@ def container_options(
         if not any(volume.split(":")[1] == "/cache" for volume in options["volumes"]):
             options["volumes"].append(f"{CACHE_VOLUME}:/cache")
         if gpus := _gpus(config, engine):
-            options["device_requests"] = [DeviceRequest(count=gpus, capabilities=[["gpu"]])]
+            options["device_requests"] = [_request(gpus, engine)]
+        if config.train.data_parallel > 1:
+            options["shm_size"] = "1g"  # NCCL needs more than the default of 64 MB
     return options
+
+
+def _request(gpus: int, engine: Mapping[str, Any]) -> DeviceRequest:
+    """Podman ignores any request but one by the Container Device Interface's names."""
+    if "podman" not in str(engine.get("Version")).lower():
+        return DeviceRequest(count=gpus, capabilities=[["gpu"]])
+    names = ["all"] if gpus < 0 else range(gpus)
+    return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in names])
 
 
 def _gpus(config: Config, engine: Mapping[str, Any]) -> int:

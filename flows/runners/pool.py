@@ -1,115 +1,137 @@
-"""Each step as a flow run in the Prefect work pool of its stage."""
+"""Each stage as flow runs in its Prefect work pool, which stay for round after round."""
 
 import contextlib
-import json
+import threading
 import time
+from contextvars import copy_context
+from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 from uuid import UUID
 
 from prefect import Flow, get_client
-from prefect.client.schemas.objects import FlowRun, State
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
-from prefect.states import Cancelled, Cancelling
 
 from ...stages.config.model import Config
+from ...stages.config.resolve import STAGES
 from ...stages.engine.preflight import Findings, Preflight
-from ...stages.errors import InputError, RunnerError, error_from_data
+from ...stages.errors import InputError
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
 from ..deployments import deployment, require_pool, require_server
-from ..labels import FAILURE, RESULT
-from ..ui.logs import logger
-from ..ui.names import step_name
+from ..doorbell import ANSWERED, Doorbell
+from ..labels import JOBS_PULSE
+from ..ui.names import short_name
+from .pool_job import PoolJob
+from .warm import WarmJobs
 
-_POLL, _PATIENCE = 0.5, 120.0
+_BEAT = 5.0  # seconds between the pulses that tell the jobs that this flow lives
 # A worker finds a job's flow by these paths, and so do we.
-_STAGE_FLOW, _PROBE_FLOW = "tqcflow.flows.stage:stage_flow", "tqcflow.flows.stage:probe_flow"
+_JOB_FLOW, _PROBE_FLOW = "tqcflow.flows.job:job_flow", "tqcflow.flows.stage:probe_flow"
+_ENDINGS = [f"prefect.flow-run.{x}" for x in ("Completed", "Failed", "Crashed", "Cancelled")]
 
 
 class PoolRunner:
-    warm, at_once = False, 1000
+    local, at_once = False, 1000
 
     def __init__(self, run: Run, config: Config) -> None:
-        self.run, self._run_on = run, config.run_on
-        self._interruptions = 0
-        self._children: set[UUID] = set()
-        self._deployments: dict[tuple[str, str], UUID] = {}
-        for stage in "rollout", "train", "evaluate":
+        self.run, self._config, self._run_on = run, config, config.run_on
+        for stage in STAGES:
             if not self._run_on.of(stage).work_pool:
                 raise InputError(f"--runner pool needs run_on.{stage}.work_pool.")
         require_server("--runner pool")
-        for stage in "rollout", "train", "evaluate":
-            require_pool(self._pool(stage), f"run_on.{stage}.work_pool")
+        self._pools = {
+            self._pool(stage): require_pool(self._pool(stage), f"run_on.{stage}.work_pool")
+            for stage in STAGES
+        }
+        self._slots = {name: pool.concurrency_limit for name, pool in self._pools.items()}
+        self._deployments: dict[tuple[str, str], UUID] = {}
+        self._jobs, self._by_id = WarmJobs(self._start, config.run_on), dict[str, PoolJob]()
+        self._closed, self._pulsing = threading.Event(), False
+        self._stack = contextlib.ExitStack()
+        self._client = self._stack.enter_context(get_client(sync_client=True))
+        self._doorbell = Doorbell([ANSWERED, *_ENDINGS], self._heard)
 
     def execute(self, step: Step) -> Outcome:
-        parameters = {"run": self.run.url, "stage": step.stage, "round": step.round}
-        parameters |= {"shard": step.shard, "rerun": step.rerun, "overrides": dict(step.overrides)}
-        return Outcome[
-            self._call(_STAGE_FLOW, step.stage, step_name(self.run.url, step), parameters)
-        ]
+        return self._jobs.execute(step)
 
     def preflight(self, request: Preflight) -> Findings:
         name, parameters = f"check of {request.stage}", {"probe": request.model_dump_json()}
-        return Findings.model_validate_json(
-            self._call(_PROBE_FLOW, request.stage, name, parameters)
-        )
+        job = self._submit(_PROBE_FLOW, request.stage, name, parameters)
+        try:
+            return Findings.model_validate_json(job.result(self._jobs.checker(name)))
+        finally:
+            job.end()
 
     def interrupt(self) -> None:
-        self._interruptions += 1
+        self._jobs.interrupt()
 
     def close(self) -> None:
-        self.interrupt()
-        for child in list(self._children):
-            _cancel(child)
+        self._jobs.close()
+        for job in self._by_id.values():  # the worker must have its slots back for the next flow
+            job.await_end(time.monotonic() + 5)
+        self._closed.set()
+        self._doorbell.close()
+        self._stack.close()
 
     def _pool(self, stage: str) -> str:
         return self._run_on.of(stage).work_pool or ""
 
-    def _call(self, entry_point: str, stage: str, name: str, parameters: dict[str, Any]) -> Any:
+    def _heard(self, flow_run: str) -> None:
+        if job := self._by_id.get(flow_run):
+            job.rung.set()
+
+    def _start(self, step: Step) -> PoolJob:
+        context: Any = FlowRunContext.get()
+        parent, pool = context.flow_run.id, self._pool(step.stage)
+        if not self._pulsing:
+            self._pulsing, run = True, copy_context().run
+            threading.Thread(target=run, args=(self._pulse, parent), daemon=True).start()
+        # A worker's own limit is not published. It shows when a job is only taken after a while.
+        for job in self._by_id.values():
+            if job.slots == pool and job.was_kept_waiting and job.rivals:
+                self._slots[pool] = min(self._slots[pool] or job.rivals, job.rivals)
+        self._by_id = {key: job for key, job in self._by_id.items() if not job.dismissed}
+
+        gpus = self._config.gpus_required if step.stage == "train" else 0
+        parameters = {"run": self.run.url, "stage": step.stage, "parent": str(parent), "gpus": gpus}
+        name = f"{short_name(self.run.url)}: {step.stage} from round {step.round}"
+        rivals = sum(job.slots == pool for job in self._jobs.all)
+        job = self._submit(_JOB_FLOW, step.stage, name, parameters)
+        job.rivals, job.crowded = rivals, rivals >= (self._slots[pool] or rivals + 1)
+        return job
+
+    def _submit(
+        self, entry_point: str, stage: str, name: str, parameters: dict[str, Any]
+    ) -> PoolJob:
         flow: Flow[..., Any] = resolve_name(entry_point)
         pool, placement = self._pool(stage), self._run_on.of(stage)
         if (flow.name, pool) not in self._deployments:
             made = deployment(flow, f"pool {pool}", pool).apply(_sync=True)  # pyright: ignore
             self._deployments[flow.name, pool] = made
-        image = {"image": placement.image} if placement.image else {}
+        variables: dict[str, Any] = {"image": placement.image} if placement.image else {}
+        gpus = self._config.gpus_required if stage == "train" else 0
+        if gpus and "gpus" in self._pools[pool].base_job_template["variables"]["properties"]:
+            variables["gpus"] = gpus
         child: FlowRun = run_deployment(  # pyright: ignore[reportAssignmentType]
             self._deployments[flow.name, pool],
             parameters=parameters,
             flow_run_name=name,
-            job_variables=image | placement.job_variables,
+            job_variables=variables | placement.job_variables,
             timeout=0,
         )
-        self._children.add(child.id)
-        try:
-            state, labels = self._wait(child.id, name, pool)
-        except BaseException:
-            _cancel(child.id)
-            raise
-        finally:
-            self._children.discard(child.id)
-        if state.is_completed():
-            return labels[RESULT]
-        if FAILURE in labels:
-            raise error_from_data(json.loads(labels[FAILURE]))
-        raise RunnerError(f"{name} ended as {state.name} in work pool {pool}: {state.message}")
+        needs = [f"the image {placement.image}" if placement.image else "its image"]
+        if gpus:
+            needs.append("a free GPU")
+        job = PoolJob(self._client, self._doorbell, child, stage, pool, " and ".join(needs))
+        self._by_id[str(child.id)] = job
+        return job
 
-    def _wait(self, child: UUID, name: str, pool: str) -> tuple[State[Any], dict[str, Any]]:
-        interruptions, complain_at = self._interruptions, time.monotonic() + _PATIENCE
-        with get_client(sync_client=True) as client:
-            while self._interruptions == interruptions:
-                found = client.read_flow_run(child)
-                if (state := found.state) and state.is_final():
-                    return state, found.labels
-                if state and state.is_scheduled() and time.monotonic() > complain_at:
-                    logger.warning("no worker of pool %s has taken %s yet.", pool, name)
-                    complain_at = time.monotonic() + 10 * _PATIENCE
-                time.sleep(_POLL)
-        raise RunnerError(f"{name} was stopped.")
-
-
-def _cancel(child: UUID) -> None:
-    with contextlib.suppress(Exception), get_client(sync_client=True) as client:
-        state = client.read_flow_run(child).state
-        if state and not state.is_final():
-            client.set_flow_run_state(child, Cancelled() if state.is_scheduled() else Cancelling())
+    def _pulse(self, parent: UUID) -> None:
+        for beat in count():
+            with contextlib.suppress(Exception):
+                self._client.update_flow_run_labels(parent, {JOBS_PULSE: str(beat)})
+            if self._closed.wait(_BEAT):
+                return

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 from uuid import UUID
 
@@ -26,12 +28,15 @@ class Artifacts:
     def __init__(self, run: Run) -> None:
         self._run, self._due = run, 0.0
         self._ids: dict[str, UUID] = {}
+        # They are sent in the background, so that no stage waits for a server that is away.
+        self._unsent: dict[str, tuple[str | None, Any, str]] = {}
+        self._sender, self._shown = ThreadPoolExecutor(1), False
 
     def show_stage(self, step: Step, progress: Progress | None) -> None:
         percent = round(100 * progress.fraction, 1) if progress else 0.0
         text = f"Running round {step.round} {step.stage}. {progress or ''}"
-        with _never_failing():
-            self._put("progress", None, percent, text.strip())
+        self._shown = True
+        self._put("progress", None, percent, text.strip())
 
     def update(self, progress: Progress | None, last: bool = False) -> None:
         if not last and time.monotonic() < self._due:
@@ -40,23 +45,38 @@ class Artifacts:
         with _never_failing():
             if progress:
                 self._put("progress", None, round(100 * progress.fraction, 1), str(progress))
-            elif "progress" in self._ids:
+            elif self._shown:
                 self._put("progress", None, 0.0, "No round was added.")
             if self._run.state.rounds:
                 self._put("markdown", _key(url), summary_page(url, self._run.state), _SUMMARY)
         now = time.monotonic()
         self._due = now + max(_INTERVAL, 100 * (now - began))
+        if last:
+            self._sender.submit(lambda: None).result()
 
     def _put(self, kind: str, key: str | None, data: Any, description: str) -> None:
-        context: Any = FlowRunContext.get()
-        if kind in self._ids:
-            change = ArtifactUpdate(data=data, description=description)
-            context.client.update_artifact(self._ids[kind], change)
+        self._unsent[kind] = key, data, description
+        self._sender.submit(copy_context().run, self._send, kind)
+
+    def _send(self, kind: str) -> None:
+        """The newest version, if an earlier call has not taken it."""
+        if kind not in self._unsent:
             return
-        artifact = ArtifactCreate(
-            type=kind, key=key, data=data, description=description, flow_run_id=context.flow_run.id
-        )
-        self._ids[kind] = context.client.create_artifact(artifact).id
+        key, data, description = self._unsent.pop(kind)
+        context: Any = FlowRunContext.get()
+        with _never_failing():
+            if kind in self._ids:
+                change = ArtifactUpdate(data=data, description=description)
+                context.client.update_artifact(self._ids[kind], change)
+                return
+            artifact = ArtifactCreate(
+                type=kind,
+                key=key,
+                data=data,
+                description=description,
+                flow_run_id=context.flow_run.id,
+            )
+            self._ids[kind] = context.client.create_artifact(artifact).id
 
 
 def refresh_summary(run: Run) -> None:

@@ -1,6 +1,7 @@
 """Sample batches as Parquet files of plain Arrow types."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,14 +22,27 @@ class BatchMetadata(Record):
     n_step: int
 
 
-def to_parquet(batch: SampleBatch, metadata: BatchMetadata) -> bytes:
-    table = pa.table(
-        {name: _to_arrow(name, values) for name, values in batch.items()},
-        metadata={_KEY: metadata.model_dump_json()},
-    )
-    labels = [field.name for field in table.schema if pa.types.is_string(field.type)]
+class Labels(NamedTuple):
+    """A column of texts, as the distinct ones and each row's index among them."""
+
+    texts: list[str]
+    indices: np.ndarray
+
+
+def to_parquet(
+    batch: SampleBatch, metadata: BatchMetadata, labels: Mapping[str, Labels] | None = None
+) -> bytes:
+    """With `labels` the rows are many and cheap, so it only spends time where that pays."""
+    columns = {name: _to_arrow(name, values) for name, values in batch.items()}
+    for name, (texts, indices) in (labels or {}).items():
+        columns[name] = pa.array(texts, pa.string()).take(indices)
+    table = pa.table(columns, metadata={_KEY: metadata.model_dump_json()})
+    texts = [field.name for field in table.schema if pa.types.is_string(field.type)]
+    options: Any = {"compression": "zstd", "use_dictionary": texts}
+    if labels:
+        options |= {"compression": "lz4", "write_statistics": False, "write_batch_size": 16384}
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=labels)  # type: ignore
+    pq.write_table(table, sink, **options)
     return sink.getvalue().to_pybytes()
 
 

@@ -12,6 +12,10 @@ def add_n_step_returns(batch: SampleBatch, gamma: float, n: int) -> None:
     limit it is not, because the task would have gone on.
     """
     rewards, terminated = batch["train_rewards"], batch["terminateds"]
+    if n == 1:  # the same, several times sooner
+        batch["n_step_return"], batch["n_step_discount"] = rewards + 0.0, gamma * (1.0 - terminated)
+        batch["n_step_offset"] = np.zeros(batch.count, np.int32)
+        return
     rows = np.arange(batch.count)
     ends = np.flatnonzero(terminated | batch["truncateds"] | (rows == batch.count - 1))
     offsets = np.minimum(ends[np.searchsorted(ends, rows)] - rows, n - 1)

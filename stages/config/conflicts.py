@@ -16,6 +16,14 @@ CONFLICTS = {
     ("train.prioritized", "train.standardize_fields"): "it has no train batch to standardise",
     ("train.prioritized", "train.data_parallel"): "it needs each update's losses before the next",
 }
+_WHOLE_ARRAYS = "it works on single episodes, and a vector simulator is recorded as whole arrays"
+CONFLICTS |= {
+    ("env.vector", key): _WHOLE_ARRAYS
+    for key in (
+        *("rollout.hindsight", "rollout.postprocessors", "rollout.callbacks"),
+        *("rollout.info_columns", "policy.connectors", "env.isolate"),
+    )
+}
 
 
 def refuse_conflicts(config: Any) -> None:

@@ -95,6 +95,9 @@ class EnvConfig(Section):
     policies: dict[PolicyId, Text] = {}
     """Policies that a mapping function picks only sometimes, each with an agent whose spaces it
     has."""
+    vector: Annotated[bool, JUDGES, Legacy(False)] = False
+    """The simulator is a Gymnasium `VectorEnv`: `id` is made by `make_vec`, or called with
+    `num_envs`. Every round resets all of its instances."""
     isolate: bool = False
     """Give each simulator instance a process of its own. They then also step in parallel."""
     step_timeout: Seconds | None = 600.0
@@ -128,6 +131,9 @@ class RolloutConfig(Section):
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1
     """Simulators that each shard steps side by side, with batched inference."""
+    lag: Annotated[int, Field(ge=0, le=1), NUMBER, Legacy(0)] = 0
+    """With 1, a round is collected while the one before it trains, by the policy of the round
+    before that."""
     noise_repeat: Count = 1
     """Hold the policy's noise, and a random action, for this many steps."""
     hindsight: Copies = 0
@@ -351,6 +357,9 @@ class Placement(Section):
     job_variables: dict[str, JsonValue] = {}
     """Values for that pool's job template, such as a node selector. Prefect stores them. With
     `--runner ray`, options of `ray.remote`, such as `resources`."""
+    keep_warm: bool = True
+    """Keep the stage's container, job or Ray actor for the flow's next round. If false, it ends
+    with each round, and gives its GPU back."""
     retries: Annotated[int, Field(ge=0, le=100), NUMBER] = 2
     """Further tries after a fault that may pass. Bad config is never retried."""
     timeout: Seconds | None = None
@@ -360,7 +369,8 @@ class Placement(Section):
 class TrainPlacement(Placement):
     gpus: Whole | Literal["auto", "all"] = "auto"
     """GPUs to ask for. `auto` is all that the container engine has, or on Ray one for each
-    process if the cluster has any, unless `train.device` is `cpu`."""
+    process if the cluster has any, unless `train.device` is `cpu`. It is an error if the stage
+    then sees fewer than you asked for."""
 
 
 class RunOn(Section):
@@ -413,6 +423,12 @@ class Config(Section):
     def source(self) -> str | None:
         """The address of the run or model that the first policy is copied from."""
         return None if self.clones else self.start_from
+
+    @property
+    def gpus_required(self) -> int:
+        """How many a train stage must see, if a runner has placed it."""
+        gpus = self.run_on.train.gpus
+        return 0 if gpus == "auto" or self.train.device == "cpu" else 1 if gpus == "all" else gpus
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

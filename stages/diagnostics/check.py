@@ -38,24 +38,28 @@ def check(runner: Runner, config: Config) -> Report:
     length = fmean(timing.lengths) if timing.lengths else None
     at_least = length or config.env.max_episode_steps or timing.steps
     slots = config.rollout.shards * config.rollout.num_envs
-    steps = round(slots * math.ceil(config.rollout.slot_steps / at_least) * at_least)
+    unit = 1 if config.env.vector else at_least  # which a slot always plays to its end
+    steps = round(slots * math.ceil(config.rollout.slot_steps / unit) * unit)
     updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
     step_seconds, evaluate = timing.seconds / timing.steps, config.evaluate
+    row_seconds = timing.vector_row_seconds or step_seconds
     # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
     matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1) + 1.2
     scored_steps = matches * evaluate.episodes * at_least / evaluate.every
     seconds = {
-        "rollout": steps * step_seconds / min(config.rollout.shards, usable_cores()),
+        "rollout": steps * row_seconds / min(config.rollout.shards, usable_cores()),
         "train": updates * learner.update_seconds,
         "evaluate": scored_steps * step_seconds / min(evaluate.shards, usable_cores()),
     }
-    if not runner.warm:
-        seconds["starting stages"] = starting * (2 + 1 / evaluate.every)
+    starts = {"rollout": 1, "train": 1, "evaluate": 1 / evaluate.every}
+    cold = sum(share for stage, share in starts.items() if not config.run_on.of(stage).keep_warm)
+    if cold and not runner.local:
+        seconds["starting stages"] = starting * cold
     return Report(
         config=config.as_json(),
         spaces={name: str(each) for name, each in simulator.spaces.items()},
         learner=learner.learner,
-        simulator_steps_per_second=1 / step_seconds,
+        simulator_steps_per_second=1 / row_seconds,
         episode_length=length,
         round_steps=steps,
         round_updates=updates,
@@ -83,12 +87,21 @@ def _warnings(
             f"a round will collect about {steps:,} steps, not rollout.steps "
             f"({config.rollout.steps:,}), because every slot plays whole episodes."
         )
+    each = config.rollout.slot_steps
+    typical = fmean(timing.lengths) if timing.lengths else timing.steps
+    if config.env.vector and 0 < each < typical:
+        slots = config.rollout.shards * config.rollout.num_envs
+        warnings.append(
+            f"a round gives each simulator {each:,} steps before all are reset, but an episode "
+            f"takes about {typical:,.0f}, so its later states are never seen. Raise rollout.steps "
+            f"to {math.ceil(typical) * slots:,} or more, or lower rollout.num_envs."
+        )
     starting = seconds.get("starting stages", 0)
     work = sum(seconds.values()) - starting
     if starting > work:
         warnings.append(
             f"rounds are too small for this runner: each spends about {starting:.1f} s starting "
             f"stages, and {work:.2g} s working. Raise rollout.steps to "
-            f"{math.ceil(steps * 4 * starting / work / 1000) * 1000:,} or so, or run locally."
+            f"{math.ceil(steps * 4 * starting / work / 1000) * 1000:,} or so, or keep them warm."
         )
     return warnings

@@ -1,10 +1,12 @@
 """Playing one episode again, as the stage that failed in it did. It writes nothing."""
 
+import math
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from statistics import fmean
 from typing import Any, cast
 
 from ..config.model import Config
@@ -17,6 +19,7 @@ from ..evaluate.scoring import Match, Series, score
 from ..policy.loading import policies_after, starting_policies
 from ..rollout.collect import play_one
 from ..rollout.stage import source_of
+from ..rollout.vector import play_vector
 from ..store.run import Run
 from ..store.serving import is_review
 from ..store.steps import Step
@@ -52,6 +55,8 @@ def play_again(
                         raise
                     skip.add(error.place.episode)
             return call(play_one, config, round, slot, number, policies, source, skip)
+    if shard := re.fullmatch(r"r(\d+)-s(\d+)", episode):
+        return _play_shard(run, int(shard[1]), int(shard[2]), overrides, in_process)
     if not scored:
         raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
 
@@ -69,6 +74,21 @@ def play_again(
     with _simulating(in_process) as call:
         played = call(score, config, match, ())
     return played.lengths[0], played.returns[0]
+
+
+def _play_shard(
+    run: Run, round: int, shard: int, overrides: Mapping[str, Any], in_process: bool
+) -> tuple[int, float]:
+    """A vector simulator's episodes share one seed, so they are played together."""
+    config = run.assign(Step("rollout", round, shard, True, overrides)).config
+    if not config.env.vector:
+        raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")
+    with _simulating(in_process) as call:
+        policies = starting_policies(run, round, config, call(policy_spaces, config))
+        played = call(
+            play_vector, config, round, shard, policies, source_of(run.state, round, config)
+        )
+    return int(played.real.sum()), fmean(played.returns or [math.nan])
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from ..errors import InputError
-from ..store.entries import Configured, Entry, Forked, Rollout
+from ..store.entries import Configured, Entry, Forked, Rollout, Train
 from ..store.files import open_store
 from ..store.log import entry_path
 from ..store.run import Run
@@ -54,11 +54,16 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
 
 
 def _history(source: Run, round: int) -> list[tuple[Entry, bytes]]:
-    """The entries before the next round opened, which include the imports that it takes in."""
+    """The entries up to the first that builds on the round. They include the next one's imports.
+
+    With `rollout.lag`, the next round was collected without this one's policy, and is copied too.
+    """
     history = []
     for number in range(1, source.state.entries + 1):
         entry = source.log.read(number)
-        if isinstance(entry, Rollout) and entry.round > round:
+        if isinstance(entry, Train) and entry.round > round:
+            break
+        if isinstance(entry, Rollout) and source.state.schedule.collected_by(entry.round) >= round:
             break
         history.append((entry, source.store.read(entry_path(number))))
     return history

@@ -27,10 +27,12 @@ class Goal:
     """A `time.monotonic`. No round is begun that is expected to end after it."""
     evaluate_last: bool = True
 
-    def reached(self, state: State) -> bool:
+    def reached(self, state: State, round: int | None = None) -> bool:
+        """By the newest trained round, or by this one."""
+        round = state.last_trained if round is None else round
         if self.steps is not None:
-            return state.steps_through(state.last_trained) >= self.steps
-        return state.last_trained >= (self.rounds or 0)
+            return state.steps_through(round) >= self.steps
+        return round >= (self.rounds or 0)
 
 
 def require_collecting(config: Config, what: str) -> None:
@@ -53,13 +55,13 @@ def total_for_more(run: Run, token: str, more: int) -> int:
 class Planner:
     def __init__(self, run: Run, goal: Goal) -> None:
         self._run, self._goal = run, goal
-        self._round_began, self._longest_round = time.monotonic(), 0.0
+        self._round_began, self._longest_round, self._timed = time.monotonic(), 0.0, -1
 
     def next_steps(self) -> list[Step]:
         """Steps that may run at once, or none when the goal is reached or the time is up."""
         run, goal, state = self._run, self._goal, self._run.log.refresh()
         last, now = state.last_trained, time.monotonic()
-        between_rounds = last == len(state.rounds)
+        between_rounds = last == len(state.rounds) or state.schedule.lag(last + 1) > 0
         expected = max(self._longest_round, now - self._round_began)
         late = goal.deadline is not None and between_rounds and now + expected > goal.deadline
         done = late or goal.reached(state)
@@ -73,9 +75,17 @@ class Planner:
             return _missing_shards(run, "evaluate", unjudged)
         if done:
             return []
-        if between_rounds:
-            self._round_began, self._longest_round = now, expected
+        if between_rounds and last != self._timed:
+            self._round_began, self._longest_round, self._timed = now, expected, last
         return _missing_shards(run, "rollout", last + 1) or [Step("train", last + 1)]
+
+    def steps_ahead(self, steps: list[Step]) -> list[Step]:
+        """The next round's rollout, if it may run beside these steps and the goal needs it."""
+        state, number = self._run.state, steps[0].round
+        if steps[0].stage != "train" or self._goal.reached(state, number):
+            return []
+        independent = state.schedule.collected_by(number + 1) < number
+        return _missing_shards(self._run, "rollout", number + 1) if independent else []
 
 
 def whole_stage(run: Run, step: Step) -> list[Step]:
@@ -86,8 +96,8 @@ def whole_stage(run: Run, step: Step) -> list[Step]:
 
 def newest_round(run: Run, stage: Stage) -> int:
     """The round that a rerun takes by default: the newest in which the stage can run."""
-    newest = len(run.state.rounds)
-    return max(newest - (run.state.inputs(stage, newest) is None), 1)
+    numbers = range(len(run.state.rounds), 0, -1)
+    return next((n for n in numbers if run.state.inputs(stage, n) is not None), 1)
 
 
 def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:

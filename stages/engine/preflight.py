@@ -18,6 +18,8 @@ class Preflight(Record):
     """Whether to step the simulator, or run updates, as well."""
     spaces: dict[str, Spaces] = {}
     """For the learner: what the simulator's preflight found."""
+    gpus: int = 0
+    """How many the learner was placed with, and so must see."""
 
 
 class Findings(Record):
@@ -61,12 +63,14 @@ def _check_simulator(request: Preflight, workers: Workers) -> Findings:
 
 
 def _check_learner(request: Preflight) -> Findings:
+    from ..train.backends.devices import require_gpus
     from ..train.backends.selection import choose_backend
     from ..train.memory_budget import check_memory
     from ..train.timing import update_seconds
 
-    check_memory(request.spaces, request.config)
+    require_gpus(request.gpus)
     backend = choose_backend(request.config, request.spaces.values())
+    check_memory(request.spaces, request.config, backend)
     if not request.timed:
         return Findings(seconds=0, learner=str(backend))
     backend.load()

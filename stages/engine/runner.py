@@ -26,8 +26,8 @@ class Runner(Protocol):
     """A way to run a run's steps: here, in containers, in work pools, or on Ray."""
 
     run: Run
-    warm: bool
-    """Whether its processes outlive a step."""
+    local: bool
+    """Whether it runs the stages in this process, so that starting one costs nothing."""
     at_once: int
     """How many shards it should be given at a time."""
 
@@ -52,8 +52,9 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     runner.run.check_spaces(simulator.spaces)
     if needs_origin(runner.run, config):
         open_origin(config).require_spaces(simulator.spaces, config.env.id)
+    gpus = 0 if runner.local else config.gpus_required
     learner = runner.preflight(
-        Preflight(stage="train", config=config, timed=timed, spaces=simulator.spaces)
+        Preflight(stage="train", config=config, timed=timed, spaces=simulator.spaces, gpus=gpus)
     )
     if timed:  # only now, because it builds networks that the learner might have refused
         simulator = runner.preflight(Preflight(stage="rollout", config=config, timed=True))
@@ -69,7 +70,7 @@ class LocalRunner:
     It imports a stage only when that runs, because an image may hold just one stage's libraries.
     """
 
-    warm, at_once = True, shards_at_once()
+    local, at_once = True, shards_at_once()
 
     def __init__(self, run: Run, workers: Workers | None = None) -> None:
         """If the caller passes `workers`, the caller also closes them."""

@@ -9,8 +9,8 @@ import numpy as np
 from ..config.model import Config
 from ..errors import InputError
 from ..model.build import action_head
+from ..policy.batch_actions import to_policy_actions
 from ..policy.builtin_connectors import ClipActionsConnector
-from ..policy.inverse import to_policy_actions
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Box, Discrete, Spaces
 from .episode import Episode

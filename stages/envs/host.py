@@ -4,7 +4,7 @@ import contextlib
 import pickle
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..config.model import Config, fingerprint
 from ..config.secrets import secret_names
@@ -13,12 +13,16 @@ from ..workers.heartbeat import Heartbeat
 from ..workers.process import Worker
 from .time_step import Description, GoalSimulator, RenderingSimulator, Simulator, TimeStep
 
+if TYPE_CHECKING:
+    from .vector import VectorSimulator
+
 
 class Host:
     def __init__(self, heartbeat: Heartbeat) -> None:
         self.heartbeat = heartbeat
         self.instances: list[Simulator] = []
         self._variants: dict[str, Simulator] = {}
+        self._vector: VectorSimulator | None = None
         self._made_from: object = None
 
     def simulators(self, config: Config, count: int) -> list[Simulator]:
@@ -29,6 +33,18 @@ class Host:
         while len(self.instances) < count:
             self.instances.append(self._make(config))
         return self.instances[:count]
+
+    def vector(self, config: Config) -> "VectorSimulator":
+        """All of a shard's simulators, for `env.vector`."""
+        from .make import make_vector
+
+        self.simulators(config, 0)
+        if self._vector and self._vector.count != config.rollout.num_envs:
+            self.close()
+        self.heartbeat.enter()
+        self._vector = self._vector or make_vector(config)
+        self.heartbeat.leave()
+        return self._vector
 
     def variant(self, config: Config, arguments: Mapping[str, Any], key: str) -> Simulator:
         """A simulator with other arguments and the same spaces. `key` is the setting behind it."""
@@ -46,8 +62,8 @@ class Host:
         return self._variants[name]
 
     def close(self) -> None:
-        simulators = [*self.instances, *self._variants.values()]
-        self.instances, self._variants = [], {}
+        simulators = [*self.instances, *self._variants.values(), *filter(None, [self._vector])]
+        self.instances, self._variants, self._vector = [], {}, None
         for simulator in simulators:
             self.heartbeat.enter_close()
             with contextlib.suppress(Exception):  # its work is done, whatever it thinks of closing

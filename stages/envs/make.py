@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TimeLimit
 
 from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
@@ -15,6 +17,7 @@ from .multi_agent import ParallelSimulator, TurnSimulator
 from .single_agent import GymSimulator
 from .time_step import Simulator, seed_globals
 from .user_code import describe, find, import_module
+from .vector import FirstOfVector, VectorSimulator
 
 # What a constructor raises when the config is at fault, rather than a licence server or a disk.
 _WRONG_ARGUMENTS = (
@@ -30,13 +33,15 @@ _WRONG_ARGUMENTS = (
 
 def make_simulator(config: Config) -> Simulator:
     env = config.env
-    seed_globals(config.seed % 2**32)
-    for module in config.imports:
-        import_module(module, "imports")
-    made = _construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs))
-    for wrapper in env.wrappers:
-        wrap = find(wrapper.id, "env.wrappers")
-        made = _construct(f"env.wrappers {wrapper.id}", wrap, made, **expand(wrapper.kwargs))
+    if env.vector:
+        vector = _make_vector(config, 1)
+        single, limit = FirstOfVector(vector), getattr(vector.spec, "max_episode_steps", None)
+        return GymSimulator(
+            TimeLimit(single, env.max_episode_steps or limit) if limit else single, env
+        )
+    made = _make(config)
+    if isinstance(made, VectorEnv):
+        raise InputError(f"env.id {env.id} gave a vector simulator. Set env.vector: true.")
     if isinstance(made, gymnasium.Env):
         return GymSimulator(made, env)
     zoo = sys.modules.get("pettingzoo")  # whoever made one of its environments has imported it
@@ -50,10 +55,47 @@ def make_simulator(config: Config) -> Simulator:
     )
 
 
+def make_vector(config: Config) -> VectorSimulator:
+    return VectorSimulator(_make_vector(config, config.rollout.num_envs), config.env)
+
+
+def _make_vector(config: Config, count: int) -> VectorEnv:
+    made = _make(config, num_envs=count)
+    if not isinstance(made, VectorEnv) or made.num_envs != count:
+        found = f"{made.num_envs} simulators" if isinstance(made, VectorEnv) else repr(made)
+        raise InputError(
+            f"env.vector: env.id {config.env.id} must give a gymnasium.vector.VectorEnv of "
+            f"num_envs={count} simulators, but gave {found}."
+        )
+    return made
+
+
+def _make(config: Config, **more: Any) -> Any:
+    env = config.env
+    seed_globals(config.seed % 2**32)
+    for module in config.imports:
+        import_module(module, "imports")
+    made = _construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs) | more)
+    for wrapper in env.wrappers:
+        wrap = find(wrapper.id, "env.wrappers")
+        made = _construct(f"env.wrappers {wrapper.id}", wrap, made, **expand(wrapper.kwargs))
+    return made
+
+
+def _registered_vector(name: str, limit: int | None, **kwargs: Any) -> VectorEnv:
+    spec = gymnasium.spec(name)
+    # A native one takes a limit only if it was registered with one.
+    if limit and (spec.max_episode_steps or not spec.vector_entry_point):
+        kwargs["max_episode_steps"] = limit
+    return gymnasium.make_vec(spec, **kwargs)
+
+
 def _factory(env: EnvConfig) -> Callable[..., Any]:
     module, _, name = env.id.rpartition(":")
     if module and hasattr(import_module(module, "env.id"), name.partition(".")[0]):
         return find(env.id, "env.id")
+    if env.vector:
+        return functools.partial(_registered_vector, name, env.max_episode_steps)
     # -1 removes the registered limit, so that ours can be the longer one.
     limit = {"max_episode_steps": -1} if env.max_episode_steps else {}
     return functools.partial(gymnasium.make, name, disable_env_checker=True, **limit)

@@ -95,6 +95,8 @@ def seed_globals(seed: int) -> None:
 def call(method: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return method(*args, **kwargs)
+    except SimulatorOutputError:
+        raise
     except Exception as error:
         raise SimulatorError(f"{name} raised {describe(error)}") from error
 

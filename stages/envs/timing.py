@@ -12,3 +12,5 @@ class SimulatorTiming:
     time_limited: bool
     repeats: bool
     """Whether the same seed and actions gave the same observations and rewards again."""
+    vector_row_seconds: float | None = None
+    """What one simulator's step costs when a vector of them steps together."""

@@ -1,10 +1,10 @@
 """One shard's episodes. This runs in a worker process."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from itertools import count
-from typing import Any, Literal
+from typing import Any
 
+from ..batches.parquet import to_parquet
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
@@ -15,23 +15,14 @@ from ..envs.host import Host
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
-from ..store.entries import Distribution, EpisodeResult
+from ..spaces.masks import restricts
+from ..store.entries import EpisodeResult
 from ..store.schedule import rollout_of
 from ..store.steps import Step
+from .collected import Collected, Rows, Source, batch_metadata
 from .hindsight import relabel
 from .postprocess import postprocess
 from .user_metrics import UserMetrics
-
-Source = Literal["policy", "random", "baseline"]
-"""Who chooses the actions. It is the column `source`."""
-
-
-@dataclass(frozen=True)
-class Collected:
-    batches: dict[str, SampleBatch]
-    episodes: list[EpisodeResult]
-    custom_metrics: dict[str, Distribution]
-    histograms: dict[str, Distribution]
 
 
 def collect(
@@ -40,6 +31,7 @@ def collect(
     step: Step,
     policies: dict[str, PolicyFile],
     source: Source,
+    format: int,
     skip: Collection[str] = (),
 ) -> Collected:
     env_runner, simulators = _shard(host, config, step.round, step.shard, policies, source, skip)
@@ -62,9 +54,17 @@ def collect(
     for _, _, rows in finished:
         for policy_id, batch in rows:
             trajectories.setdefault(policy_id, []).append(batch)
+    stored, episodes = {}, [result for _, result, _ in finished]
+    for name, parts in sorted(trajectories.items()):
+        batch = _joined(parts, config)
+        data = to_parquet(batch, batch_metadata(config, policies[name].spaces, format))
+        relabelled = int((batch["source"] == "hindsight").sum())
+        stored[name] = Rows(data, batch.count, relabelled, restricts(batch))
     return Collected(
-        {name: _joined(parts, config) for name, parts in sorted(trajectories.items())},
-        [result for _, result, _ in finished],
+        stored,
+        sum(episode.length for episode in episodes),
+        [episode.reward for episode in episodes],
+        episodes,
         metrics.condensed("custom_metrics"),
         metrics.condensed("hist_data"),
     )
@@ -81,7 +81,8 @@ def play_one(
     skip: Collection[str],
 ) -> tuple[int, float]:
     """One episode of `collect`, and its length and return."""
-    episode_spec, width = _episode_spec(config, round, slot, number), config.rollout.num_envs
+    episode_spec = _episode_spec(config, round, slot, number)
+    width = rollout_of(config, round).num_envs
     if width > 1:
         # Simulators in one process share its global generators, so the whole shard must play.
         skip = set(skip) - {episode_spec.id}
@@ -108,7 +109,7 @@ def _shard(
     skip: Collection[str],
 ) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
-    width = config.rollout.num_envs
+    width = rollout_of(config, round).num_envs
     simulators = dict(enumerate(host.simulators(config, width), shard * width))
     slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
     return _env_runner(host, config, slots, policies, source), simulators

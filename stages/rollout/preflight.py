@@ -14,8 +14,9 @@ from ..envs.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
 from .postprocess import postprocess
+from .vector import play_vector
 
-_SECONDS, _STEPS, _REPEATED_STEPS = 3.0, 3000, 50
+_SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS = 3.0, 3000, 50, 10
 
 
 def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> SimulatorTiming:
@@ -49,7 +50,15 @@ def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) 
         [episode.length for episode in episodes if episode.is_done()],
         simulator.description.time_limited,
         all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
+        _time_vector(host, config, policies) if config.env.vector else None,
     )
+
+
+def _time_vector(host: Host, config: Config, policies: dict[str, PolicyFile]) -> float:
+    host.vector(config)
+    start, rows = time.perf_counter(), _VECTOR_STEPS * config.rollout.num_envs
+    play_vector(host, config, 1, 0, policies, "policy", rows)
+    return (time.perf_counter() - start) / rows
 
 
 def _same_start(first: Episode, second: Episode) -> bool:

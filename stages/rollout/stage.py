@@ -3,7 +3,6 @@
 import logging
 import shlex
 
-from ..batches.parquet import BatchMetadata, to_parquet
 from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
@@ -12,7 +11,6 @@ from ..envs.inspection import policy_spaces
 from ..envs.pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
-from ..spaces.masks import restricts
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
@@ -20,7 +18,9 @@ from ..store.schedule import rollout_of
 from ..store.state import State
 from ..store.steps import Outcome
 from ..store.stopwatch import Stopwatch
-from .collect import Collected, Source, collect
+from .collect import collect
+from .collected import Collected, Source
+from .vector import collect_vector
 
 logger = logging.getLogger("tqcflow.stage")
 
@@ -37,32 +37,31 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         run.check_spaces(spaces)
         policies = starting_policies(run, step.round, config, spaces)
         watch.lap("load")
+        shard, vector = (
+            (config, step, policies, source, run.state.format),
+            _is_vector(config, source),
+        )
         collected, failed = skipping_failures(
-            lambda skip: workers.call(collect, config, step, policies, source, skip),
-            config.env.max_failed_episodes,
+            lambda skip: (
+                workers.call(collect_vector, *shard)
+                if vector
+                else workers.call(collect, *shard, skip)
+            ),
+            0 if vector else config.env.max_failed_episodes,
             lambda episode: run.playback_command(step, episode),
             earlier.failed_episodes if earlier else (),
         )
         watch.lap("play")
     else:
         _require_rows(run, step.round, drops_replay)
-        spaces, collected, failed = run.state.spaces, Collected({}, [], {}, {}), []
+        spaces, collected, failed = run.state.spaces, Collected(), []
 
     files, samples = {}, {}
-    for policy_id, batch in collected.batches.items():
-        metadata = BatchMetadata(
-            format=run.state.format,
-            spaces=spaces[policy_id],
-            env_version=config.env.version,
-            gamma=config.train.gamma,
-            n_step=config.train.n_step,
-        )
-        data = to_parquet(batch, metadata)
+    for policy_id, rows in collected.rows.items():
         stem = f"samples/{step.round:06d}-rollout-{step.shard:04d}-{policy_id}"
-        file = File.of(data, stem, ".parquet")
-        relabelled = int((batch["source"] == "hindsight").sum())
-        files[file] = data
-        samples[policy_id] = Samples(file=file, rows=batch.count, relabelled=relabelled)
+        file = File.of(rows.parquet, stem, ".parquet")
+        files[file] = rows.parquet
+        samples[policy_id] = Samples(file=file, rows=rows.count, relabelled=rows.relabelled)
     manifest = Rollout(
         round=step.round,
         config=work.digest,
@@ -72,16 +71,16 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         random=source == "random",
         spaces=spaces,
         samples=samples,
-        env_steps=sum(episode.length for episode in collected.episodes),
-        episode_count=len(collected.episodes),
-        total_reward=sum(episode.reward for episode in collected.episodes),
+        env_steps=collected.env_steps,
+        episode_count=len(collected.returns),
+        total_reward=sum(collected.returns),
         episodes=collected.episodes,
         custom_metrics=collected.custom_metrics,
         histograms=collected.histograms,
         failed_episodes=failed,
         simulator=simulator,
         drops_replay=drops_replay,
-        masked=[name for name, batch in collected.batches.items() if restricts(batch)],
+        masked=[name for name, rows in collected.rows.items() if rows.masked],
         seconds=watch.seconds(),
     )
     if manifest.episode_count:
@@ -97,6 +96,10 @@ def source_of(state: State, round: int, config: Config) -> Source:
     imported = sum(each.rows for each in state.imports_through(round))
     rows = imported + state.rows_through(state.schedule.collected_by(round))
     return "random" if rows < config.rollout.random_steps else "policy"
+
+
+def _is_vector(config: Config, source: Source) -> bool:
+    return config.env.vector and source != "baseline"
 
 
 def _require_rows(run: Run, round: int, drops_replay: bool) -> None:

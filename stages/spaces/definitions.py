@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+Shape = tuple[int, ...]
+
 
 class _Space(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -19,11 +21,12 @@ class _Space(BaseModel):
         """The parts that are not containers, in the order of a flat row."""
         raise NotImplementedError
 
-    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
+        """`lead` is the batch's axis, if there is one."""
         raise NotImplementedError
 
     def unflatten(self, row: np.ndarray) -> Any:
-        """The value that a flat row stands for, in each part's shape and dtype."""
+        """The value that a flat row, or a batch of them, stands for, in each part's shape."""
         raise NotImplementedError
 
     @cached_property
@@ -38,7 +41,11 @@ class _Space(BaseModel):
 
     def flatten(self, value: Any) -> np.ndarray:
         """A new flat row. A ValueError says how the value does not fit the space."""
-        return np.concatenate([*self._parts(value, self.flat_dtype, "it")])
+        return np.concatenate([*self._parts(value, self.flat_dtype, "it", ())])
+
+    def flatten_batch(self, values: Any, count: int) -> np.ndarray:
+        """[count, flat], from values whose every part has that axis in front."""
+        return np.hstack([*self._parts(values, self.flat_dtype, "it", (count,))])
 
 
 def to_numpy(value: Any) -> Any:
@@ -46,16 +53,16 @@ def to_numpy(value: Any) -> Any:
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 
-def _leaf_values(value: Any, shape: tuple[int, ...], dtype: np.dtype, where: str) -> np.ndarray:
+def _leaf_values(value: Any, shape: Shape, dtype: np.dtype, where: str, lead: Shape) -> np.ndarray:
     try:
         array = np.asarray(to_numpy(value), dtype)
     except OverflowError:
         raise ValueError(f"{where} holds a number that is too large for a float") from None
     except Exception:  # an array library may raise anything when it is converted
         raise ValueError(f"{where} is {value!r}, not an array of numbers") from None
-    if array.shape != shape:
-        raise ValueError(f"{where} has shape {array.shape}, but its space has shape {shape}")
-    return array.ravel()
+    if array.shape != lead + shape:
+        raise ValueError(f"{where} has shape {array.shape}, but its space has shape {lead + shape}")
+    return array.reshape(*lead, math.prod(shape))
 
 
 class Box(_Space):
@@ -85,11 +92,11 @@ class Box(_Space):
     def leaves(self) -> Iterator["Box"]:
         yield self
 
-    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
-        yield _leaf_values(value, self.shape, dtype, where)
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
+        yield _leaf_values(value, self.shape, dtype, where, lead)
 
     def unflatten(self, row: np.ndarray) -> np.ndarray:
-        return row.astype(self.dtype).reshape(self.shape)
+        return row.astype(self.dtype).reshape(row.shape[:-1] + self.shape)
 
     def __str__(self) -> str:
         style: Any = {"precision": 4, "threshold": 8, "separator": ", "}
@@ -120,13 +127,14 @@ class Discrete(_Space):
         yield self
 
     def unflatten(self, row: np.ndarray) -> np.ndarray | int:
-        return row.astype(np.int64).reshape(self.shape) if self.shape else int(row[0])
+        shape = row.shape[:-1] + self.shape
+        return row.astype(np.int64).reshape(shape) if shape else int(row[0])
 
-    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
-        values = _leaf_values(value, self.shape, dtype, where)
-        for x, n, start in zip(values.tolist(), self.n, self.start, strict=True):
-            if x % 1 or not start <= x < start + n:
-                raise ValueError(f"{where} is {value}, which is not in {self}")
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
+        values = _leaf_values(value, self.shape, dtype, where, lead)
+        indices = values - self.start
+        if not ((indices % 1 == 0) & (indices >= 0) & (indices < self.n)).all():
+            raise ValueError(f"{where} is {value}, which is not in {self}")
         yield values
 
     def __str__(self) -> str:
@@ -145,11 +153,11 @@ class Dict(_Space):
         for key in sorted(self.spaces):
             yield from self.spaces[key].leaves()
 
-    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
         for key in sorted(self.spaces):
             if not isinstance(value, Mapping) or key not in value:
                 raise ValueError(f"{where} has no key {key!r}")
-            yield from self.spaces[key]._parts(value[key], dtype, f"its part {key!r}")
+            yield from self.spaces[key]._parts(value[key], dtype, f"its part {key!r}", lead)
 
     def columns(self, key: str) -> slice:
         """Where one part lies in a flat row."""
@@ -157,7 +165,7 @@ class Dict(_Space):
         return slice(start, start + self.spaces[key].size)
 
     def unflatten(self, row: np.ndarray) -> dict[str, Any]:
-        return {key: space.unflatten(row[self.columns(key)]) for key, space in self.spaces.items()}
+        return {key: x.unflatten(row[..., self.columns(key)]) for key, x in self.spaces.items()}
 
     def __str__(self) -> str:
         return f"Dict({', '.join(f'{k}: {space}' for k, space in sorted(self.spaces.items()))})"
@@ -171,14 +179,14 @@ class Tuple(_Space):
         for space in self.spaces:
             yield from space.leaves()
 
-    def _parts(self, value: Any, dtype: np.dtype, where: str) -> Iterator[np.ndarray]:
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
         if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.spaces):
             raise ValueError(f"{where} is not a tuple of {len(self.spaces)} parts")
         for i, space in enumerate(self.spaces):
-            yield from space._parts(value[i], dtype, f"its part {i}")
+            yield from space._parts(value[i], dtype, f"its part {i}", lead)
 
     def unflatten(self, row: np.ndarray) -> tuple[Any, ...]:
-        parts = np.split(row, np.cumsum([space.size for space in self.spaces])[:-1])
+        parts = np.split(row, np.cumsum([space.size for space in self.spaces])[:-1], axis=-1)
         return tuple(space.unflatten(part) for space, part in zip(self.spaces, parts, strict=True))
 
     def __str__(self) -> str:

@@ -38,3 +38,17 @@ def joint_mask(space: Discrete, mask: Any) -> np.ndarray:
         raise ValueError(f"{KEY} has {len(flags)} flags, but {space} needs {sum(space.n)}")
     parts = np.split(flags.astype(bool), np.cumsum(space.n)[:-1])
     return reduce(np.logical_and.outer, parts).ravel()
+
+
+def joint_masks(space: Discrete, masks: Any, count: int) -> np.ndarray:
+    """`joint_mask` for a vector simulator's [count, flags]."""
+    if getattr(masks, "dtype", None) == np.dtype(object):  # each simulator's own, or None
+        return np.array([find_mask(space, {KEY: each}) for each in masks])
+    parts = masks if isinstance(masks, tuple) else [masks]
+    flags = np.hstack([np.reshape(to_numpy(part), (count, -1)) for part in parts])
+    if flags.shape[1] != sum(space.n):
+        raise ValueError(f"{KEY} has {flags.shape[1]} flags, but {space} needs {sum(space.n)}")
+    joint, *others = np.split(flags.astype(bool), np.cumsum(space.n)[:-1], axis=1)
+    for part in others:
+        joint = (joint[:, :, None] & part[:, None, :]).reshape(count, -1)
+    return joint

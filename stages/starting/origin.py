@@ -34,7 +34,9 @@ class Origin(ABC):
             )
         for name, ours in spaces.items():
             theirs = self.spaces[name]
-            if not (ours.fits(theirs) and np.allclose(*map(_bounds, (ours.action, theirs.action)))):
+            if not (
+                ours.fits(theirs) and np.allclose(_bounds(ours.action), _bounds(theirs.action))
+            ):
                 raise InputError(
                     f"start_from {self.name} has {theirs}, but {simulator} has {ours}."
                 )

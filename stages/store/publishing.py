@@ -62,7 +62,7 @@ def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train)
         return Outcome.COMMITTED
     if old and _same_result(old, manifest):
         return Outcome.REPRODUCED
-    if state.schedule.is_closed(manifest.round):
+    if state.schedule.is_closed(manifest.round, manifest.kind):
         return Outcome.DIFFERS
     if manifest.round == state.pinned:
         raise InputError(

@@ -164,5 +164,5 @@ class Run:
 
 def _may_override(stage: str, key: str) -> bool:
     """A rerun takes its own stage's settings, and those of the stages that then follow it."""
-    stages = readers(key)
+    stages = () if key == "rollout.lag" else readers(key)  # a round's place in the schedule stays
     return stage in stages or (bool(stages) and STAGES.index(stage) < STAGES.index(stages[0]))

@@ -102,16 +102,24 @@ class State(BaseModel):
 
     @property
     def simulator(self) -> str | None:
-        """The hash of the one that collected last."""
-        return self.rounds[-1].simulator if self.rounds else None
+        """The hash of the one that collected last. A round that runs ahead does not count yet."""
+        newest = len(self.rounds)
+        if self.schedule.lag(newest):
+            newest = self.last_trained or newest
+        return self.rounds[newest - 1].simulator if newest else None
 
     @property
     def last_trained(self) -> int:
-        return len(self.rounds) - (1 if self.rounds and not self.rounds[-1].train else 0)
+        return next((n for n in range(len(self.rounds), 0, -1) if self.rounds[n - 1].train), 0)
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(len(self.rounds))
+        return Schedule(len(self.rounds), self.last_trained, self._config_of)
+
+    def _config_of(self, number: int) -> dict[str, Any]:
+        if found := self.round(number):
+            return self.configs.get(found.config, {})
+        return self.current.config if self.current else {}
 
     @property
     def promoted_round(self) -> int | None:
@@ -189,7 +197,9 @@ class State(BaseModel):
         """The hashes of what a stage starts from, or None while some of that is not committed."""
         source = self.schedule.collected_by(number) if stage == "rollout" else number - 1
         before, this_round = self.trained(source), self.round(number)
-        if number < 1 or (source > 0 and not before):
+        previous = self.round(number - 1)
+        follows = number == 1 or (previous and previous.collected)
+        if not follows or (source > 0 and not before):
             return None
         if stage == "evaluate":
             train = self.trained(number)

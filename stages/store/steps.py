@@ -7,6 +7,9 @@ from typing import Any
 
 from ..config.resolve import Stage
 
+END_OF_STEP = "tqcflow: the step has ended"
+"""The last line that a warm container logs for each step."""
+
 
 @dataclass(frozen=True)
 class Step:

@@ -81,7 +81,7 @@ def _abandoned(store: Store, state: State, path: str) -> bool:
         return store.age(path) > GRACE
     if folder == "media":
         return not state.schedule.takes_evaluation(round)
-    return state.schedule.is_closed(round)
+    return state.schedule.is_closed(round, stage)
 
 
 def _fault(store: Store, file: File) -> str | None:

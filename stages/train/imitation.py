@@ -38,7 +38,8 @@ def first_round_updates(config: Config, env_steps: int) -> tuple[int, int]:
         total = train.updates_per_epoch(env_steps)
         return max(total // 2, least), max(total - total // 2, least)
     if config.source:
-        return (max(train.updates_per_epoch(env_steps), least),) * 2
+        usual = max(train.updates_per_epoch(env_steps), least)
+        return usual, usual
     return max(_CLONING_UPDATES // train.num_sgd_iter, least), train.updates_per_epoch(0)
 
 

@@ -8,6 +8,8 @@ from ..model.build import build_spec
 from ..model.network import Network
 from ..spaces.definitions import Spaces
 from ..workers.machine import usable_memory
+from .backends.catalog import Backend, CudaGraph
+from .backends.devices import gpu_memory
 from .replay.buffer import row_types
 
 MAX_WEIGHTS = 100_000_000  # of one policy's actor and critics. The paper's have 3 million.
@@ -16,8 +18,8 @@ _COPIES = 12  # of a weight: target, gradient, moments and transpose, and most a
 _INDEX_BYTES = 32  # for a row of the train batch: drawn, placed and shuffled
 
 
-def check_memory(spaces: Mapping[str, Spaces], config: Config) -> None:
-    train, memory = config.train, usable_memory()
+def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend) -> None:
+    train = config.train
     weights, units = zip(*(_network_size(each, config) for each in spaces.values()), strict=True)
     if max(weights) > MAX_WEIGHTS:
         raise InputError(
@@ -34,14 +36,20 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config) -> None:
         f"rollout.steps or train.updates make a train batch of {drawn:,} rows": _INDEX_BYTES
         * drawn,
     }
-    if (total := sum(needs.values())) > memory:
-        cause = max(needs, key=needs.__getitem__)
-        rows = max(memory - total + needs[replay], 0) // row
-        raise InputError(
-            f"{cause}, which needs {needs[cause] / 2**30:,.1f} GiB. The train stage has "
-            f"{memory / 2**30:.1f} GiB in all"
-            + (f", enough for at most {rows:,} rows." if cause == replay else ".")
-        )
+    places = [("The train stage", usable_memory(), needs)]
+    if (device := backend.devices[0]) != "cpu":
+        copied = isinstance(backend, CudaGraph)  # the others are sent one minibatch at a time
+        on_gpu = {cause: size for cause, size in needs.items() if copied or cause != replay}
+        places.append((f"The GPU {device}", gpu_memory(device), on_gpu))
+    for place, memory, wanted in places:
+        if (total := sum(wanted.values())) > memory:
+            cause = max(wanted, key=wanted.__getitem__)
+            rows = max(memory - total + needs[replay], 0) // row
+            raise InputError(
+                f"{cause}, which needs {wanted[cause] / 2**30:,.1f} GiB. {place} has "
+                f"{memory / 2**30:.1f} GiB in all"
+                + (f", enough for at most {rows:,} rows." if cause == replay else ".")
+            )
 
 
 def _network_size(spaces: Spaces, config: Config) -> tuple[int, int]:

@@ -24,7 +24,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
     """The caller keeps `replays`, by policy id, and `warm` from round to round, to save time."""
     number, config, watch = work.step.round, work.config, Stopwatch()
     backend = warm.reuse(choose_backend(config, run.state.spaces.values()))
-    check_memory(run.state.spaces, config)
+    check_memory(run.state.spaces, config, backend)
     policies = policies_after(run, number - 1, config, run.state.spaces)
     trainees = {
         name: Trainee(run, number, config, name, policy) for name, policy in policies.items()
@@ -37,7 +37,8 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
         trainees[name].take_in(replays[name])
         watch.lap("load")
         if replays[name].size:
-            metrics[name] = trainees[name].learn(replays[name], backend)
+            with backend.in_use():
+                metrics[name] = trainees[name].learn(replays[name], backend)
             figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
             logger.info("Trained %s with the %s: %s.", name, backend, figures)
         watch.lap("update")

@@ -28,7 +28,7 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
     settings = hyperparameters(config.train, policy.spec.head)
     setup = learner_setup(policy, initial_learner(config, "default", policy), settings)
-    with closing(backend):
+    with closing(backend), backend.in_use():
         learner = backend.make(setup, replay, config.train.minibatch_size, rng)
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
             start = time.perf_counter()

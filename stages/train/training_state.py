@@ -74,8 +74,6 @@ class BoundNetwork:
 class TrainingState:
     def __init__(self, setup: LearnerSetup, device: str, reduce: Reduce = lambda _: None) -> None:
         spec, self.settings, self.head = setup.spec, setup.settings, setup.spec.head
-        if device != "cpu":
-            torch.set_float32_matmul_precision("high" if self.settings.tf32 else "highest")
         self.ops = ops = TorchOps(device)
         self.tensors = tensors = {name: ops.constant(x) for name, x in setup.tensors.items()}
         self.log_alpha = tensors["log_alpha"]
@@ -91,6 +89,9 @@ class TrainingState:
 
     def load(self, setup: LearnerSetup) -> None:
         """Take on another state of the same model, in place, because a CUDA graph reads it."""
+        if self.ops.device != "cpu":
+            torch.set_float32_matmul_precision("high" if self.settings.tf32 else "highest")
+            torch.backends.cudnn.allow_tf32 = self.settings.tf32
         with torch.no_grad():
             for name, tensor in self.tensors.items():
                 tensor.copy_(self.ops.constant(setup.tensors[name]))

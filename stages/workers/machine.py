@@ -6,16 +6,19 @@ import os
 import resource
 from pathlib import Path
 
+CGROUP = Path("/sys/fs/cgroup")
+
 
 def usable_cores() -> int:
     """The cores that we may run on, within a container's CPU limit if there is one."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no cgroup, or a quota of "max"
-        return cores
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:  # v2, and v1
+        with contextlib.suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            quota, period = map(int, " ".join((CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
 
 
 def shards_at_once() -> int:
@@ -29,5 +32,5 @@ def usable_memory() -> int:
     limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     for name in "memory.max", "memory/memory.limit_in_bytes":
         with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+            limits.append(int((CGROUP / name).read_text()))
     return min(limit for limit in limits if limit > 0)

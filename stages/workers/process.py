@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from multiprocessing.connection import Pipe
+from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 from ..config.secrets import sanitize
@@ -134,6 +134,13 @@ class Worker:
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         kind = WorkerKilledError if status == -signal.SIGKILL else WorkerDiedError
         return kind(f"{self._role} {how}.", self._heartbeat.place())
+
+
+def first_to_answer(workers: Sequence[Worker]) -> Worker:
+    """Wait until one of them has replied or died."""
+    by_connection = {worker._connection: worker for worker in workers}
+    answered: Any = wait(list(by_connection))
+    return by_connection[answered[0]]
 
 
 def close_all(workers: Sequence[Worker]) -> None:

@@ -1,8 +1,3 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 from runs import tiny
 
@@ -36,24 +31,5 @@ def test_no_cluster_is_started_behind_the_users_back():
 
 
 @pytest.mark.services
-def test_on_two_nodes(tmp_path):
-    """Ray asks cloud metadata addresses at start-up, so it only runs where there is no route out."""
-    inner = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-xs",
-        "-p",
-        "no:cacheprovider",
-        str(Path(__file__).with_name("two_nodes.py")),
-    ]
-    # Its own process ids too, so that no process of Ray's outlives the test.
-    namespace = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    environment = os.environ | {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "HOME": str(tmp_path),  # where Ray stores a token
-    }
-    command = [*namespace, "sh", "-c", 'ip link set lo up && "$@"', "sh", *inner]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_on_two_nodes(without_a_network):
+    without_a_network("two_nodes.py")

@@ -23,15 +23,40 @@ def cluster(prefect, bucket, monkeypatch):
     cluster.shutdown()
 
 
+def test_actors_stay_warm_and_a_missing_gpu_is_named(cluster, bucket, run, tmp_path):
+    import ray
+
+    from tqcflow.flows import training_flow
+
+    config = tiny("Process").rollouts(lag=1).resources("rollout", cpus=0.5)
+    config.resources("evaluate", cpus=0.5, keep_warm=False)
+    rounds = training_flow(config, f"{bucket}/warm", rounds=3, runner="ray")["rounds"]
+    assert len({each["rollout_return"] for each in rounds}) == 1  # it pays its process id
+    assert len({each["evaluation"]["mean"] for each in rounds}) == 3
+    wait_for(
+        lambda: (
+            not subprocess.run(
+                ["pgrep", "-f", "tqcflow.stages.workers"], capture_output=True
+            ).stdout
+        )
+    )
+    assert not ray.is_initialized()
+
+    said, asking = tmp_path / "said", saved(tiny().resources("train", gpus=2))
+    with running([TQCFLOW, "check", asking, "--runner=ray"], said):
+        wait_for(lambda: "a Ray node with 1 CPU, 2 GPU free" in said.read_text())
+
+
 def test_a_node_dies_in_mid_rollout(cluster, prefect, bucket, run, tmp_path):
     (cluster, other), pause, url = cluster, tmp_path / "pause", f"{bucket}/run"
     config = tiny("Patient", pause=str(pause)).rollouts(shards=2).evaluation(shards=2)
     pause.touch()
-    command = [TQCFLOW, "train", saved(config), "--run", url, "--rounds=3", "--runner=ray"]
+    command = [TQCFLOW, "train", saved(config), "--run", url, "--rounds=2", "--runner=ray"]
     with running(command, tmp_path / "said") as process:
         # Each node has one CPU, so with two shards waiting, each is in the middle of one.
         wait_for(lambda: process.poll() or len(list(tmp_path.glob("pause.*"))) == 2, 200)
         cluster.remove_node(other, allow_graceful=False)
+        wait_for(lambda: "will be tried again" in (tmp_path / "said").read_text(), 120)
         pause.unlink()
         process.wait(400)
     said = (tmp_path / "said").read_text()
@@ -40,7 +65,7 @@ def test_a_node_dies_in_mid_rollout(cluster, prefect, bucket, run, tmp_path):
         r"round 1 rollout, shard \d failed, and will be tried again: .* failed on Ray", said
     )
 
-    train(config, run, 3)
+    train(config, run, 2)  # on the one CPU that is left, idle actors had to give way
     assert digests(url) == digests(run)
     scores = [[own["evaluation"] for own in summary(each)["rounds"]] for each in (url, run)]
     assert scores[0] == scores[1]

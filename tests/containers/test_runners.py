@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -19,6 +20,7 @@ from runs import (
     contents,
     digests,
     flow_runs,
+    is_running,
     logs,
     saved,
     summary,
@@ -29,8 +31,10 @@ from runs import (
 from servers import running, wait_for
 
 from tqcflow.flows import stage_flow, training_flow
+from tqcflow.flows.runners import open_runner
 from tqcflow.stages.errors import InputError, RunnerError, SimulatorOutputError
 from tqcflow.stages.store.run import Run
+from tqcflow.stages.store.steps import Outcome, Step
 
 pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
 TESTS = Path(__file__).parents[1]
@@ -53,7 +57,7 @@ def results(run):
 
 
 def test_containers_give_the_local_digests_on_s3(containers, bucket, run):
-    config = pendulum().resources("train", cpus=1, memory="1g")
+    config = pendulum().rollouts(lag=1).resources("train", cpus=1, memory="1g")
     tqcflow(
         "train", saved(config), "--run", f"{bucket}/run", "--rounds", 2, "--runner", "container"
     )
@@ -100,7 +104,11 @@ def test_a_users_own_image_trains_a_run_on_disk(containers, build, run):
     arguments = [TESTS.parent / "examples/tank.yaml", "--run", run, "--runner", "container"]
     assert "cannot import tank" in tqcflow("train", *arguments, status=2).stderr
     assert not run.exists()
-    assert "rounds are too small for this runner" in tqcflow("check", *arguments, *images).stderr
+    cold = "--set=run_on.train.keep_warm=false", "--set=train.updates=1"
+    assert (
+        "rounds are too small for this runner"
+        in tqcflow("check", *arguments, *images, *cold).stderr
+    )
     tqcflow("train", *arguments, *images, "--rounds", 1)
     assert summary(run)["promoted_round"] == 1
 
@@ -124,6 +132,7 @@ def test_logs_stream_and_secrets_stay_out_of_them(containers, prefect, run, monk
         (mounted(tiny(), image="nothing"), InputError, "the image nothing of run_on.rollout.image is not here"),
         (mounted(tiny(), image="localhost/tqcflow-test-base"), RunnerError, "tqcflow-test-base|python"),
         (mounted(tiny(), env=["UNSET"]), InputError, "run_on.rollout.env names UNSET"),
+        (mounted(tiny()).resources("train", gpus=1), (InputError, RunnerError), "run_on.train.gpus.*GPU"),
     ],
 )  # fmt: skip
 def test_failures_are_clear(containers, run, config, kind, message):
@@ -177,6 +186,28 @@ def test_a_killed_container_is_tried_again(containers, run, tmp_path):
     assert digests(run) == [train(config, tmp_path / "calm")[0]["digest"]]
 
 
+def test_containers_stay_warm_and_killing_one_loses_only_time(containers, run, tmp_path):
+    config = mounted(tiny("Patient", pause="/run-data/pause")).resources(
+        "evaluate", keep_warm=False
+    )
+    config.build(run).close()
+    with closing(open_runner("container", Run.existing(run), config)) as runner:
+
+        def one_round(number):
+            for stage in "rollout", "train", "evaluate":
+                assert runner.execute(Step(stage, number)) is Outcome.COMMITTED
+            return {each.labels["tqcflow.stage"]: each for each in containers()}
+
+        first = one_round(1)
+        assert sorted(first) == ["rollout", "train"]
+        first["train"].kill()
+        first["train"].wait()
+        time.sleep(0.5)
+        second = one_round(2)
+        assert [first[stage] == second[stage] for stage in ("rollout", "train")] == [True, False]
+    assert digests(run) == [each["digest"] for each in train(config, tmp_path / "calm", 2)]
+
+
 @pytest.fixture
 def pools(prefect, containers, bucket, tmp_path):
     """Places the simulator's stages in a process pool, and train in a Docker pool."""
@@ -222,20 +253,23 @@ def pools(prefect, containers, bucket, tmp_path):
 
 
 def children(prefect, name):
-    return [each for each in flow_runs(prefect) if each.name.startswith(f"{name}: round")]
+    return [
+        each
+        for each in flow_runs(prefect)
+        if each.name.startswith(f"{name}: ") and each.work_pool_name
+    ]
 
 
 def test_work_pools_give_the_local_digests(pools, prefect, bucket, run):
-    config = pools(pendulum())
+    config = pools(pendulum().rollouts(lag=1))
     tqcflow("train", saved(config), "--run", f"{bucket}/pooled", "--rounds", 2, "--runner", "pool")
     train(config, run, 2)
     assert results(f"{bucket}/pooled") == results(run)
     found = children(prefect, "pooled")
     placed = sorted((each.parameters["stage"], each.work_pool_name.split("-")[0]) for each in found)
-    assert (
-        placed
-        == [("evaluate", "process")] * 4 + [("rollout", "process")] * 4 + [("train", "docker")] * 2
-    )
+    assert set(placed) == {("evaluate", "process"), ("rollout", "process"), ("train", "docker")}
+    assert len(placed) <= 5  # one for each shard, and none for round 2
+    wait_for(lambda: all(each.state.is_final() for each in children(prefect, "pooled")))
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(
         [f.model_dump(mode="json") for f in found]
     )
@@ -250,6 +284,30 @@ def test_a_crashed_child_is_retried_and_one_with_bad_config_is_not(
     assert stage_flow(address, "rollout", 1, rerun=False, runner="pool") == ["committed"]
     with pytest.raises(InputError, match="cannot import nowhere"):
         stage_flow(address, "rollout", overrides={"env.id": "nowhere:Plant"}, runner="pool")
-    states = [each.state.name for each in children(prefect, "retried") if each.work_pool_name]
-    assert states == ["Failed", "Completed", "Crashed"]
+    ended = ["Failed", "Completed", "Crashed"]
+    wait_for(lambda: [each.state.name for each in children(prefect, "retried")] == ended)
     assert digests(address) == [None]
+
+
+def test_idle_jobs_give_way_in_a_pool_of_one_slot(pools, prefect, run):
+    from prefect.client.schemas.actions import WorkPoolUpdate
+
+    config = pools(tiny())
+    pool = config.run_on.rollout.work_pool
+    config.resources("train", work_pool=pool, image=None).run_on.train.job_variables = {}
+    prefect.update_work_pool(pool, WorkPoolUpdate(concurrency_limit=1))
+    config.build(run).close()
+    assert stage_flow(run, "rollout", 1, rerun=False, runner="local") == ["committed"]
+    assert training_flow(run=run, rounds=1, runner="pool")["promoted_round"] == 1
+
+
+def test_jobs_end_when_their_flow_is_killed(pools, prefect, bucket, tmp_path):
+    address, pause = f"{bucket}/orphans", tmp_path / "pause"
+    config = pools(tiny("Patient", pause=str(pause)))
+    train(config, address)
+    pause.touch()
+    with running([TQCFLOW, "train", "--run", address, "--more=1", "--runner=pool"], tmp_path / "said") as flow:  # fmt: skip
+        (busy,) = wait_for(lambda: list(tmp_path.glob("pause.*")), 120)
+        flow.kill()
+    wait_for(lambda: not is_running(busy.suffix[1:]), 90)
+    wait_for(lambda: [each.state.name for each in children(prefect, "orphans")] == ["Cancelled"])

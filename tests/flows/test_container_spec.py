@@ -52,3 +52,14 @@ def test_limits_and_mounts(tmp_path, run):
     assert options["volumes"] == [f"{tmp_path}:/app:ro", "data:/data", f"{run}:/run-data"]
     with pytest.raises(InputError, match="gone, which does not exist"):
         container_options(config.resources("rollout", volumes=["./gone:/app"]), "rollout", None, {})
+
+
+def test_podman_is_asked_by_cdi_names_and_nccl_gets_shared_memory(run):
+    config = tiny().training(data_parallel=2).resources("train", gpus=2)
+    options = container_options(config, "train", open_store(run), {"Version": "Podman Engine"})
+    (request,) = options["device_requests"]
+    assert (request["Driver"], request["DeviceIDs"]) == (
+        "cdi",
+        ["nvidia.com/gpu=0", "nvidia.com/gpu=1"],
+    )
+    assert (options["shm_size"], options["environment"]["USER"]) == ("1g", "tqcflow")

@@ -43,7 +43,7 @@ def test_a_changed_rerun_of_an_old_round_leaves_history_alone_and_a_fork_takes_i
     train(TQCConfig(), forked)
 
     direct = tmp_path / "direct"
-    for rate in 3e-4, 0.01, 3e-4:
+    for rate in 5e-4, 0.01, 5e-4:
         train(tiny().training(actor_lr=rate), direct)
     assert digests(forked) == digests(direct) != digests(run)
     assert summary(forked)["promoted_round"] == summary(direct)["promoted_round"]

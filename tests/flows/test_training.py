@@ -42,7 +42,7 @@ def test_each_stage_is_a_task_and_the_result_is_that_of_plain_python(prefect, ru
 def test_passing_through_prefect_keeps_unset_apart_from_default(prefect, run):
     config = TQCConfig().environment("Pendulum-v1").training(critic_lr=3e-4, updates=1)
     stored = training_flow(config, run, rounds=1, overrides={"evaluate.episodes": 1})["config"]
-    assert (stored["train"]["actor_lr"], stored["train"]["critic_lr"]) == (1e-3, 3e-4)
+    assert (stored["train"]["actor_lr"], stored["train"]["critic_lr"]) == (5e-4, 3e-4)
     assert stored["evaluate"]["episodes"] == 1
 
 

@@ -69,8 +69,8 @@ class ActionHead(Part, ABC):
     # Acting and measuring, in numpy.
 
     @abstractmethod
-    def draw(self, mode: Mode, rng: np.random.Generator) -> ndarray:
-        """The noise for one decision."""
+    def draw(self, mode: Mode, rng: np.random.Generator, rows: int = 1) -> ndarray:
+        """The noise for some decisions: [rows, noise_size]."""
 
     @abstractmethod
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:

@@ -58,8 +58,8 @@ class Categorical(ActionHead):
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
-    def draw(self, mode: Mode, rng: np.random.Generator) -> ndarray:
-        return rng.random(1, np.float32)
+    def draw(self, mode: Mode, rng: np.random.Generator, rows: int = 1) -> ndarray:
+        return rng.random((rows, 1), np.float32)
 
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
         chances = self.probabilities(np.zeros(masks.shape) if mode == "random" else outputs, masks)

@@ -45,10 +45,10 @@ class Gaussian(ActionHead):
     def target_entropy(self, per_dimension: float, fraction: float) -> float:
         return per_dimension * self.size
 
-    def draw(self, mode: Mode, rng: np.random.Generator) -> ndarray:
+    def draw(self, mode: Mode, rng: np.random.Generator, rows: int = 1) -> ndarray:
         if mode == "random":
-            return rng.uniform(-1, 1, self.size)
-        return rng.standard_normal(self.size, np.float32)
+            return rng.uniform(-1, 1, (rows, self.size)).astype(np.float32)
+        return rng.standard_normal((rows, self.size), np.float32)
 
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
         rows, size = noise.shape

@@ -5,6 +5,8 @@ load. Until it is closed, a backend keeps what is slow to make, such as processe
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
@@ -15,6 +17,7 @@ from ...config.model import TrainConfig
 from ...model.layers import LayerNorm, Linear, ReLU, Residual
 from ...model.spec import ModelSpec
 from ..learner import LearnerSetup
+from .devices import keeping_torch_settings
 from .distributed import DistributedLearner, Ranks
 
 if TYPE_CHECKING:
@@ -35,9 +38,16 @@ class Backend(ABC):
 
     def load(self) -> None:
         """Import its code now, which otherwise the first `make` does."""
+        import_module("torch")
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Learners are made and trained inside this."""
         import torch
 
-        torch.set_num_threads(self.threads)
+        with keeping_torch_settings():
+            torch.set_num_threads(self.threads)
+            yield
 
     @abstractmethod
     def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
@@ -56,7 +66,6 @@ class Eager(Backend):
     def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
         from .eager import EagerLearner
 
-        self.load()
         return EagerLearner(setup, rng, self.devices[0])
 
 
@@ -76,6 +85,9 @@ class CpuKernels(Backend):
 
     def load(self) -> None:
         import_module(".cpu.learner", __package__)
+
+    def in_use(self) -> Any:
+        return nullcontext()
 
     def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
         from .cpu.learner import KernelLearner
@@ -102,7 +114,6 @@ class CudaGraph(Backend):
     def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
         from .cuda_graph import DeviceReplay, GraphLearner
 
-        self.load()
         constants = (setup.settings, batch)
         # It is kept again only once its copy of the replay is whole.
         captured_with, learner = self._graphs.pop(replay, (None, None))
@@ -127,6 +138,9 @@ class Distributed(Backend):
 
     def load(self) -> None:
         """Only its ranks import torch."""
+
+    def in_use(self) -> Any:
+        return nullcontext()
 
     def make(self, setup: LearnerSetup, replay: "Replay", batch: int, rng: Generator) -> Any:
         if not (self._ranks and self._ranks.alive):

@@ -14,7 +14,7 @@ from ...batches.sample_batch import SampleBatch
 from ...errors import RunnerError, WorkerDiedError
 from ...model.tensors import Tensors
 from ...workers.heartbeat import Heartbeat
-from ...workers.process import Worker, close_all
+from ...workers.process import Worker, close_all, first_to_answer
 from ..learner import LearnerSetup, Statistics
 from ..transitions import Transitions, read_transitions
 
@@ -102,7 +102,12 @@ class Ranks:
         try:
             for worker, values in zip(busy, arguments, strict=True):
                 worker.send(method, *values)
-            return [worker.receive() for worker in busy][0]  # noqa: RUF015 (all must answer)
+            # In the order of their answers: the others wait for ever for a rank that has failed.
+            results = {}
+            while waiting := [worker for worker in busy if worker not in results]:
+                worker = first_to_answer(waiting)
+                results[worker] = worker.receive()
+            return results[busy[0]]
         except BaseException as error:
             self.close()
             if isinstance(error, WorkerDiedError):

@@ -16,7 +16,7 @@ from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 from tqcflow.stages.store.upkeep import collect_garbage, verify
-from tqcflow.stages.train.trainee import learner_setup
+from tqcflow.stages.train.trainee import hyperparameters, learner_setup
 from tqcflow.stages.train.training_state import TrainingState
 from tqcflow.stages.train.transitions import Histories
 
@@ -108,7 +108,9 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     policy = find_policy(opened, 1, None).file
     data = opened.load(opened.state.trained(1).checkpoint["default"].learner)
     learner = LearnerFile.from_bytes(data, policy)
-    state = TrainingState(learner_setup(config.train, policy, learner), "cpu")
+    state = TrainingState(
+        learner_setup(policy, learner, hyperparameters(config.train, policy.spec.head)), "cpu"
+    )
     x = state.preprocess(torch.tensor(batch["obs"]))
     history = Histories(torch.cat([x, x[:1]])[:, None], torch.arange(4), torch.zeros(4, dtype=int))
     inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])

@@ -10,7 +10,7 @@ from tqcflow.stages.spaces.definitions import Box, Spaces
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.train.replay.buffer import Replay
 from tqcflow.stages.train.replay.sequences import sample_sequences
-from tqcflow.stages.train.trainee import initial_learner, learner_setup
+from tqcflow.stages.train.trainee import hyperparameters, initial_learner, learner_setup
 from tqcflow.stages.train.training_state import TrainingState
 from tqcflow.stages.train.transitions import (
     Histories,
@@ -51,7 +51,8 @@ def test_padding_changes_neither_state_nor_loss(kind):
     short, long = sequence(2, burn_in=3), sequence(5, burn_in=1)
 
     def states_and_losses(batch):
-        setup = learner_setup(config.train, policy, initial_learner(config, "default", policy))
+        settings = hyperparameters(config.train, policy.spec.head)
+        setup = learner_setup(policy, initial_learner(config, "default", policy), settings)
         state = TrainingState(setup, "cpu")
         rows = Transitions(*map(torch.tensor, read_transitions(batch)))
         histories = Histories(*map(torch.tensor, read_histories(batch, setup.preprocessor)))

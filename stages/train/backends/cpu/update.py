@@ -79,7 +79,10 @@ class Update(ABC):
         self.height = height = len(self.actor.input)
         self.terms = zeros(3, height)  # the rows of `ActorTerms`
         self.log_prob, self.value, self.entropy_share = self.terms
-        self.imitation, self.imitation_errors = np.float32([settings.imitation]), zeros(height)
+        self.imitation, self.imitation_errors = (
+            np.array([settings.imitation], np.float32),
+            zeros(height),
+        )
         self.losses, self.weighted_losses = zeros(2, self.n, height)
         self.targets = zeros(height, self.n * self.m)
         self.even, self.odd = zeros(2, self.m)

@@ -1,0 +1,51 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: worker
+---
+# It makes and ends Jobs, and watches them and their pods. It reads no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: worker
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, delete, get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: worker
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: worker}
+subjects: [{kind: ServiceAccount, name: worker}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: worker
+spec:
+  selector: {matchLabels: {app: worker}}
+  template:
+    metadata: {labels: {app: worker}}
+    spec:
+      serviceAccountName: worker
+      securityContext: {runAsNonRoot: true}
+      containers:
+        - name: worker
+          image: tqcflow-worker
+          args:
+            - prefect
+            - worker
+            - start
+            - --pool=tqcflow
+            - --type=kubernetes
+            - --base-job-template=/template/job-template.json
+          # For the commands that you run in this pod.
+          envFrom: [{secretRef: {name: store}}]
+          env:
+            - {name: PREFECT_API_URL, value: "http://server:4200/api"}
+            - {name: PREFECT_WORKER_QUERY_SECONDS, value: "3"}
+            - {name: PREFECT_INTEGRATIONS_KUBERNETES_OBSERVER_NAMESPACES, value: tqcflow}
+          volumeMounts: [{name: template, mountPath: /template}]
+      volumes: [{name: template, configMap: {name: job-template}}]

@@ -1,0 +1,108 @@
+"""The flow that a work pool runs for a stage. It takes step after step from its parent."""
+
+import contextlib
+import json
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextvars import copy_context
+from typing import Any
+from uuid import UUID
+
+from prefect import flow, get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.context import FlowRunContext
+from prefect.states import Cancelled
+
+from ..stages.config.model import RunOn
+from ..stages.config.resolve import Stage
+from ..stages.engine.runner import LocalRunner
+from ..stages.store.run import Run
+from ..stages.store.steps import Step
+from ..stages.train.backends.devices import require_gpus
+from .doorbell import ANSWERED, ASKED, Doorbell, ring
+from .labels import ANSWER, JOBS_PULSE, REQUEST, leave_label, leaving_failures
+from .retries import patiently
+from .ui.logs import logger
+
+SILENCE = 30.0  # seconds without a pulse, after which the parent counts as dead
+_OUTAGE = 300.0  # and for how long Prefect itself may be away
+
+
+@flow(name="tqcflow-job", persist_result=False)
+def job_flow(run: str, stage: Stage, parent: str, gpus: int = 0) -> None:
+    """Run one stage of a run, round after round, for as long as the parent flow run asks."""
+    context: Any = FlowRunContext.get()
+    this_run = context.flow_run.id
+
+    def answer(number: int, outcome: str | None) -> None:
+        _persistently(leave_label, ANSWER, json.dumps([number, outcome]))
+        ring(ANSWERED, this_run)
+
+    with leaving_failures(), _requests(this_run, UUID(parent)) as requests:
+        require_gpus(gpus)
+        with LocalRunner(patiently(lambda: Run.existing(run), RunOn())) as runner:
+            answer(0, None)
+            for number, request in iter(requests.get, None):
+                step = Step(**request)
+                outcome = runner.execute(step)
+                logger.info("%s %s.", str(step).capitalize(), outcome)
+                answer(number, outcome.name)
+
+
+def _persistently(function: Any, *arguments: Any) -> None:
+    deadline = time.monotonic() + _OUTAGE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(Exception):
+            return function(*arguments)
+        time.sleep(5)
+    function(*arguments)
+
+
+@contextlib.contextmanager
+def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"]:
+    """Each new request's number and step, and None once there will be no more."""
+    requests, rung, over = queue.SimpleQueue(), threading.Event(), threading.Event()
+    doorbell = Doorbell([ASKED], lambda _: rung.set(), only=str(this_run))
+    both = FlowRunFilter.model_validate({"id": {"any_": [this_run, parent]}})
+
+    def watch() -> None:
+        taken, pulse, pulsed, reached = 0, None, time.monotonic(), time.monotonic()
+        with get_client(sync_client=True) as client:
+            while not over.is_set():
+                rung.clear()
+                try:
+                    found = {each.id: each for each in client.read_flow_runs(flow_run_filter=both)}
+                except Exception:
+                    pulsed = time.monotonic()  # the parent cannot show that it lives either
+                    if pulsed - reached > _OUTAGE:
+                        os._exit(1)
+                    over.wait(doorbell.poll)
+                    continue
+                reached, ours, theirs = time.monotonic(), found.get(this_run), found.get(parent)
+                number, step = json.loads(
+                    str(ours.labels.get(REQUEST, "[0,0]") if ours else "[0,0]")
+                )
+                if number > taken:
+                    requests.put((taken := number, step) if step else None)
+                    if not step:
+                        return
+                if theirs and theirs.labels.get(JOBS_PULSE) != pulse:
+                    pulse, pulsed = theirs.labels.get(JOBS_PULSE), reached
+                running = all(x and x.state and x.state.is_running() for x in (ours, theirs))
+                if not running or reached - pulsed > SILENCE:
+                    with contextlib.suppress(Exception):
+                        ended = Cancelled(message="The flow that it worked for has stopped.")
+                        client.set_flow_run_state(this_run, ended, force=True)
+                    os._exit(0)  # also in the middle of a step, which then has no effect
+                rung.wait(doorbell.poll)
+
+    threading.Thread(target=copy_context().run, args=(watch,), daemon=True).start()
+    try:
+        yield requests
+    finally:
+        over.set()
+        rung.set()
+        doorbell.close()

@@ -1,0 +1,138 @@
+"""Keeping each stage's containers, pool jobs or Ray actors for the flow's next round."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from ...stages.config.model import RunOn
+from ...stages.errors import RunnerError
+from ...stages.store.steps import Outcome, Step
+from ..ui.logs import logger
+
+Check = Callable[[], None]
+"""Raises if the step has been interrupted."""
+
+PATIENCE = 25.0  # seconds. A work pool's worker looks for new jobs every ten.
+_REMINDER = 300.0
+_POLL = 0.02
+
+
+class Job(Protocol):
+    """A place that takes one stage's steps, one at a time."""
+
+    stage: str
+    slots: str
+    """Jobs with the same name compete for the same slots."""
+    crowded: bool
+    """Whether it is known that no slot was free for it."""
+
+    def is_ready(self) -> bool:
+        """Raises if it has ended."""
+        ...
+
+    def awaited(self) -> str:
+        """What it is waiting for before it is ready."""
+        ...
+
+    def execute(self, step: Step, check: Check) -> Outcome: ...
+    def end(self) -> None: ...
+
+
+class WarmJobs:
+    """A job holds nothing that the store lacks, so ending one at any time only costs time."""
+
+    def __init__(self, start: Callable[[Step], Job], run_on: RunOn) -> None:
+        self._start, self._run_on = start, run_on
+        self._lock, self._interruptions = threading.RLock(), 0
+        self.all: list[Job] = []
+        self._idle: list[Job] = []
+
+    def execute(self, step: Step) -> Outcome:
+        check = self.checker(str(step))
+        job = self._acquire(step, check)
+        try:
+            outcome = job.execute(step, check)
+        except BaseException:
+            self._end(job)
+            raise
+        self._release(job)
+        return outcome
+
+    def checker(self, what: str) -> Check:
+        interruptions = self._interruptions
+
+        def check() -> None:
+            if self._interruptions != interruptions:
+                raise RunnerError(f"{what} was stopped.")
+
+        return check
+
+    def interrupt(self) -> None:
+        self._interruptions += 1
+
+    def close(self) -> None:
+        self.interrupt()
+        for job in list(self.all):
+            self._end(job)
+
+    def _acquire(self, step: Step, check: Check) -> Job:
+        """The first of the stage's jobs to be free: a new one, or one that ends another shard."""
+        if job := self._take_idle(step.stage, ready=True):
+            return job
+        with self._lock:
+            if not (new := self._take_idle(step.stage, ready=False)):
+                self.all.append(new := self._start(step))
+        began = time.monotonic()
+        give_way_at, say_at = began + (0 if new.crowded else PATIENCE), began + PATIENCE / 2
+        try:
+            while not new.is_ready():
+                check()
+                if job := self._take_idle(step.stage, ready=True):
+                    self._release(new)
+                    return job
+                now = time.monotonic()
+                if now >= give_way_at and self._make_room(new):
+                    give_way_at = now + PATIENCE
+                if now >= say_at:
+                    logger.warning("%s is waiting for %s.", step, new.awaited())
+                    say_at = now + _REMINDER
+                time.sleep(_POLL)
+        except BaseException:
+            self._end(new)
+            raise
+        return new
+
+    def _take_idle(self, stage: str, ready: bool) -> Job | None:
+        with self._lock:
+            for job in [each for each in self._idle if each.stage == stage]:
+                try:
+                    if job.is_ready() == ready:
+                        self._idle.remove(job)
+                        return job
+                except RunnerError:
+                    self._end(job)
+        return None
+
+    def _make_room(self, waiting: Job) -> bool:
+        """End the job that has been idle longest, of those that could hold its slot."""
+        with self._lock:
+            rivals = (
+                x for x in self._idle if x.slots == waiting.slots and x.stage != waiting.stage
+            )
+            if rival := next(rivals, None):
+                self._end(rival)
+        return rival is not None
+
+    def _release(self, job: Job) -> None:
+        if self._run_on.of(job.stage).keep_warm:
+            with self._lock:
+                self._idle.append(job)
+        else:
+            self._end(job)
+
+    def _end(self, job: Job) -> None:
+        job.end()
+        with self._lock:
+            self.all = [each for each in self.all if each is not job]
+            self._idle = [each for each in self._idle if each is not job]

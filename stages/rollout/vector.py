@@ -1,0 +1,148 @@
+"""One shard of a vector simulator, acted on and recorded as whole arrays. It runs in a worker."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..batches.parquet import Labels, to_parquet
+from ..batches.returns import add_n_step_returns
+from ..batches.sample_batch import SampleBatch
+from ..config.model import Config
+from ..envs.host import Host
+from ..errors import SimulatorError
+from ..policy.acting import Actor
+from ..policy.batch_actions import ToEnvActions
+from ..policy.policy_file import PolicyFile
+from ..seeds import generator, rollout_seed
+from ..spaces.definitions import Discrete, Spaces
+from ..spaces.masks import restricts
+from ..store.steps import Step
+from .collected import Collected, Rows, Source, batch_metadata
+
+if TYPE_CHECKING:
+    from ..envs.vector import VectorStep
+
+
+@dataclass(frozen=True)
+class Recording:
+    columns: dict[str, np.ndarray]
+    """Each [time, simulator, …]."""
+    real: np.ndarray
+    """Which of those steps were not spent on a reset."""
+    returns: list[float]
+
+
+def collect_vector(
+    host: Host,
+    config: Config,
+    step: Step,
+    policies: dict[str, PolicyFile],
+    source: Source,
+    format: int,
+) -> Collected:
+    ((policy_id, policy),) = policies.items()
+    recording = play_vector(host, config, step.round, step.shard, policies, source)
+    batch, slots = _by_episode(recording, policy.spaces, config)
+    starts = batch["t"] == 0
+    episodes, owners = np.cumsum(starts) - 1, slots[starts]
+    numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    owners = (owners + step.shard * config.rollout.num_envs).tolist()
+    ids = [f"r{step.round}-s{s}-e{n}" for s, n in zip(owners, numbers.tolist(), strict=True)]
+    alike = np.zeros(batch.count, np.int32)
+    labels = {
+        "eps_id": Labels(ids, episodes),
+        "agent_id": Labels(["agent"], alike),
+        "policy_id": Labels([policy_id], alike),
+        "source": Labels([source], alike),
+    }
+    data = to_parquet(batch, batch_metadata(config, policy.spaces, format), labels)
+    rows = Rows(data, batch.count, 0, restricts(batch))
+    return Collected({policy_id: rows}, batch.count, recording.returns)
+
+
+def play_vector(
+    host: Host,
+    config: Config,
+    round: int,
+    shard: int,
+    policies: dict[str, PolicyFile],
+    source: Source,
+    rows: int | None = None,
+) -> Recording:
+    """From a reset of all, until there are `rows` steps, or the shard's share of the round's."""
+    (policy,), simulator = policies.values(), host.vector(config)
+    actor, to_env, count = Actor(policy), ToEnvActions(policy.spaces.action), simulator.count
+    mode = "random" if source == "random" else "sample"
+    rng = generator(config.seed, "rollout", round, shard, "vector")
+    seed, steps, returns, running = rollout_seed(rng), [], [], np.zeros(count)
+
+    def watched(function: Callable[[Any], Any], argument: Any, number: int) -> Any:
+        host.heartbeat.enter(f"r{round}-s{shard}", seed, number)
+        try:
+            result = function(argument)
+        except SimulatorError as error:
+            raise type(error)(error.cause, host.heartbeat.place()) from error
+        host.heartbeat.leave()
+        return result
+
+    seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
+    noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
+    while missing > 0:
+        outputs = seen.obs
+        if mode == "sample":
+            outputs, states = actor.forward(seen.obs, states)
+        if len(steps) % config.rollout.noise_repeat == 0:
+            noise = actor.head.draw(mode, rng, count)
+        chosen, log_probs = actor.head.decide(mode, outputs, noise, seen.masks)
+        actions = to_env(chosen)
+        result: VectorStep = watched(simulator.step, actions, len(steps) + 1)
+
+        ended, real = result.terminateds | result.truncateds, result.real
+        running += result.rewards * real
+        returns += running[ended].tolist()
+        cut = result.truncateds | (result.interrupted & ~ended)
+        running[ended | cut] = 0
+        if states.size:
+            states[ended | cut | ~real] = 0
+        outcome = (result.rewards, result.terminateds, cut, real)
+        steps.append((*seen, *result.new, actions, chosen, log_probs, *outcome))
+        seen, missing = result.next, missing - np.count_nonzero(real)
+
+    *columns, real = map(np.stack, zip(*steps, strict=True))
+    return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns)
+
+
+_RECORDED = (
+    *("obs", "action_mask", "new_obs", "new_action_mask", "actions", "policy_actions"),
+    *("action_logp", "rewards", "terminateds", "truncateds"),
+)
+
+
+def _by_episode(
+    recording: Recording, spaces: Spaces, config: Config
+) -> tuple[SampleBatch, np.ndarray]:
+    """The real steps, one simulator after another, and each row's simulator."""
+    columns, (length, count) = dict(recording.columns), recording.real.shape
+    columns["truncateds"][-1] |= ~columns["terminateds"][-1]
+    going, rest = ~(columns["terminateds"] | columns["truncateds"]), np.zeros(count)
+    columns["discounted_return"] = np.empty((length, count))
+    for time in reversed(range(length)):
+        rest = columns["rewards"][time] + config.train.gamma * rest * going[time]
+        columns["discounted_return"][time] = rest
+    if not spaces.choices:
+        del columns["action_mask"], columns["new_action_mask"]
+    if isinstance(spaces.action, Discrete) and not spaces.action.shape:
+        columns["actions"] = columns["actions"][..., 0]
+
+    slots, times = np.nonzero(recording.real.T)
+    order, batch = times * count + slots, SampleBatch()
+    for name, column in columns.items():
+        batch[name] = column.reshape(length * count, *column.shape[2:]).take(order, axis=0)
+    places, starts = np.arange(batch.count), np.roll(batch["terminateds"] | batch["truncateds"], 1)
+    batch["t"] = (places - np.maximum.accumulate(places * starts)).astype(np.int32)
+    batch["train_rewards"] = batch["rewards"]
+    add_n_step_returns(batch, config.train.gamma, config.train.n_step)
+    return batch, slots
