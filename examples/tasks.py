@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import TransformObservation
+from gymnasium.wrappers import FrameStackObservation, TransformObservation
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
@@ -106,3 +106,58 @@ class Crane(gymnasium.Env):
     def step(self, action: dict[str, np.ndarray]) -> Step:
         reached = np.append(action["trolley"] / 20, action["hoist"] / 5)
         return self.order, -float(np.abs(reached - self.order).mean()), True, False, {}
+
+
+class Courier(gymnasium.Env):
+    """Choose the vehicle that suits the distance, and the speed that fits it and the haste.
+
+    The best return is 1. With either part held fixed, it is under 0.6.
+    """
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, 1, (2,))  # the distance, and the haste
+        self.action_space = spaces.Dict(vehicle=spaces.Discrete(3), speed=spaces.Box(0, 90, ()))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self.order = self.np_random.random(2)
+        return self.order, {}
+
+    def step(self, action: dict[str, Any]) -> Step:
+        distance, haste = self.order
+        vehicle = int(3 * distance)
+        miss = abs(action["speed"] - (10 + 15 * vehicle + 40 * haste)) / 25
+        return self.order, float(action["vehicle"] == vehicle) - float(miss), True, False, {}
+
+
+def through_a_camera(pendulum: gymnasium.Env, size: int = 32) -> gymnasium.Env:
+    """A wrapper that leaves only the last three grey pictures of the rod."""
+    down, across = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
+
+    def draw(obs: np.ndarray) -> np.ndarray:
+        along = np.clip(across * obs[1] - down * obs[0], 0, 0.8)
+        distance = np.hypot(across - along * obs[1], down + along * obs[0])
+        return (255 * np.clip(1.5 - 8 * distance, 0, 1)).astype(np.uint8)
+
+    picture = spaces.Box(0, 255, (size, size), np.uint8)
+    return FrameStackObservation(TransformObservation(pendulum, draw, picture), 3)
+
+
+class Spot(gymnasium.Env):
+    """Say in which quarter of a colour picture the red spot lies. A green one distracts."""
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(0, 255, (24, 24, 3), np.uint8)
+        self.action_space = spaces.Discrete(4)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self.picture = np.zeros(self.observation_space.shape, np.uint8)
+        for colour in 1, 0:
+            self.quarter = self.np_random.integers(4)
+            y, x = 12 * np.array(divmod(self.quarter, 2)) + self.np_random.integers(2, 7, 2)
+            self.picture[y : y + 4, x : x + 4, colour] = 255
+        return self.picture, {}
+
+    def step(self, action: int) -> Step:
+        return self.picture, float(action == self.quarter), True, False, {}

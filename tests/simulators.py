@@ -378,3 +378,30 @@ class Parts(gym.Env):
 
     def step(self, action):
         return self.observation_space.sample(), 0.0, False, False, {}
+
+
+class Camera(Counter):
+    """Any observation space, written as Python, with random values from the seed."""
+
+    def __init__(self, observation, action="Box(-1, 1, (1,))"):
+        super().__init__(length=4)
+        names = {
+            **vars(spaces),
+            "np": np,
+            "image": lambda *shape: spaces.Box(0, 255, shape, np.uint8),
+        }
+        self.observation_space, self.action_space = eval(observation, names), eval(action, names)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        _, _, *rest = super().step(action)
+        return (
+            self.observation_space.sample(),
+            float(spaces.flatten(self.action_space, action)[0]),
+            *rest,
+        )

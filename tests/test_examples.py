@@ -18,6 +18,9 @@ CASES = {
     "hindsight": (0.9, {}),  # 0
     "held_noise": (90, {}),  # 0
     "vector": (475, {}),  # 9
+    "mixed_actions": (0.9, {}),  # −0.3, and the best is 1
+    "images": (0.95, {}),  # 0.25
+    "own_encoder": (0.95, {}),
     "hooks": (-15, {}),  # −80
     "prioritized": (-15, {}),
     "data_parallel": (-30, {"train.device": "cpu"}),

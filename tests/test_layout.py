@@ -18,7 +18,7 @@ LAYERS = [
     {"model", "batches"},
     {"store"},
     {"spaces", "config"},
-    {"lazy"},
+    {"lazy", "user_code"},
     {"errors", "seeds"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

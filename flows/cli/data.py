@@ -1,8 +1,6 @@
 """The commands that add to, copy, check and tidy what a run stores."""
 
-import os
 import shlex
-import sys
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -57,7 +55,6 @@ def import_(
         columns["time"] = [time]
     if reward:
         columns["rewards"] = []
-        sys.path.append(os.getcwd())
     options = Options(columns, actions, policy, decimal_comma, encoding, reward, replace)
     import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
 

@@ -125,12 +125,11 @@ def export(
         action_mask: Give the model an input for a mask that is not in the observation.
         imports: A module that registers a connector of the policy. May be repeated.
     """
-    import sys
 
-    from ...stages.envs.user_code import import_module
     from ...stages.policy.export import to_onnx
     from ...stages.policy.loading import find_policy
     from ...stages.store.run import Run
+    from ...stages.user_code import import_module
 
     found = find_policy(Run.existing(run), round, policy)
     if found.warning:
@@ -141,7 +140,6 @@ def export(
             "forbidden action. Pass --action-mask to give the model an input for it."
         )
     for module in imports or ():
-        sys.path.append(str(Path.cwd()))
         import_module(module, "--import")
     metadata = {"round": str(found.round), "digest": found.digest}
     _save(out, to_onnx(found.file, metadata, action_mask))

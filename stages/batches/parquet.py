@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..spaces.definitions import Spaces
+from ..spaces.definitions import Image, Space, Spaces
 from ..store.entries import FORMAT, Record
+from .frames import Frames, split_frames
 from .sample_batch import SampleBatch
 
 _KEY = b"tqcflow"
@@ -33,7 +34,11 @@ def to_parquet(
     batch: SampleBatch, metadata: BatchMetadata, labels: Mapping[str, Labels] | None = None
 ) -> bytes:
     """With `labels` the rows are many and cheap, so it only spends time where that pays."""
-    columns = {name: _to_arrow(name, values) for name, values in batch.items()}
+    space, pixels = metadata.spaces.observation, {}
+    if space.images:
+        batch, frames = split_frames(batch, space)
+        pixels = _frame_columns(batch, frames, space)
+    columns = {name: _to_arrow(name, values) for name, values in batch.items()} | pixels
     for name, (texts, indices) in (labels or {}).items():
         columns[name] = pa.array(texts, pa.string()).take(indices)
     table = pa.table(columns, metadata={_KEY: metadata.model_dump_json()})
@@ -49,13 +54,40 @@ def to_parquet(
 def from_parquet(
     data: bytes, columns: Sequence[str] | None = None
 ) -> tuple[SampleBatch, BatchMetadata]:
-    """The file's rows, in all its columns or in those named that it has."""
+    """The file's rows, in all its columns or in those named that it has.
+
+    With images, the column `frames` gives every row the file's `Frames`.
+    """
     file = pq.ParquetFile(pa.BufferReader(data))
     schema = file.schema_arrow
     names = [name for name in columns or schema.names if name in schema.names]
+    metadata = BatchMetadata.model_validate_json(schema.metadata[_KEY])
+    images = {f"frames_{n}": x for n, (_, x) in enumerate(metadata.spaces.observation.images)}
+    names = [name for name in names if name not in images]
     table = file.read(names, use_threads=False)
     batch = SampleBatch({name: _to_numpy(table[name].combine_chunks()) for name in names})
-    return batch, BatchMetadata.model_validate_json(schema.metadata[_KEY])
+    if images and "obs_frames" in batch:
+        frames = Frames([_read_frames(file, name, image) for name, image in images.items()])
+        batch["frames"] = np.full(batch.count, frames, object)
+    return batch, metadata
+
+
+def _frame_columns(batch: SampleBatch, frames: Frames, space: Space) -> dict[str, pa.Array]:
+    """Each row has the pixels of the frames that it is the first to use."""
+    columns, first = {}, 0
+    for n, (pixels, (_, image)) in enumerate(zip(frames.by_image, space.images, strict=True)):
+        own, first = slice(first, first + image.frame_count), first + image.frame_count
+        highest = np.maximum(batch["obs_frames"][:, own], batch["new_obs_frames"][:, own]).max(1)
+        ends = (np.maximum.accumulate(highest).astype(np.int64) + 1) * pixels.shape[1]
+        columns[f"frames_{n}"] = pa.LargeListArray.from_arrays(np.append(0, ends), pixels.ravel())
+    return columns
+
+
+def _read_frames(file: pq.ParquetFile, name: str, image: Image) -> np.ndarray:
+    """A few rows at a time, because the reader takes several bytes for each pixel."""
+    parts = file.iter_batches(16, columns=[name], use_threads=False)
+    pixels = np.concatenate([part[0].flatten().to_numpy() for part in parts])
+    return pixels.reshape(-1, image.size // image.frame_count)
 
 
 def _to_arrow(name: str, values: np.ndarray) -> pa.Array:

@@ -7,7 +7,6 @@ from .rules import fields_of
 
 # An option is on when it differs from its default.
 CONFLICTS = {
-    ("policy.recurrent", "train.n_step"): "a sequence has no memory of the steps beyond its end",
     ("policy.recurrent", "train.prioritized"): "priorities belong to rows, not to sequences",
     ("policy.recurrent", "rollout.hindsight"): "relabelled rows have no history to remember",
     ("policy.recurrent", "train.data_parallel"): "ranks share out rows, not sequences",
@@ -41,6 +40,11 @@ def refuse_conflicts(config: Any) -> None:
     if config.start_statistics and not str(config.start_from).lower().endswith(".zip"):
         raise ValueError("start_statistics needs a Stable-Baselines3 .zip in start_from")
     size, policy = config.train.minibatch_size, config.policy
+    if policy.recurrent and config.train.n_step > policy.max_seq_len:
+        raise ValueError(
+            f"train.n_step ({config.train.n_step}) must be at most policy.max_seq_len "
+            f"({policy.max_seq_len})"
+        )
     for key, rows in (
         ("policy.max_seq_len", policy.max_seq_len if policy.recurrent else 0),
         ("train.data_parallel", config.train.data_parallel),

@@ -16,6 +16,7 @@ from .values import (
     Copies,
     Count,
     Device,
+    Encoder,
     EpisodeLength,
     Fleet,
     Metric,
@@ -162,6 +163,9 @@ class PolicyConfig(Section):
     twice as wide inside."""
     activation: Annotated[Literal["relu", "elu", "tanh"], FIXED, Legacy("relu")] = "relu"
     """Between the layers of the actor and of the critics. The tuned update has only `relu`."""
+    encoder: Annotated[Encoder, FIXED, Legacy("flat")] = "auto"
+    """`auto` gives convolutions to each image in the observation, and `flat` reads pixels like any
+    other numbers. `module:Class` is [a torch module of your own](tasks.md#your-own-encoder)."""
     normalize_obs: Annotated[bool, FIXED] = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
     obs_clip: Annotated[Positive, FIXED, Legacy(10.0)] = 10.0
@@ -177,6 +181,10 @@ class PolicyConfig(Section):
     connectors: Annotated[list[Connector], FIXED] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
     action in the environment's units, before it is clipped."""
+
+    @property
+    def user_encoder(self) -> str | None:
+        return self.encoder if ":" in self.encoder else None
 
     def saved_connectors(self) -> list[dict[str, Any]]:
         return [connector.model_dump() for connector in self.connectors]
@@ -231,7 +239,8 @@ class TrainConfig(Section):
     initial_alpha: Positive = 1.0
     """The temperature at the start of the run."""
     target_entropy: Real | Literal["auto"] = "auto"
-    """The entropy that the temperature steers to. `auto` follows from the next two keys."""
+    """The entropy that the temperature steers to; in mixed actions, that of the amounts. `auto`
+    follows from the next two keys."""
     entropy_per_action: Annotated[Real, Legacy(-1.0)] = -1.0
     """What `auto` aims for in each dimension of continuous actions."""
     entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
@@ -253,6 +262,8 @@ class TrainConfig(Section):
     5,000."""
     replay_capacity: Count = 1_000_000
     """Train on this many of the newest rows."""
+    frame_capacity: Annotated[Size, Legacy("4g")] = "4g"
+    """With images, the replay has no more rows than have about this many bytes of frames."""
     prioritized: bool = False
     """Draw rows in proportion to their last loss to the power 0.6, with importance weights to the
     power 0.4."""

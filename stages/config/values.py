@@ -57,6 +57,7 @@ Seconds = Annotated[
 
 Text = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
 Reference = Annotated[str, _shaped(r"[\w.]+:[\w.]+", "module:name")]
+Encoder = Annotated[str, _shaped(r"auto|flat|[\w.]+:[\w.]+", "auto, flat or module:Class")]
 PolicyId = Annotated[str, _shaped(POLICY_ID, "made of letters, digits, _ and -")]
 Device = Annotated[str, _shaped(r"auto|cpu|cuda(:\d+)?", "auto, cpu, cuda or cuda:N")]
 Mount = Annotated[str, _shaped(r"[^:]+:/[^:]*(:[\w,]+)?", "SOURCE:/TARGET or SOURCE:/TARGET:ro")]

@@ -1,9 +1,7 @@
 """Playing one episode again, as the stage that failed in it did. It writes nothing."""
 
 import math
-import os
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from statistics import fmean
@@ -94,7 +92,6 @@ def _play_shard(
 @contextmanager
 def _simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
     if in_process:
-        sys.path.append(os.getcwd())
         with closing(Host(Heartbeat())) as host:
 
             def call(function: Callable[..., Any], config: Config, *arguments: Any) -> Any:

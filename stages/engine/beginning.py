@@ -34,6 +34,12 @@ def open_origin(config: Config) -> Origin:
 def origin_settings(config: Config, given: Sequence[Setting]) -> list[Setting]:
     """What the source fixes. It is an error to have given another value."""
     origin = open_origin(config)
+    encoder = origin.settings["policy.encoder"]
+    if ":" in encoder and config.policy.encoder != encoder:
+        raise InputError(
+            f"start_from {origin.name} needs the code of {encoder}. To consent to importing it, "
+            "name it in policy.encoder."
+        )
     for each in given:
         if each.value != (fixed := origin.settings.get(each.key, each.value)):
             message = f"{each.key} cannot be {each.value}: start_from {origin.name} has {fixed}."

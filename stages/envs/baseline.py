@@ -13,9 +13,9 @@ from ..policy.batch_actions import to_policy_actions
 from ..policy.builtin_connectors import ClipActionsConnector
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Box, Discrete, Spaces
+from ..user_code import find, users_fault
 from .episode import Episode
 from .players import Turn
-from .user_code import find, users_fault
 
 
 def baseline_players(
@@ -32,7 +32,7 @@ class BaselinePlayer:
     def __init__(self, reference: str, spaces: Spaces) -> None:
         self._name, self._spaces = f"evaluate.baseline {reference}", spaces
         self._found = find(reference, "evaluate.baseline")
-        self._clip = None if spaces.choices else ClipActionsConnector(spaces.action)
+        self._clip = ClipActionsConnector(spaces.action) if spaces.amounts else None
         self._head = action_head(spaces)
         self._controllers: dict[int, tuple[Episode, Any]] = {}
 

@@ -9,8 +9,8 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Plugin, RolloutConfig
 from ..config.secrets import expand
 from ..errors import InputError
+from ..user_code import describe, find, users_fault
 from .episode import Episode, place_of
-from .user_code import describe, find, users_fault
 
 
 class Callbacks(Protocol):

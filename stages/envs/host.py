@@ -27,9 +27,10 @@ class Host:
 
     def simulators(self, config: Config, count: int) -> list[Simulator]:
         """The same instances as last time, unless their settings have changed."""
-        if self._made_from != (config.env, config.imports, config.seed):
+        settings = (config.env, config.imports, config.seed, config.policy.encoder)
+        if self._made_from != settings:
             self.close()
-            self._made_from = (config.env, config.imports, config.seed)
+            self._made_from = settings
         while len(self.instances) < count:
             self.instances.append(self._make(config))
         return self.instances[:count]

@@ -2,6 +2,7 @@
 
 from ..config.model import Config
 from ..errors import InputError
+from ..model.build import build_spec
 from ..policy.connectors import ActionPipeline
 from ..spaces.definitions import Spaces
 from .hooks import Hooks
@@ -21,6 +22,9 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
         )
     ActionPipeline.restore(config.policy.saved_connectors())
     Hooks(config.rollout)
+    if config.policy.user_encoder:
+        for spaces in policies.values():
+            build_spec(config, spaces)  # it acts here, and so must be found here
     return policies
 
 

@@ -13,10 +13,10 @@ from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
 from ..errors import InputError, SimulatorError, TqcflowError
 from ..spaces.from_gymnasium import old_gym_advice
+from ..user_code import describe, find, import_module
 from .multi_agent import ParallelSimulator, TurnSimulator
 from .single_agent import GymSimulator
 from .time_step import Simulator, seed_globals
-from .user_code import describe, find, import_module
 from .vector import FirstOfVector, VectorSimulator
 
 # What a constructor raises when the config is at fault, rather than a licence server or a disk.
@@ -32,23 +32,22 @@ _WRONG_ARGUMENTS = (
 
 
 def make_simulator(config: Config) -> Simulator:
-    env = config.env
+    env, images = config.env, config.policy.encoder != "flat"
     if env.vector:
         vector = _make_vector(config, 1)
         single, limit = FirstOfVector(vector), getattr(vector.spec, "max_episode_steps", None)
-        return GymSimulator(
-            TimeLimit(single, env.max_episode_steps or limit) if limit else single, env
-        )
+        limited = TimeLimit(single, env.max_episode_steps or limit) if limit else single
+        return GymSimulator(limited, env, images)
     made = _make(config)
     if isinstance(made, VectorEnv):
         raise InputError(f"env.id {env.id} gave a vector simulator. Set env.vector: true.")
     if isinstance(made, gymnasium.Env):
-        return GymSimulator(made, env)
+        return GymSimulator(made, env, images)
     zoo = sys.modules.get("pettingzoo")  # whoever made one of its environments has imported it
     if zoo and isinstance(made, zoo.ParallelEnv):
-        return ParallelSimulator(made, env)
+        return ParallelSimulator(made, env, images)
     if zoo and isinstance(made, zoo.AECEnv):
-        return TurnSimulator(made, env)
+        return TurnSimulator(made, env, images)
     raise InputError(
         f"env.id {env.id} gave a {type(made).__name__}, not a gymnasium.Env or a PettingZoo one."
         + old_gym_advice(made)
@@ -56,7 +55,9 @@ def make_simulator(config: Config) -> Simulator:
 
 
 def make_vector(config: Config) -> VectorSimulator:
-    return VectorSimulator(_make_vector(config, config.rollout.num_envs), config.env)
+    return VectorSimulator(
+        _make_vector(config, config.rollout.num_envs), config.env, config.policy.encoder != "flat"
+    )
 
 
 def _make_vector(config: Config, count: int) -> VectorEnv:

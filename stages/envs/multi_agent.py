@@ -11,7 +11,7 @@ from .time_step import Description, TimeStep, call, number, seed_globals, unpack
 
 
 class _PettingZoo:
-    def __init__(self, env: Any, settings: EnvConfig) -> None:
+    def __init__(self, env: Any, settings: EnvConfig, images: bool) -> None:
         self._env, self._limit, self._steps = env, settings.max_episode_steps, 0
         self._ids = {str(agent): agent for agent in getattr(env, "possible_agents", ())}
         if not self._ids:
@@ -22,6 +22,7 @@ class _PettingZoo:
                 call(env.action_space, "action_space", agent),
                 f"agent {name!r} of {settings.id}",
                 settings.action_bounds,
+                images,
             )
             for name, agent in self._ids.items()
         }

@@ -9,8 +9,8 @@ from ..errors import SimulatorOutputError
 from ..model.heads import Mode
 from ..policy.acting import Actor
 from ..policy.policy_file import PolicyFile
+from ..user_code import users_fault
 from .episode import Episode, place_of
-from .user_code import users_fault
 
 
 class Turn(NamedTuple):

@@ -11,8 +11,8 @@ from ..config.model import Config
 from ..config.values import POLICY_ID
 from ..errors import InputError
 from ..spaces.definitions import Spaces
+from ..user_code import find, users_fault
 from .episode import DEFAULT_POLICY, Episode, PolicyMapping
-from .user_code import find, users_fault
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def map_policies(config: Config, agents: dict[str, Spaces]) -> AgentPolicies:
             raise InputError(f"train.policies names {name!r}. There are {', '.join(policies)}.")
     entropy = config.train.target_entropy
     for name, spaces in policies.items():
-        if spaces.choices and entropy != "auto" and entropy >= math.log(spaces.choices):
+        if not spaces.amounts and entropy != "auto" and entropy >= math.log(spaces.choices):
             raise InputError(
                 f"train.target_entropy is {entropy}, which policy {name!r} can never exceed: "
                 f"its {spaces.choices} actions allow at most {math.log(spaces.choices):.4f}."

@@ -27,14 +27,14 @@ _IGNORED_MASKS = (
 
 
 class GymSimulator:
-    def __init__(self, env: gymnasium.Env[Any, Any], settings: EnvConfig) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], settings: EnvConfig, images: bool) -> None:
         for name in "observation_space", "action_space":
             if getattr(env, name, None) is None:
                 raise InputError(f"env.id {settings.id} has no {name}.")
         limit = settings.max_episode_steps
         self._env = env = TimeLimit(env, limit) if limit else env
         self._spaces = spaces = convert_spaces(
-            env.observation_space, env.action_space, settings.id, settings.action_bounds
+            env.observation_space, env.action_space, settings.id, settings.action_bounds, images
         )
         parts = spaces.observation.spaces if isinstance(spaces.observation, Dict) else {}
         goals = [parts[key].size for key in ("achieved_goal", "desired_goal") if key in parts]

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..errors import SimulatorError, SimulatorOutputError
-from ..spaces.definitions import Discrete, Spaces, to_numpy
+from ..spaces.definitions import Spaces, to_numpy
 from ..spaces.masks import KEY, find_mask
-from .user_code import describe
+from ..user_code import describe
 
 LARGEST = float(np.finfo(np.float32).max)
 """The learner computes in float32."""
@@ -35,8 +35,8 @@ class TimeStep:
         """`mask` applies if neither the observation nor the info has one."""
         try:
             row = spaces.observation.flatten(obs)
-            if isinstance(spaces.action, Discrete):
-                self.masks[agent] = find_mask(spaces.action, obs, info, {KEY: mask})
+            if spaces.choice:
+                self.masks[agent] = find_mask(spaces.choice, obs, info, {KEY: mask})
         except ValueError as error:
             message = f"the observation (column {column}) is unusable: {error}."
             raise SimulatorOutputError(message) from None

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ..config.model import EnvConfig
 from ..errors import SimulatorOutputError
-from ..spaces.definitions import Discrete, to_numpy
+from ..spaces.definitions import to_numpy
 from ..spaces.from_gymnasium import convert_spaces
 from ..spaces.masks import KEY, has_mask, joint_masks
 from .time_step import LARGEST, call, seed_globals, unpack
@@ -37,11 +37,11 @@ class VectorStep(NamedTuple):
 class VectorSimulator:
     """It hides which of the three ways of resetting the environment has."""
 
-    def __init__(self, env: VectorEnv, settings: EnvConfig) -> None:
+    def __init__(self, env: VectorEnv, settings: EnvConfig, images: bool) -> None:
         self._env, self.count, self._limit = env, env.num_envs, settings.max_episode_steps
         self._mode = _mode(env)
         single = env.single_observation_space, env.single_action_space
-        self.spaces = convert_spaces(*single, settings.id, settings.action_bounds)
+        self.spaces = convert_spaces(*single, settings.id, settings.action_bounds, images)
         self._all_allowed = np.ones((self.count, self.spaces.choices), bool)
 
     def reset(self, seed: int) -> Seen:
@@ -112,10 +112,10 @@ class VectorSimulator:
 
     def _see(self, obs: Any, info: Any, used: Any = True) -> Seen:
         """Only the `used` rows must be finite."""
-        holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.action
+        holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.choice
         try:
             rows, masks = self.spaces.observation.flatten_batch(obs, self.count), self._all_allowed
-            if holder and isinstance(action, Discrete):
+            if holder and action:
                 masks = joint_masks(action, holder[KEY], self.count)
                 masks |= ~masks.any(axis=1, keepdims=True)  # as a last observation's may
         except ValueError as error:

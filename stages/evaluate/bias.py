@@ -62,7 +62,8 @@ def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float
 def predict(learner: LearnerFile, policy: PolicyFile, rows: SampleBatch) -> np.ndarray:
     """The mean of all atoms, for each row of one trajectory."""
     network, tensors = learner.spec.critics, under("critics", learner.tensors)
-    inputs = policy.preprocessor()(rows["obs"])
+    observe, obs = policy.observer(), rows["obs"]
+    inputs = np.concatenate([observe(obs[i : i + 64]) for i in range(0, rows.count, 64)])
     if network.memory:
         state, steps = np.zeros((1, network.state_size), np.float32), []
         for features in inputs:

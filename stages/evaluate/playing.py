@@ -56,6 +56,8 @@ class Matches:
             return {}
         critics: dict[str, LearnerFile] = {}
         for name in this_round.train.metrics:
+            if self._match.policies[name].spec.head.temperatures > 1:
+                continue  # rows hold only the sum of the log-probabilities that they weigh apart
             data = run.load(this_round.train.checkpoint[name].learner)
             file = LearnerFile.from_bytes(data, self._match.policies[name])
             needed = {

@@ -2,7 +2,7 @@
 
 from ..config.model import Config
 from ..envs.host import Host
-from ..envs.user_code import find
+from ..user_code import find
 from .scoring import simulator_for
 from .video import camera
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
-from ..spaces.definitions import Box, Dict, Discrete, Space, Spaces
+from ..policy.batch_actions import ToEnvActions, to_policy_actions
+from ..spaces.definitions import Dict, Discrete, Image, Space, Spaces
 from ..spaces.masks import KEY, joint_mask
 from .source import Options, Source
 
@@ -17,8 +18,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Conformer:
     def __init__(self, source: Source, spaces: Spaces, options: Options, connectors: bool) -> None:
         self._source, self._spaces, self._units = source, spaces, options.actions
-        if spaces.choices:
+        if not spaces.amounts:
             return
+        if spaces.choice and options.actions == "normalized":
+            raise InputError("--actions normalized is not for actions that include a choice.")
         low, high, _ = _bounds(spaces.action)
         if connectors and options.actions != "normalized":
             raise InputError(
@@ -57,34 +60,34 @@ class Conformer:
             rows["eps_id"] = chunk["eps_id"]
         agents = chunk["agent_id"] if "agent_id" in chunk else np.full(count, None)
         rows["agent_id"] = np.where(agents.astype(bool), agents, "agent")
-        action = self._spaces.action
-        columns = self._choices(action) if isinstance(action, Discrete) else self._numbers(action)
+        columns = self._actions(self._spaces.action)
+        if choice := self._spaces.choice:
+            columns |= self._checked_masks(choice, columns["policy_actions"].reshape(count, -1))
         return SampleBatch(dict(rows.items()) | columns)
 
-    def _numbers(self, space: Space) -> dict[str, np.ndarray]:
-        normalized = self._units == "normalized"
+    def _actions(self, space: Space) -> dict[str, np.ndarray]:
+        amounts, logged = self._spaces.amounts, self._chunk["actions"]
+        if amounts and self._units == "normalized":
+            self._require_finite("actions", space)
+            unit = logged.clip(-1, 1)
+            return {"actions": ToEnvActions(space)(unit), "policy_actions": unit.astype("f4")}
         advice = " If the actions are normalised to [-1, 1], pass --actions normalized."
-        self._check("actions", space, bounded=not normalized, advice=advice)
-        (low, high, _), logged = _bounds(space), self._chunk["actions"]
-        middle, reach = (high + low) / 2, (high - low) / 2
-        policy_actions = logged if normalized else (logged - middle) / np.where(reach > 0, reach, 1)
-        policy_actions = policy_actions.clip(-1, 1)
-        actions = (middle + reach * policy_actions if normalized else logged).clip(low, high)
+        self._check("actions", space, advice=advice if not self._spaces.choice else "")
+        actions = logged.clip(*_bounds(space)[:2]).astype(space.flat_dtype if amounts else np.int64)
         return {
-            "actions": actions.astype(space.flat_dtype),
-            "policy_actions": policy_actions.astype("f4"),
+            "actions": actions[:, 0]
+            if isinstance(space, Discrete) and not space.shape
+            else actions,
+            "policy_actions": to_policy_actions(space, logged),
         }
 
-    def _choices(self, space: Discrete) -> dict[str, np.ndarray]:
-        self._check("actions", space)
-        actions = self._chunk["actions"].astype(np.int64)
-        columns = {"actions": actions, "policy_actions": actions - space.start}
-        columns = {name: x if space.shape else x[:, 0] for name, x in columns.items()}
+    def _checked_masks(self, space: Discrete, policy_actions: np.ndarray) -> dict[str, np.ndarray]:
+        columns, indices = {}, policy_actions[:, self._spaces.amounts :].astype(np.int64)
         for prefix in "", "new_":
             if f"{prefix}obs" in self._chunk:
                 columns[f"{prefix}{KEY}"] = self._masks(prefix, space)
-        joint = np.ravel_multi_index(tuple((actions - space.start).T), space.n)
-        allowed = columns[KEY][np.arange(len(actions)), joint]
+        joint = np.ravel_multi_index(tuple(indices.T), space.n)
+        allowed = columns[KEY][np.arange(len(indices)), joint]
         self._require("actions", allowed, f"is an action that the row's {KEY} forbids.")
         return columns
 
@@ -109,13 +112,16 @@ class Conformer:
         self._require(name, np.isin(self._chunk[name], (0, 1)), "is neither true nor false.")
         return self._chunk[name].astype(bool)
 
-    def _check(self, name: str, space: Space, bounded: bool = True, advice: str = "") -> None:
+    def _require_finite(self, name: str, space: Space) -> None:
         values = self._chunk[name]
         if values.shape[1] != space.size:
             problem = f"{name} has {values.shape[1]} values, but {space} has {space.size}."
             raise self._source.fault(self._chunk["row"][0], name, 0, problem)
         self._require(name, np.abs(values) <= _LARGEST, "is not a finite float32.")
-        low, high, whole = _bounds(space)
+
+    def _check(self, name: str, space: Space, bounded: bool = True, advice: str = "") -> None:
+        self._require_finite(name, space)
+        values, (low, high, whole) = self._chunk[name], _bounds(space)
         slack = np.where(whole, 0, _SLACK * np.minimum(high - low, np.maximum(-low, high)))
         slack = np.where(np.isfinite(slack), slack, _SLACK)
         inside = (values >= low - slack) & (values <= high + slack)
@@ -135,9 +141,7 @@ class Conformer:
 def _bounds(space: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each value of a flat row: the lowest, the highest, and whether it is a choice."""
     parts: Any = [
-        (*leaf.bounds(), np.zeros(leaf.size))
-        if isinstance(leaf, Box)
-        else (leaf.start, np.add(leaf.start, leaf.n) - 1, np.ones(leaf.size))
+        (*leaf.bounds(), np.full(leaf.size, isinstance(leaf, Discrete | Image)))
         for leaf in space.leaves()
     ]
     low, high, whole = np.concatenate(parts, axis=1)

@@ -4,9 +4,9 @@ import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..envs.time_step import number
-from ..envs.user_code import describe, find
 from ..errors import SimulatorOutputError
 from ..spaces.definitions import Spaces
+from ..user_code import describe, find
 from .source import Source
 
 

@@ -2,17 +2,20 @@
 
 from itertools import count, takewhile
 
-from ..config.model import Config
-from ..spaces.definitions import Discrete, Spaces
+from ..config.model import Config, PolicyConfig
+from ..spaces.definitions import Space, Spaces
+from .convolutions import FEATURES, image_layers
 from .heads import ActionHead
 from .heads.categorical import Categorical
 from .heads.gaussian import Gaussian
-from .layers import ELU, ReLU, Tanh
+from .heads.hybrid import Hybrid
+from .layers import ELU, Branches, ReLU, Tanh
 from .memory import GRU, LSTM
 from .network import Network, perceptron
 from .preprocessor import ObsPreprocessor
 from .spec import ModelSpec
 from .tensors import Tensors
+from .user_encoder import describe_encoder
 
 _MEMORIES = {"gru": GRU, "lstm": LSTM}
 _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
@@ -20,7 +23,9 @@ _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
 def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
     policy, train = config.policy, config.train
-    features, head = ObsPreprocessor.of(spaces.observation).features, action_head(spaces)
+    encoder, encoded = _encoder(policy, spaces.observation)
+    flat = 0 if policy.user_encoder else ObsPreprocessor.of(spaces.observation).features
+    features, head = flat + encoded, action_head(spaces)
     memory = policy.recurrent and _MEMORIES[policy.recurrent](features, policy.memory_size)
     inputs = features + (memory.size if memory else 0)
     critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
@@ -31,14 +36,27 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
     )
     return ModelSpec(
         features=features,
-        normalize_obs=policy.normalize_obs,
+        normalize_obs=policy.normalize_obs and flat > 0,
         head=head,
         actor=Network(actor, memory),
         critics=Network(critics, memory, train.n_critics),
         quantiles=train.n_quantiles,
         normalize_returns=train.normalize_returns,
         obs_clip=policy.obs_clip,
+        encoder=encoder,
     )
+
+
+def _encoder(policy: PolicyConfig, space: Space) -> tuple[Network | None, int]:
+    """The network, and the width of its output."""
+    if policy.user_encoder:
+        layer = describe_encoder(policy.user_encoder, space.model_dump_json())
+        return Network((layer,)), layer.features
+    branches = tuple(
+        image_layers(f"image{number}", place.start, image)
+        for number, (place, image) in enumerate(space.images)
+    )
+    return Network((Branches(branches),)) if branches else None, FEATURES * len(branches)
 
 
 def infer_spec(tensors: Tensors, spaces: Spaces) -> ModelSpec:
@@ -63,6 +81,7 @@ def infer_spec(tensors: Tensors, spaces: Spaces) -> ModelSpec:
 
 
 def action_head(spaces: Spaces) -> ActionHead:
-    if isinstance(action := spaces.action, Discrete):
-        return Categorical(action.n, scalar=not action.shape)
-    return Gaussian(action.size)
+    if not spaces.choice:
+        return Gaussian(spaces.amounts)
+    choice = Categorical(spaces.choice.n, scalar=not spaces.choice.shape)
+    return Hybrid(Gaussian(spaces.amounts), choice) if spaces.amounts else choice

@@ -72,6 +72,30 @@ class LayerNorm(Layer):
 
 
 @dataclass(frozen=True)
+class Branches(Layer):
+    """Gives its input to each stack of layers, and puts their outputs side by side."""
+
+    branches: tuple[tuple[Layer, ...], ...]
+
+    def tensors(self) -> dict[str, TensorSpec]:
+        layers = (layer for branch in self.branches for layer in branch)
+        return {name: each for layer in layers for name, each in layer.tensors().items()}
+
+    def forward(self, ops: Ops, tensors: Mapping[str, Any], x: Any) -> Any:
+        outputs = []
+        for branch in self.branches:
+            y = x
+            for layer in branch:
+                y = layer.forward(ops, tensors, y)
+            outputs.append(y)
+        return ops.concat(outputs)
+
+    def flattened(self) -> tuple[Layer, ...]:
+        layers = (layer for branch in self.branches for layer in branch)
+        return (self, *(inner for layer in layers for inner in layer.flattened()))
+
+
+@dataclass(frozen=True)
 class Residual(Layer):
     """Adds the output of its layers to their input."""
 

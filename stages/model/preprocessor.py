@@ -57,14 +57,18 @@ class ObsPreprocessor:
         moments: Moments | None = None,
         dtype: Any = np.float32,
         clip: float = 10.0,
+        among: np.ndarray | None = None,
     ) -> None:
-        """Each column is a category with a range of values, or else a number."""
+        """Each column is a category with a range of values, or else a number.
+
+        `among` says where they lie in a row that also has images.
+        """
         numbers = [place for place, values in enumerate(columns) if values is None]
         categories = {place: values for place, values in enumerate(columns) if values is not None}
         ends = np.cumsum([len(values) for values in categories.values()], dtype=np.int64)
         self._numbers, self._hot = len(numbers), sum(map(len, categories.values()))
         self.features = self._numbers + self._hot
-        self.tensors: Tensors = {}
+        self.tensors: Tensors = {} if among is None or not columns else {"among": among}
         if categories:
             self.tensors["numbers"] = np.array(numbers, np.int64)
             self.tensors["categories"] = np.array([*categories], np.int64)
@@ -84,19 +88,20 @@ class ObsPreprocessor:
         cls, space: "Space", moments: Moments | None = None, clip: float = 10.0
     ) -> "ObsPreprocessor":
         columns: list[range | None] = []
-        for leaf in space.leaves():
+        for leaf in space.without_images.leaves():
             if leaf.type == "discrete":
                 columns += [range(s, s + n) for s, n in zip(leaf.start, leaf.n, strict=True)]
             else:
                 columns += [None] * leaf.size
-        return cls(columns, moments, space.flat_dtype, clip)
+        among = space.columns_of(lambda leaf: leaf.type != "image") if space.images else None
+        return cls(columns, moments, space.flat_dtype, clip, among)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return self.forward(NUMPY, self.tensors, rows)
 
     def forward(self, ops: Ops, tensors: Mapping[str, Any], rows: Any) -> Any:
         """`tensors` are this preprocessor's own, as values of `ops`."""
-        parts = []
+        parts, rows = [], ops.gather(rows, tensors["among"]) if "among" in tensors else rows
         if self._numbers:
             x = ops.gather(rows, tensors["numbers"]) if self._hot else rows
             if "mean" in tensors:

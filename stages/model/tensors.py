@@ -22,7 +22,7 @@ class TensorSpec:
     """If false, it is a running statistic, which no optimiser changes."""
 
 
-def uniform(fan_in: int) -> Initializer:
+def uniform(fan_in: float) -> Initializer:
     """Within ±1/√fan_in, as torch's layers start."""
     return lambda rng, shape: rng.uniform(-1, 1, shape) / np.sqrt(fan_in)
 

@@ -16,7 +16,7 @@ class Actor:
 
     def __init__(self, policy: PolicyFile) -> None:
         self.spaces, self.head = policy.spaces, policy.spec.head
-        self._preprocess, self._network = policy.preprocessor(), policy.spec.actor
+        self._preprocess, self._network = policy.observer(), policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
 

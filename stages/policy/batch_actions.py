@@ -13,7 +13,9 @@ def to_policy_actions(space: Space, actions: np.ndarray) -> np.ndarray:
         return indices if space.shape else indices[:, 0]
     scale = UnsquashActionsConnector(space)
     unit = (actions - scale.middle) / np.where(scale.reach > 0, scale.reach, 1)
-    return unit.clip(-1, 1).astype(np.float32)
+    if not scale.amounts.size:
+        return unit.astype(np.int64)
+    return np.hstack([unit[:, scale.amounts].clip(-1, 1), unit[:, scale.choices]], dtype=np.float32)
 
 
 class ToEnvActions:
@@ -27,5 +29,5 @@ class ToEnvActions:
         if isinstance(self._space, Discrete):
             return policy_actions.reshape(len(policy_actions), -1) + self._space.start
         assert self._scale
-        actions = self._scale.middle + self._scale.reach * policy_actions
-        return actions.clip(self._scale.low, self._scale.high).astype(self._space.flat_dtype)
+        actions = self._scale.clipped(self._scale.scaled(policy_actions))
+        return actions.astype(self._space.flat_dtype if self._scale.amounts.size else np.int64)

@@ -58,32 +58,59 @@ class _OfSpace:
 
 
 class _Bounded(_OfSpace):
+    """A policy's row has the amounts in [−1, 1], and then the index of each choice.
+
+    Each whole number of a Box of integers gets an equal share of that range.
+    """
+
     def __init__(self, space: Space | Mapping[str, Any]) -> None:
         super().__init__(space)
-        bounds = [leaf.bounds() for leaf in self.space.leaves() if isinstance(leaf, Box)]
-        self.low, self.high = np.concatenate(bounds, axis=1)
+        self.low, self.high = np.concatenate([x.bounds() for x in self.space.leaves()], axis=1)
         self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.whole = np.zeros(self.space.size, bool)
+        self.whole[self.space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")] = True
+        self.reach[self.whole] += 0.5
+        self.amounts = self.space.columns_of(lambda leaf: isinstance(leaf, Box))
+        self.choices = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
+        self.middle[self.choices], self.reach[self.choices] = self.low[self.choices], 1
+        self.order, self.rounds = np.argsort([*self.amounts, *self.choices]), self.whole.any()
+
+    def clipped(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.where(self.whole, np.rint(rows), rows) if self.rounds else rows
+        return np.minimum(np.maximum(rows, self.low), self.high)
+
+    def onnx_clipped(self, op: Callable[..., str], actions: str) -> str:
+        if self.rounds:
+            actions = op("Where", self.whole, op("Round", actions), actions)
+        return op("Min", op("Max", actions, self.low), self.high)
 
 
 class UnsquashActionsConnector(_Bounded, ActionConnector):
-    """Maps a flat row in [−1, 1] onto the bounds of a space of Boxes, in its shape and dtype."""
+    """Maps a policy's row onto a space, in each part's bounds, shape and dtype."""
+
+    def scaled(self, rows: np.ndarray) -> np.ndarray:
+        if not self.rounds:
+            return self.middle + self.reach * rows
+        return self.clipped(self.middle + self.reach * rows[..., self.order])
 
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
-        return self.space.unflatten(self.middle + self.reach * actions), states, fetches
+        return self.space.unflatten(self.scaled(actions)), states, fetches
 
     def onnx(self, op: Callable[..., str], actions: str) -> str:
-        return op("Add", op("Mul", actions, self.reach), self.middle)
+        if self.rounds:
+            actions = op("Gather", actions, self.order, axis=1)
+        actions = op("Add", op("Mul", actions, self.reach), self.middle)
+        return self.onnx_clipped(op, actions) if self.rounds else actions
 
 
 class ClipActionsConnector(_Bounded, ActionConnector):
-    """Holds actions inside a space of Boxes, in its dtype."""
+    """Holds actions inside their space, in its dtypes."""
 
     def transform(self, actions: Any, states: Any, fetches: Any) -> Output:
-        clipped = np.minimum(np.maximum(self.space.flatten(actions), self.low), self.high)
-        return self.space.unflatten(clipped), states, fetches
+        return self.space.unflatten(self.clipped(self.space.flatten(actions))), states, fetches
 
     def onnx(self, op: Callable[..., str], actions: str) -> str:
-        return op("Min", op("Max", actions, self.low), self.high)
+        return self.onnx_clipped(op, actions)
 
 
 class IndexToActionConnector(_OfSpace, ActionConnector):

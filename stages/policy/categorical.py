@@ -8,7 +8,7 @@ import numpy as np
 from ..config.model import Config, PolicyConfig
 from ..errors import InputError
 from ..model.heads.categorical import Categorical
-from ..spaces.definitions import to_numpy
+from ..spaces.definitions import Discrete, to_numpy
 from .builtin_connectors import writable
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -45,7 +45,7 @@ class CategoricalPolicy(Policy):
         from ..spaces.from_gymnasium import convert_spaces
 
         spaces = convert_spaces(observation_space, action_space, "a CategoricalPolicy")
-        if not spaces.choices:
+        if not isinstance(spaces.action, Discrete):
             raise InputError(f"a CategoricalPolicy needs discrete actions, not {spaces.action}.")
         config = Config(seed=seed, policy=PolicyConfig(hidden=list(hidden), recurrent=recurrent))
         super().__init__(PolicyFile.initial(config, "default", spaces))

@@ -1,6 +1,7 @@
 """A policy as an ONNX model: what `Policy.act` does, for a batch."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
     obs = ops.cast(ops.input("obs", _dtype(observation), observation.size), observation.flat_dtype)
     state = network.memory and ops.input("state", np.float32, network.state_size)
     tensors = constants(under("actor", policy.weights))
-    features = preprocessor.forward(ops, constants(preprocessor.tensors), obs)
+    preprocess = partial(preprocessor.forward, ops, constants(preprocessor.tensors))
+    encoder = constants(under("encoder", policy.weights))
+    features = policy.spec.observe(ops, preprocess if preprocessor.features else None, encoder, obs)
     inputs, state = network.recall(ops, tensors, features, state)
     outputs, mask = (
         network.forward(ops, tensors, inputs),
@@ -47,12 +50,12 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
 
 
 def _mask(ops: OnnxOps, spaces: Spaces, obs: Value, as_input: bool) -> Value | None:
-    if not isinstance(spaces.action, Discrete):
+    if not spaces.choice:
         if as_input:
             raise InputError("--action-mask is for discrete actions, and these are continuous.")
         return None
     if as_input:
-        return ops.input(KEY, bool, sum(spaces.action.n))
+        return ops.input(KEY, bool, sum(spaces.choice.n))
     if isinstance(spaces.observation, Dict) and KEY in spaces.observation.spaces:
         place = spaces.observation.columns(KEY)
         return ops.cast(ops.columns(obs, place.start, place.stop), bool)

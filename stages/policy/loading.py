@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ..config.model import Config
 from ..errors import DamagedRunError, InputError
+from ..model.user_encoder import UserEncoder
 from ..spaces import masks
-from ..spaces.definitions import Dict, Spaces
+from ..spaces.definitions import Dict, Discrete, Spaces
 from ..store.checkpoints import tensor_digest
 from ..store.run import Run
 from ..store.verdict import verdict
@@ -37,15 +38,27 @@ def starting_policies(
     return policies_after(run, run.state.schedule.collected_by(round), config, spaces)
 
 
-def load_policy(run: str | Path, round: int | None = None, policy: str | None = None) -> Policy:
+def load_policy(
+    run: str | Path,
+    round: int | None = None,
+    policy: str | None = None,
+    *,
+    trust_code: bool = False,
+) -> Policy:
     """The promoted policy of a run, or that of a given round. It only reads the run.
 
-    `policy` is its id, which a run with several policies needs.
+    `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
+    the module that the run names as its `policy.encoder`.
     """
     found = find_policy(Run.existing(run), round, policy)
+    if not trust_code and (encoders := found.file.spec.encoder_layers(UserEncoder)):
+        raise InputError(
+            f"this policy needs the code of {encoders[0].reference}. If you trust the run to name "
+            "what is imported, pass trust_code=True. Its ONNX export needs no code."
+        )
     if found.warning:
         warnings.warn(found.warning, stacklevel=2)
-    kind = CategoricalPolicy if found.file.spaces.choices else Policy
+    kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
     return kind._trained(found.file, found.round, found.digest, found.needs_mask)
 
 

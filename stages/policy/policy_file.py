@@ -1,14 +1,20 @@
 """The policy file: all that acting needs, as data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ..config.model import Config
 from ..model.build import build_spec, infer_spec
+from ..model.ops.numpy_ops import NUMPY
 from ..model.plain import from_data, to_data
 from ..model.preprocessor import Moments, ObsPreprocessor
 from ..model.spec import ModelSpec
 from ..model.tensors import Tensors, require_shapes, under, with_prefix
+from ..model.user_encoder import UserEncoder
 from ..seeds import generator
 from ..spaces.definitions import Spaces
 from ..store.checkpoints import pack, unpack
@@ -32,11 +38,17 @@ class PolicyFile:
         """The policy before round 1. Rollout and train each derive it from the seed."""
         spec, settings = build_spec(config, spaces), config.policy
         modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
+        weights = {}
+        for name, network in ("actor", spec.actor), ("encoder", spec.encoder):
+            if network:
+                weights |= with_prefix(
+                    name, network.initial(generator(config.seed, name, policy_id))
+                )
         return cls(
             spaces,
             spec,
-            with_prefix("actor", spec.actor.initial(generator(config.seed, "actor", policy_id))),
-            Moments.empty(spaces.observation.size) if spec.normalize_obs else None,
+            weights,
+            Moments.empty(spaces.observation.without_images.size) if spec.normalize_obs else None,
             standard_pipeline(spaces.action, settings.saved_connectors()),
             [module for module in modules if module],
         )
@@ -46,11 +58,11 @@ class PolicyFile:
         tensors, description = unpack(data)
         spaces = Spaces.model_validate(description["spaces"])
         spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
-        require_shapes(tensors, spec.policy_shapes(spaces.observation.size))
+        require_shapes(tensors, spec.policy_shapes(spaces.observation.without_images.size))
         return cls(
             spaces,
             spec,
-            with_prefix("actor", under("actor", tensors)),
+            {name: x for name, x in tensors.items() if not name.startswith("obs.")},
             Moments.from_tensors(tensors),
             description["connectors"],
             description["modules"],
@@ -67,7 +79,17 @@ class PolicyFile:
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})
 
+    def observer(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From flat observations to features, in numpy."""
+        preprocessor = self.preprocessor()
+        tensors = {name: NUMPY.constant(x) for name, x in under("encoder", self.weights).items()}
+        return partial(
+            self.spec.observe, NUMPY, preprocessor if preprocessor.features else None, tensors
+        )
+
     def preprocessor(self) -> ObsPreprocessor:
+        if self.spec.encoder_layers(UserEncoder):
+            return ObsPreprocessor([])
         return ObsPreprocessor.of(self.spaces.observation, self.moments, self.spec.obs_clip)
 
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
-from ..spaces.definitions import Discrete
 from ..spaces.masks import KEY, find_mask
 from .acting import Actor
 from .builtin_connectors import writable
@@ -58,9 +57,9 @@ class Policy:
             row = spaces.observation.flatten(obs)
             if not np.isfinite(row).all():
                 raise ValueError("it is not finite")
-            if not isinstance(spaces.action, Discrete):
+            if not spaces.choice:
                 return row, np.empty(0, bool)
-            mask = find_mask(spaces.action, {KEY: action_mask}, obs)
+            mask = find_mask(spaces.choice, {KEY: action_mask}, obs)
             if not mask.any():
                 raise ValueError(f"its {KEY} allows no action")
         except ValueError as error:

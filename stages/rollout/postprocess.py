@@ -7,10 +7,10 @@ from ..config.model import RolloutConfig
 from ..envs.episode import Episode
 from ..envs.hooks import Hooks
 from ..envs.time_step import LARGEST
-from ..envs.user_code import users_fault
 from ..errors import InputError, SimulatorOutputError
 from ..policy.builtin_connectors import read_only
 from ..spaces.definitions import to_numpy
+from ..user_code import users_fault
 
 _RESERVED = ("n_step_", "discounted_return")
 

@@ -4,7 +4,7 @@ They are stored with a run, so that training and serving need no simulator.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -36,8 +36,29 @@ class _Space(BaseModel):
 
     @cached_property
     def flat_dtype(self) -> np.dtype:
-        """float32, unless a part has values that it cannot hold."""
+        """float32, unless a part has values that it cannot hold, or all are images."""
+        if self.images and not self.without_images.size:
+            return np.dtype(np.uint8)
         return np.result_type(np.float32, *(leaf.dtype for leaf in self.leaves()))
+
+    @property
+    def placed_leaves(self) -> list[tuple[slice, "Box | Discrete"]]:
+        """Each leaf, with its columns in a flat row."""
+        ends = np.cumsum([leaf.size for leaf in self.leaves()]).tolist()
+        return [(slice(end - x.size, end), x) for end, x in zip(ends, self.leaves(), strict=True)]
+
+    @property
+    def images(self) -> list[tuple[slice, "Image"]]:
+        return [(place, leaf) for place, leaf in self.placed_leaves if isinstance(leaf, Image)]
+
+    @property
+    def without_images(self) -> "Tuple":
+        return Tuple(spaces=tuple(x for x in self.leaves() if not isinstance(x, Image)))
+
+    def columns_of(self, wanted: Callable[["Box | Discrete"], bool]) -> np.ndarray:
+        """Where the leaves of some kind lie in a flat row."""
+        places = (range(x.start, x.stop) for x, leaf in self.placed_leaves if wanted(leaf))
+        return np.array([column for place in places for column in place], np.int64)
 
     def flatten(self, value: Any) -> np.ndarray:
         """A new flat row. A ValueError says how the value does not fit the space."""
@@ -106,6 +127,28 @@ class Box(_Space):
         return f"Box({low}, {high}, {self.shape}, {self.dtype})"
 
 
+class Image(Box):
+    """Pixels from 0 to 255: one picture, or a stack of them. A frame is one channel of one."""
+
+    type: Literal["image"] = "image"  # pyright: ignore[reportIncompatibleVariableOverride]
+    channels_last: bool
+
+    @property
+    def frame_shape(self) -> Shape:
+        return self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+
+    @property
+    def frame_count(self) -> int:
+        return self.size // math.prod(self.frame_shape)
+
+    def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
+        if getattr(value, "dtype", None) != np.dtype(np.uint8):
+            pixels = _leaf_values(value, self.shape, np.dtype(float), where, lead)
+            if not ((pixels >= 0) & (pixels <= 255) & (pixels % 1 == 0)).all():
+                raise ValueError(f"{where} is an image, but not of whole numbers from 0 to 255")
+        yield _leaf_values(value, self.shape, dtype, where, lead)
+
+
 class Discrete(_Space):
     """One choice (shape `()`), or as Gymnasium's MultiDiscrete, several."""
 
@@ -122,6 +165,9 @@ class Discrete(_Space):
     def choices(self) -> int:
         """Of all its parts together."""
         return math.prod(self.n)
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.start, float), np.add(self.start, self.n) - 1.0
 
     def leaves(self) -> Iterator["Discrete"]:
         yield self
@@ -193,7 +239,7 @@ class Tuple(_Space):
         return f"Tuple({', '.join(map(str, self.spaces))})"
 
 
-Space = Annotated[Box | Discrete | Dict | Tuple, Field(discriminator="type")]
+Space = Annotated[Box | Image | Discrete | Dict | Tuple, Field(discriminator="type")]
 
 
 class Spaces(BaseModel):
@@ -204,10 +250,23 @@ class Spaces(BaseModel):
     observation: Space
     action: Space
 
+    @cached_property
+    def choice(self) -> Discrete | None:
+        """All the discrete parts of an action as one, if it has any."""
+        parts = [leaf for leaf in self.action.leaves() if isinstance(leaf, Discrete)]
+        if not parts or isinstance(self.action, Discrete):
+            return parts[0] if parts else None
+        n, start = (tuple(x for part in parts for x in getattr(part, k)) for k in ("n", "start"))
+        return Discrete(shape=(len(n),), n=n, start=start)
+
     @property
     def choices(self) -> int:
-        """The number of joint actions, or 0 if actions are continuous."""
-        return self.action.choices if isinstance(self.action, Discrete) else 0
+        """The number of joint choices, or 0 if actions are only amounts."""
+        return self.choice.choices if self.choice else 0
+
+    @property
+    def amounts(self) -> int:
+        return self.action.size - (self.choice.size if self.choice else 0)
 
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""

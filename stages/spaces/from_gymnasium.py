@@ -1,39 +1,48 @@
 """Gymnasium's spaces as our own, and the refusal of those that cannot be trained on."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces as gym
 
 from ..errors import InputError
-from .definitions import Box, Dict, Discrete, Space, Spaces, Tuple
+from .definitions import Box, Dict, Discrete, Image, Space, Spaces, Tuple
 
 MAX_FEATURES = 100_000
+MAX_PIXELS = 1_000_000  # counting each channel, and each picture of a stack
 MAX_ACTIONS = 10_000
 MAX_CHOICES = 1024  # each has its own quantiles in every critic
+_SMALLEST_SIDE = 8  # of an image
 _UNBOUNDED = 1e30  # simulators also write "no limit" as the largest float32
 
 
-def convert_spaces(observation: Any, action: Any, owner: str, bounds: Any = None) -> Spaces:
+def convert_spaces(
+    observation: Any, action: Any, owner: str, bounds: Any = None, images: bool = False
+) -> Spaces:
     """`owner` is named in errors, and `bounds` is env.action_bounds."""
-    if (features := _features(observation)) > MAX_FEATURES:
-        raise InputError(
-            f"the observations of {owner} have {features:,} features, and the limit is "
-            f"{MAX_FEATURES:,}. Reduce them with one of env.wrappers."
-        )
-    if isinstance(action, gym.MultiBinary):
-        action = gym.MultiDiscrete(np.full(action.shape, 2))
-    if bounds is not None:
-        action = _bounded(action, bounds)
-    spaces = Spaces(observation=_convert(observation, owner), action=_convert(action, owner))
+    pixels = _pixels(observation) if images else 0
+    for count, name, limit in (
+        (_features(observation) - pixels, "features", MAX_FEATURES),
+        (pixels, "pixel values", MAX_PIXELS),
+    ):
+        if count > limit:
+            raise InputError(
+                f"the observations of {owner} have {count:,} {name}, and the limit is "
+                f"{limit:,}. Reduce them with one of env.wrappers."
+            )
+    action = action if bounds is None else _bounded(action, bounds)
+    spaces = Spaces(
+        observation=_convert(observation, owner, images=images),
+        action=_convert(action, owner, is_action=True),
+    )
     if not spaces.observation.size or not 0 < spaces.action.size <= MAX_ACTIONS:
         raise InputError(
             f"{owner} needs at least one observation, and 1 to {MAX_ACTIONS:,} actions. "
             f"It has {spaces}."
         )
-    if not isinstance(spaces.action, Discrete):
-        _require_bounded_floats(spaces.action, owner)
-    elif not 2 <= spaces.choices <= MAX_CHOICES:
+    _require_bounded(spaces.action, owner)
+    if spaces.choice and not 2 <= spaces.choices <= MAX_CHOICES:
         raise InputError(
             f"the actions of {owner} are {spaces.action}, which makes {spaces.choices:,} joint "
             f"actions. There must be 2 to {MAX_CHOICES:,}."
@@ -48,8 +57,29 @@ def _features(space: Any) -> int:
         return 0
 
 
-def _convert(space: Any, owner: str) -> Space:
+def _pixels(space: Any) -> int:
+    if isinstance(space, gym.Dict | gym.Tuple):
+        return sum(map(_pixels, space.values() if isinstance(space, gym.Dict) else space))
+    return image.size if (image := _image(space)) else 0
+
+
+def _image(space: Any) -> Image | None:
+    """Channels lie on the smallest of the last three axes, and an axis before those is a stack."""
+    pixels = isinstance(space, gym.Box) and space.dtype == np.uint8 and 2 <= len(space.shape) <= 4
+    if not pixels or space.low.any() or (space.high != 255).any():
+        return None
+    last = len(space.shape) > 2 and space.shape[-1] < min(space.shape[-3:-1])
+    image = Image(shape=space.shape, dtype="uint8", low=(0,), high=(255,), channels_last=last)
+    return image if min(image.frame_shape) >= _SMALLEST_SIDE else None
+
+
+def _convert(space: Any, owner: str, images: bool = False, is_action: bool = False) -> Space:
+    inner = partial(_convert, owner=owner, images=images, is_action=is_action)
     match space:
+        case gym.Box() if images and (image := _image(space)):
+            return image
+        case gym.MultiBinary() if is_action:
+            return inner(gym.MultiDiscrete(np.full(space.shape, 2)))
         case gym.Box():
             return Box.between(space.low, space.high, space.dtype)
         case gym.MultiBinary():
@@ -60,13 +90,27 @@ def _convert(space: Any, owner: str) -> Space:
             n, start = (tuple(x.ravel().tolist()) for x in (space.nvec, space.start))
             return Discrete(shape=space.shape, n=n, start=start)
         case gym.Dict() if all(isinstance(key, str) for key in space.spaces):
-            return Dict(spaces={key: _convert(space[key], owner) for key in sorted(space.spaces)})
+            return Dict(spaces={key: inner(space[key]) for key in sorted(space.spaces)})
         case gym.Tuple():
-            return Tuple(spaces=tuple(_convert(part, owner) for part in space.spaces))
+            return Tuple(spaces=tuple(map(inner, space.spaces)))
     raise InputError(
         f"{owner} has the space {space!r}, which has no encoding of a fixed size. Spaces can "
         "be Box, Discrete, MultiDiscrete, MultiBinary, and Tuples and text-keyed Dicts of those."
         + old_gym_advice(space)
+    )
+
+
+def to_gymnasium(space: Space) -> Any:
+    if isinstance(space, Dict):
+        return gym.Dict({key: to_gymnasium(part) for key, part in space.spaces.items()})
+    if isinstance(space, Tuple):
+        return gym.Tuple(map(to_gymnasium, space.spaces))
+    if isinstance(space, Box):
+        low, high = (x.reshape(space.shape).astype(space.dtype) for x in space.bounds())
+        return gym.Box(low, high, dtype=np.dtype(space.dtype).type)
+    n, start = np.reshape(space.n, space.shape), np.reshape(space.start, space.shape)
+    return (
+        gym.MultiDiscrete(n, start=start) if space.shape else gym.Discrete(int(n), start=int(start))
     )
 
 
@@ -98,15 +142,10 @@ def _bounded(space: Any, bounds: Any) -> gym.Box:
     return gym.Box(low, high, dtype=space.dtype.type)
 
 
-def _require_bounded_floats(space: Space, owner: str) -> None:
+def _require_bounded(space: Space, owner: str) -> None:
     for leaf in space.leaves():
-        if not isinstance(leaf, Box) or np.dtype(leaf.dtype).kind != "f":
-            raise InputError(
-                f"the actions of {owner} are {space}. They must be a Discrete, a MultiDiscrete, a "
-                "Box of floats, or a Dict or Tuple of such Boxes: one policy cannot mix choices "
-                "with amounts."
-            )
-        if np.abs(leaf.bounds()).max(initial=0) >= _UNBOUNDED:
+        whole = np.dtype(leaf.dtype).kind != "f"
+        if np.abs(leaf.bounds()).max(initial=0) >= (2**31 - 1 if whole else _UNBOUNDED):
             remedy = "set env.action_bounds to [low, high]" if leaf is space else "bound each part"
             raise InputError(
                 f"the actions of {owner} are unbounded: {space}. The policy needs a range to "

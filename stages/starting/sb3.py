@@ -45,6 +45,7 @@ class SB3Model(Origin):
         self.settings = {
             "policy.hidden": [len(bias) for _, bias in self._layers[:-1]],
             "policy.blocks": 0,
+            "policy.encoder": "flat",
             "policy.activation": _ACTIVATIONS[activation],
             "policy.normalize_obs": False,
             "policy.recurrent": None,

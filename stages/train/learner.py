@@ -11,10 +11,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
+from ..model.convolutions import Pixels, shift_at_random
 from ..model.preprocessor import ObsPreprocessor
 from ..model.spec import ModelSpec
 from ..model.tensors import Tensors, with_prefix
 from ..model.value_scale import ValueScale
+from .transitions import Transitions, read_transitions
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 STATISTICS = ("critic_loss", "actor_loss", "alpha", "entropy", "q", "imitation_error")
@@ -32,7 +34,8 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    target_entropy: float
+    target_entropy: float | tuple[float, ...]
+    """One for each temperature."""
     drop_per_critic: int = 2
     huber_threshold: float = 1.0
     actor_delay: int = 1
@@ -72,6 +75,14 @@ class LearnerSetup:
     settings: Hyperparameters
     preprocessor: ObsPreprocessor
 
+    def read(self, batch: SampleBatch, rng: np.random.Generator) -> Transitions[np.ndarray]:
+        """Images are shifted at random, `obs` and `n_step_obs` each in its own way."""
+        rows = read_transitions(batch)
+        if not (images := self.spec.encoder_layers(Pixels)):
+            return rows
+        now, later = (shift_at_random(x, images, rng) for x in (rows.obs, rows.n_step_obs))
+        return rows._replace(obs=now, n_step_obs=later)
+
 
 class TQCLearner(Protocol):
     def learn_on_batch(self, batch: SampleBatch) -> Statistics:
@@ -96,5 +107,5 @@ def initial_state(spec: ModelSpec, alpha: float, rng: np.random.Generator) -> Te
         state |= {f"adam.{moment}.{name}": np.zeros(shape, np.float32) for moment in "mv"}
     if spec.normalize_returns:
         state["value_scale"] = np.array(ValueScale(limit=1.0))  # each round fits it anew
-    log_alpha = np.array([math.log(alpha)], np.float32)
+    log_alpha = np.full(spec.head.temperatures, math.log(alpha), np.float32)
     return state | {"log_alpha": log_alpha, "updates": np.zeros(1, np.int64)}

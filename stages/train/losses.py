@@ -14,11 +14,16 @@ def truncate(atoms: Tensor, drop_per_critic: int) -> Tensor:
     return mixture.sort(dim=1).values[:, : n * (m - drop_per_critic)]
 
 
+def entropy_cost(log_prob: Tensor, alpha: Tensor) -> Tensor:
+    """α·log π for each row. With several temperatures, `log_prob` has a column for each."""
+    return alpha * log_prob if log_prob.ndim == 1 else log_prob @ alpha
+
+
 def target_atoms(
     kept: Tensor, log_prob: Tensor, rewards: Tensor, discounts: Tensor, alpha: Tensor
 ) -> Tensor:
     """y = R + γᵏ·(1 − terminated)·(z − α·log π), with the middle factor given as `discounts`."""
-    return rewards[:, None] + discounts[:, None] * (kept - alpha * log_prob[:, None])
+    return rewards[:, None] + discounts[:, None] * (kept - entropy_cost(log_prob, alpha)[:, None])
 
 
 def quantile_huber(atoms: Tensor, targets: Tensor, threshold: float = 1.0) -> Tensor:
@@ -44,7 +49,7 @@ def lowest_value(atoms: Tensor) -> Tensor:
 
 def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
     """α·log π minus the critics' value of the actor's present actions."""
-    return (alpha * log_prob - value).mean()
+    return (entropy_cost(log_prob, alpha) - value).mean()
 
 
 def temperature_loss(log_alpha: Tensor, log_prob: Tensor, target_entropy: Tensor | float) -> Tensor:

@@ -10,7 +10,7 @@ from ..spaces.definitions import Spaces
 from ..workers.machine import usable_memory
 from .backends.catalog import Backend, CudaGraph
 from .backends.devices import gpu_memory
-from .replay.buffer import row_types
+from .replay.buffer import frame_bytes, replay_capacity, row_types
 
 MAX_WEIGHTS = 100_000_000  # of one policy's actor and critics. The paper's have 3 million.
 _NETWORKS = "policy.hidden, train.critic_hidden, train.n_critics or train.n_quantiles"
@@ -27,10 +27,13 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
             f"Lower {_NETWORKS}."
         )
     row = sum(kind.itemsize for each in spaces.values() for kind in row_types(each).values())
+    row += (pixels := sum(map(frame_bytes, spaces.values())))
+    capacity = max(replay_capacity(each, train) for each in spaces.values())
+    key = "frame_capacity" if capacity < train.replay_capacity and pixels else "replay_capacity"
     drawn = train.updates_per_epoch(config.rollout.steps) * train.minibatch_size
-    replay = f"train.replay_capacity is {train.replay_capacity:,} rows of {row:,} bytes"
+    replay = f"train.{key} is {capacity:,} rows of {row:,} bytes"
     needs = {
-        replay: row * train.replay_capacity,
+        replay: row * capacity,
         f"{_NETWORKS} make {sum(weights):,} weights": 4 * _COPIES * sum(weights),
         f"train.minibatch_size is {train.minibatch_size:,}": 8 * max(units) * train.minibatch_size,
         f"rollout.steps or train.updates make a train batch of {drawn:,} rows": _INDEX_BYTES
@@ -55,8 +58,9 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
 def _network_size(spaces: Spaces, config: Config) -> tuple[int, int]:
     """The weights, and the values that one row leaves in the layers."""
     spec = build_spec(config, spaces)
-    weights = spec.actor.weight_count + spec.critics.weight_count
-    return weights, spec.features + _outputs(spec.actor) + _outputs(spec.critics)
+    weights = sum(each.weight_count for each in (spec.actor, spec.critics, spec.encoder) if each)
+    encoded = 4 * spaces.observation.size if spec.encoder else 0  # roughly
+    return weights, encoded + spec.features + _outputs(spec.actor) + _outputs(spec.critics)
 
 
 def _outputs(network: Network) -> int:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
+from ..batches.frames import Frames
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..policy.policy_file import PolicyFile
@@ -19,10 +20,15 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     config = config.model_copy(deep=True)
     config.train.replay_capacity, config.train.num_sgd_iter = rows, 1
     replay = Replay("default", spaces, config.train)
-    blank = SampleBatch({name: np.ones_like(column) for name, column in replay.columns.items()})
-    blank["t"], blank["policy_actions"][:] = np.arange(rows), 0
-    lowest = [getattr(leaf, "start", np.zeros(leaf.size)) for leaf in spaces.observation.leaves()]
-    blank["obs"][:] = blank["n_step_obs"][:] = np.concatenate(lowest)
+    space = spaces.observation
+    blank = SampleBatch({name: np.zeros_like(column) for name, column in replay.columns.items()})
+    blank["t"] = np.arange(blank.count)
+    blank["action_mask"][:] = blank["n_step_action_mask"][:] = True
+    lowest = [getattr(leaf, "start", np.zeros(leaf.size)) for leaf in space.without_images.leaves()]
+    blank["obs"][:] = blank["n_step_obs"][:] = np.concatenate([[], *lowest])
+    if space.images:
+        black = [np.zeros((1, x.size // x.frame_count), np.uint8) for _, x in space.images]
+        blank["frames"][:] = Frames(black)
     replay.append(blank)
 
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0

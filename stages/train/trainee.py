@@ -44,9 +44,13 @@ def learner_setup(
 def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> Hyperparameters:
     """`progress` is where the run stands on its schedules."""
     auto = head.target_entropy(train.entropy_per_action, train.entropy_fraction)
+    if train.target_entropy != "auto":
+        auto = (
+            (train.target_entropy, *auto[1:]) if isinstance(auto, tuple) else train.target_entropy
+        )
     rates = train.actor_lr, train.critic_lr, train.alpha_lr
     return Hyperparameters(
-        target_entropy=auto if train.target_entropy == "auto" else train.target_entropy,
+        target_entropy=auto,
         drop_per_critic=train.top_quantiles_to_drop_per_net,
         huber_threshold=train.huber_threshold,
         actor_delay=train.actor_delay,
@@ -108,7 +112,7 @@ class Trainee:
             )
             moments = moments and moments.merged(obs)
             self._new_rows += batch.count
-            if self._new_rows * batch["obs"].shape[1] < _KEPT_VALUES:
+            if self._new_rows * obs.shape[1] < _KEPT_VALUES:
                 fresh[samples.file] = batch
         self.policy = replace(self.policy, moments=moments)
         replay.update(self._run, self._round, fresh)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -65,9 +66,9 @@ class BoundNetwork:
         """The features now and n steps later, each followed by what the network remembers then."""
         if self._memory is None or histories is None:
             return now, later
-        features, times, sequences = histories
+        features, times, sequences, later_times = histories
         outputs = self._memory.unroll(self.tensors, features)
-        before, after = outputs[times, sequences], outputs[times + 1, sequences]
+        before, after = outputs[times, sequences], outputs[later_times, sequences]
         return torch.cat([now, before], dim=1), torch.cat([later, after], dim=1)
 
 
@@ -82,7 +83,15 @@ class TrainingState:
         self.targets = BoundNetwork(spec.critics, ops, under("targets", tensors))
         self.actor_optimizer, self.critic_optimizer, self.temperature_optimizer = (
             Adam(tensors, (n for n in spec.trained_shapes() if n.startswith(prefix)), reduce)
-            for prefix in ("actor.", "critics.", "log_alpha")
+            for prefix in ("actor.", ("critics.", "encoder."), "log_alpha")
+        )
+        self._spec, self._encoder, target = (
+            spec,
+            under("encoder", tensors),
+            self.settings.target_entropy,
+        )
+        self.target_entropy = (
+            ops.constant(np.array(target, np.float32)) if isinstance(target, tuple) else target
         )
         self._preprocessing: dict[str, Tensor] = {}
         self.load(setup)
@@ -104,8 +113,18 @@ class TrainingState:
         for optimizer in self.actor_optimizer, self.temperature_optimizer:
             optimizer.resume(self.settings.actor_steps(updates))
 
-    def preprocess(self, obs: Tensor) -> Tensor:
-        return self._preprocessor.forward(self.ops, self._preprocessing, obs)
+    def observe(self, obs: Tensor) -> Tensor:
+        preprocess = partial(self._preprocessor.forward, self.ops, self._preprocessing)
+        flat = preprocess if self._preprocessor.features else None
+        return self._spec.observe(self.ops, flat, self._encoder, obs)
+
+    def observe_histories(self, histories: Histories[Tensor]) -> Histories[Tensor]:
+        if not self._spec.encoder:
+            return histories  # they are preprocessed already
+        raw = histories.features
+        return histories._replace(
+            features=self.observe(raw.flatten(0, 1)).unflatten(0, raw.shape[:2])
+        )
 
     def export(self) -> Tensors:
         return {name: x.detach().cpu().numpy().copy() for name, x in self.tensors.items()}

@@ -3,14 +3,14 @@
 A column that a sample file has keeps its name and its meaning all the way.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..batches.minibatches import runs
 from ..batches.sample_batch import SampleBatch
 from ..model.heads import ActionHead
-from ..model.preprocessor import ObsPreprocessor
 
 T = TypeVar("T")
 
@@ -36,12 +36,14 @@ PRECISE = ("obs", "n_step_obs", "n_step_return", "n_step_discount")
 """These may lie far from zero, so they are rounded to float32 only once they are normalised."""
 STORED_COLUMNS = (
     *("obs", "new_obs", "policy_actions", "action_mask", "new_action_mask", "t"),
-    *("n_step_return", "n_step_discount", "n_step_offset"),
+    *("n_step_return", "n_step_discount", "n_step_offset", "obs_frames", "new_obs_frames"),
 )
 
 
-def column_types(obs: np.dtype, head: ActionHead) -> dict[str, np.dtype]:
-    """What the replay holds of a row, given the type of a flat observation."""
+def column_types(obs: np.dtype, head: ActionHead, frames: int = 0) -> dict[str, np.dtype]:
+    """What the replay holds of a row, given its observation's type without images, and frames."""
+    numbers = np.dtype((np.int32, (frames,)))
+    images = {"obs_frames": numbers, "n_step_obs_frames": numbers, "frames": np.dtype(object)}
     number, mask = np.dtype(np.float64), np.dtype((bool, (head.mask_size,)))
     return {
         "obs": obs,
@@ -52,7 +54,8 @@ def column_types(obs: np.dtype, head: ActionHead) -> dict[str, np.dtype]:
         "n_step_obs": obs,
         "n_step_action_mask": mask,
         "t": np.dtype(np.int32),
-    }
+        "n_step_offset": np.dtype(np.int16),
+    } | (images if frames else {})
 
 
 def from_samples(samples: SampleBatch) -> SampleBatch:
@@ -60,8 +63,12 @@ def from_samples(samples: SampleBatch) -> SampleBatch:
     last = np.arange(samples.count) + samples["n_step_offset"]
     no_mask = np.empty((samples.count, 0), bool)
     masked = "action_mask" in samples
+    kept = ("obs", "n_step_return", "n_step_discount", "n_step_offset", "t", "obs_frames", "frames")
+    columns = {name: samples[name] for name in kept if name in samples}
+    if "frames" in samples:
+        columns["n_step_obs_frames"] = samples["new_obs_frames"][last]
     return SampleBatch(
-        {name: samples[name] for name in ("obs", "n_step_return", "n_step_discount", "t")},
+        columns,
         policy_actions=samples["policy_actions"].reshape(samples.count, -1),
         action_mask=samples["action_mask"] if masked else no_mask,
         n_step_obs=samples["new_obs"][last],
@@ -82,18 +89,21 @@ class Histories(NamedTuple, Generic[T]):
     """What a memory reads: each sequence's burn-in and its observations, padded at the end."""
 
     features: T
-    """[time, sequence, features]"""
+    """[time, sequence, features]. For a model with an encoder they are raw observations."""
     times: T
     sequences: T
-    """Where each row's `obs` lies in `features`. Its `n_step_obs` is one step later."""
+    """Where each row's `obs` lies in `features`."""
+    later: T
+    """The time of its `n_step_obs`."""
 
 
-def read_histories(batch: SampleBatch, preprocess: ObsPreprocessor) -> Histories[np.ndarray]:
-    lengths, burn_ins = batch["seq_lens"], batch["state_in_length"]
-    shape = (burn_ins + lengths).max() + 1, len(lengths), preprocess.features
-    features, longest = np.zeros(shape, np.float32), burn_ins.max()
-    features[:longest] = preprocess(batch["state_in_obs"][:, :longest]).swapaxes(0, 1)
+def read_histories(batch: SampleBatch, preprocess: Callable[[Any], Any]) -> Histories[np.ndarray]:
+    lengths, burn_ins, now = batch["seq_lens"], batch["state_in_length"], preprocess(batch["obs"])
     times, sequences = runs(burn_ins, lengths), np.repeat(np.arange(len(lengths)), lengths)
-    features[times, sequences] = preprocess(batch["obs"])
-    features[times + 1, sequences] = preprocess(batch["n_step_obs"])
-    return Histories(features, times, sequences)
+    later, longest = times + 1 + batch["n_step_offset"], burn_ins.max()
+    # Any real observation will do as padding.
+    features = np.tile(now[0], (later.max() + 1, len(lengths), 1))
+    features[:longest] = preprocess(batch["state_in_obs"][:, :longest]).swapaxes(0, 1)
+    features[times, sequences] = now
+    features[later, sequences] = preprocess(batch["n_step_obs"])
+    return Histories(features, times, sequences, later)

@@ -33,16 +33,27 @@ def update(
     histories: Histories[Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns the `STATISTICS`, which without the actor are zero, and each row's critic loss."""
-    features = state.preprocess(rows.obs), state.preprocess(rows.n_step_obs)
-    batch = Minibatch(rows, noise, histories, features, state.actor.inputs(*features, histories))
+    with torch.no_grad():
+        later = state.observe(rows.n_step_obs)
+    now, histories = state.observe(rows.obs), histories and state.observe_histories(histories)
+    # Only the critics' loss trains an encoder.
+    fixed = histories and histories._replace(features=histories.features.detach())
+    actor_inputs = state.actor.inputs(now.detach(), later, fixed)
+    batch = Minibatch(rows, noise, histories, (now, later), actor_inputs)
     alpha = state.log_alpha.detach().exp().squeeze()
 
     critic_loss, row_losses = update_critics(state, batch, alpha, rates.critics)
-    others = [torch.zeros_like(alpha)] * 5
+    others = [torch.zeros_like(critic_loss)] * 5
     if with_actor:
         actor_loss, terms, error = update_actor(state, batch, alpha, rates.actor)
         update_temperature(state, terms, rates.temperature)
-        others = [actor_loss, alpha, -terms.log_prob.mean(), terms.value.mean(), error]
+        others = [
+            actor_loss,
+            alpha.mean(),
+            -terms.log_prob.mean(0).sum(),
+            terms.value.mean(),
+            error,
+        ]
     update_targets(state)
 
     state.tensors["updates"] += 1
@@ -79,12 +90,12 @@ def update_actor(
     With imitation it also moves towards the replay's actions (TD3+BC, arXiv 2106.06860).
     """
     with torch.no_grad():
-        inputs, _ = state.critics.inputs(*batch.features, batch.histories)
+        inputs = state.critics.inputs(*batch.features, batch.histories)[0].detach()
     outputs, masks = state.actor(batch.actor_inputs[0]), batch.rows.action_mask
     value = losses.lowest_value if state.settings.lowest_critic else losses.mean_value
     terms = state.head.actor_terms(state.critics, value, inputs, outputs, batch.noise, masks)
     loss = total = losses.actor_loss(terms.value, terms.log_prob, alpha)
-    error = torch.zeros_like(alpha)
+    error = torch.zeros_like(loss)
     if share := state.settings.imitation:
         error = state.head.imitation_error(outputs, batch.rows.policy_actions, masks).mean()
         total = (1 - share) * loss + share * error
@@ -94,7 +105,7 @@ def update_actor(
 
 def update_temperature(state: TrainingState, terms: ActorTerms, rate: float) -> None:
     """Steer the actor's entropy to its target."""
-    wanted = state.settings.target_entropy * terms.entropy_share
+    wanted = state.target_entropy * terms.entropy_share
     loss = losses.temperature_loss(state.log_alpha, terms.log_prob, wanted)
     state.temperature_optimizer.descend(loss, rate)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -32,12 +32,15 @@ class ActorTerms(NamedTuple):
     """For each row, of the actor's present actions: sampled ones, or the exact expectation."""
 
     log_prob: "Tensor"
+    """With several temperatures, it has a column for each."""
     value: "Tensor"
     entropy_share: "Tensor | float"
     """The share of the target entropy that the row is held to."""
 
 
 class ActionHead(Part, ABC):
+    temperatures: ClassVar[int] = 1
+
     @property
     @abstractmethod
     def outputs(self) -> int:
@@ -63,8 +66,8 @@ class ActionHead(Part, ABC):
         """A critic's inputs and outputs."""
 
     @abstractmethod
-    def target_entropy(self, per_dimension: float, fraction: float) -> float:
-        """What `train.target_entropy: auto` stands for."""
+    def target_entropy(self, per_dimension: float, fraction: float) -> float | tuple[float, ...]:
+        """What `train.target_entropy: auto` stands for, for each temperature."""
 
     # Acting and measuring, in numpy.
 

@@ -109,10 +109,12 @@ class Categorical(ActionHead):
         log_probs = masked_log_probs(outputs, masks)
         with torch.no_grad():
             values = value(critics(inputs).unflatten(2, (self.outputs, -1)))
-        chances = log_probs.exp()
-        # A row that allows fewer actions can have less entropy, and so is asked for less.
-        share = masks.sum(1).log() / math.log(self.outputs)
+        chances, share = log_probs.exp(), self.entropy_share(masks)
         return ActorTerms((chances * log_probs).sum(1), (chances * values).sum(1), share)
+
+    def entropy_share(self, masks: "Tensor") -> "Tensor":
+        """A row that allows fewer actions can have less entropy, and so is asked for less."""
+        return masks.sum(1).log() / math.log(self.outputs)
 
     def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
         """The cross-entropy."""

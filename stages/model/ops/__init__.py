@@ -1,13 +1,15 @@
 """The few operations that layers are written in. numpy, torch and ONNX each supply them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+OPSET = 17  # of ONNX
+
 
 class Ops(Protocol):
-    """Values also take `+`, `-` and `*`. Every operation works on the last axis."""
+    """Values also take `+`, `-` and `*`. Those for flat values work on the last axis."""
 
     def constant(self, array: np.ndarray) -> Any:
         """A stored tensor, as a value."""
@@ -26,6 +28,17 @@ class Ops(Protocol):
 
     def layer_norm(self, x: Any, epsilon: float) -> Any:
         """(x − mean) / √(variance + epsilon)"""
+
+    def reshape(self, x: Any, shape: Sequence[int]) -> Any:
+        """To [batch, *shape]."""
+
+    def transpose(self, x: Any, axes: Sequence[int]) -> Any: ...
+
+    def conv(self, x: Any, weight: Any, bias: Any, stride: int, padding: int) -> Any:
+        """On [batch, channel, height, width], padded with zeros."""
+
+    def user_encoder(self, layer: Any, tensors: Mapping[str, Any], rows: Any) -> Any:
+        """Run a `UserEncoder`, which is not written in these operations."""
 
     def relu(self, x: Any) -> Any: ...
     def elu(self, x: Any) -> Any: ...

@@ -1,15 +1,17 @@
 """The operations in numpy, for acting: it neither loads torch nor pays its cost on each call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 class NumpyOps:
     def constant(self, array: ndarray) -> ndarray:
         """A matrix is stored column by column, which makes `linear` faster."""
-        return array.mT.copy().mT if array.ndim > 1 else array.copy()
+        return array.mT.copy().mT if array.ndim in (2, 3) else array.copy()
 
     def linear(self, x: ndarray, weight: ndarray, bias: ndarray) -> ndarray:
         y = x @ weight.mT
@@ -42,6 +44,29 @@ class NumpyOps:
         y = x - np.add.reduce(x, -1, keepdims=True) * share
         y /= np.sqrt(np.add.reduce(y * y, -1, keepdims=True) * share + epsilon)
         return y
+
+    def reshape(self, x: ndarray, shape: Sequence[int]) -> ndarray:
+        return x.reshape(len(x), *shape)
+
+    def transpose(self, x: ndarray, axes: Sequence[int]) -> ndarray:
+        return x.transpose(axes)
+
+    def conv(
+        self, x: ndarray, weight: ndarray, bias: ndarray, stride: int, padding: int
+    ) -> ndarray:
+        *lead, height, width = x.shape
+        padded = np.zeros((*lead, height + 2 * padding, width + 2 * padding), np.float32)
+        padded[..., padding : padding + height, padding : padding + width] = x
+        axes: Any = (2, 3)
+        windows = sliding_window_view(padded, weight.shape[2:], axes)[:, :, ::stride, ::stride]
+        return (np.tensordot(windows, weight, ((1, 4, 5), (1, 2, 3))) + bias).transpose(0, 3, 1, 2)
+
+    def user_encoder(self, layer: Any, tensors: Mapping[str, ndarray], rows: ndarray) -> ndarray:
+        import torch
+
+        lent = {name: torch.from_numpy(x).contiguous() for name, x in tensors.items()}
+        with torch.no_grad():
+            return layer.call(lent, torch.tensor(rows)).numpy()
 
     def relu(self, x: ndarray) -> ndarray:
         return np.maximum(x, 0)

@@ -1,14 +1,15 @@
 """The operations as nodes of an ONNX graph, for export. Values are [batch, columns]."""
 
-from collections.abc import Sequence
+import base64
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...lazy import extra
-
-OPSET = 17
+from . import OPSET
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,36 @@ class OnnxOps:
         y = x - self.node("ReduceMean", x, axes=[1])
         variance = self.node("ReduceMean", y * y, axes=[1])
         return self.node("Div", y, self.node("Sqrt", variance + np.float32(epsilon)))
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        return self.node("Reshape", x, [0, *shape])
+
+    def transpose(self, x: Value, axes: Sequence[int]) -> Value:
+        return self.node("Transpose", x, perm=list(axes))
+
+    def conv(self, x: Value, weight: Value, bias: Value, stride: int, padding: int) -> Value:
+        return self.node("Conv", x, weight, bias, strides=[stride] * 2, pads=[padding] * 4)
+
+    def user_encoder(self, layer: Any, tensors: Mapping[str, Value], rows: Value) -> Value:
+        """Splice in the graph that was traced when the run began."""
+        if not layer.graph:
+            raise InputError(
+                f"policy.encoder {layer.reference} could not be traced for ONNX where round 1 "
+                f"trained, so it cannot be exported: {layer.no_graph}"
+            )
+        traced = self._onnx.GraphProto.FromString(base64.b64decode(layer.graph))
+        graph = self._onnx.compose.add_prefix_graph(traced, "encoder/")
+        self._nodes.append(self._onnx.helper.make_node("Identity", [rows.name], ["encoder/rows"]))
+        for tensor in graph.initializer:
+            if (ours := tensors.get(tensor.name.removeprefix("encoder/"))) is None:
+                self._constants.append(tensor)
+                continue
+            shaped = self.node("Reshape", ours, np.array(tensor.dims, np.int64))
+            self._nodes.append(
+                self._onnx.helper.make_node("Identity", [shaped.name], [tensor.name])
+            )
+        self._nodes += graph.node
+        return Value(self, "encoder/features")
 
     def relu(self, x: Value) -> Value:
         return self.node("Relu", x)

@@ -1,6 +1,7 @@
 """The operations in torch, for training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,6 +43,19 @@ class TorchOps:
 
     def layer_norm(self, x: Tensor, epsilon: float) -> Tensor:
         return torch.nn.functional.layer_norm(x, x.shape[-1:], eps=epsilon)
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return x.reshape(len(x), *shape)
+
+    def transpose(self, x: Tensor, axes: Sequence[int]) -> Tensor:
+        return x.permute(*axes)
+
+    def conv(self, x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)  # which its kernels are fastest on
+        return torch.nn.functional.conv2d(x, weight, bias, stride, padding)
+
+    def user_encoder(self, layer: Any, tensors: Mapping[str, Tensor], rows: Tensor) -> Tensor:
+        return layer.call(tensors, rows)
 
     def relu(self, x: Tensor) -> Tensor:
         return x.relu()

@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 from numpy.random import Generator
 
 from ...config.model import TrainConfig
+from ...model.heads.hybrid import Hybrid
 from ...model.layers import LayerNorm, Linear, ReLU, Residual
 from ...model.spec import ModelSpec
 from ..learner import LearnerSetup
@@ -73,9 +74,19 @@ class CpuKernels(Backend):
     name = "tuned"
 
     def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
-        found = _in_use({"policy.recurrent": spec.actor.memory})
-        # The first release had no such kernels, and a classic run keeps its backend.
-        found += _in_use({"train.grad_clip": train.recipe == "classic" and train.grad_clip})
+        # The first release had no kernels for memory or clipping, and its runs keep their backend.
+        classic, memory = train.recipe == "classic", spec.actor.memory
+        found = _in_use(
+            {
+                "policy.recurrent": memory and classic,
+                "train.grad_clip": train.grad_clip and (classic or memory),
+                "a policy.memory_size that is no multiple of 16": memory
+                and not classic
+                and memory.size % 16,
+                "encoders": spec.encoder,
+                "mixed actions": isinstance(spec.head, Hybrid),
+            }
+        )
         for network in spec.actor, spec.critics:
             layers, known = network.flattened(), Linear | ReLU | LayerNorm | Residual
             found += [f"{layer} layers" for layer in layers if not isinstance(layer, known)]
@@ -106,6 +117,7 @@ class CudaGraph(Backend):
         return _in_use(
             {
                 "policy.recurrent": spec.actor.memory,
+                "encoders": spec.encoder,
                 "train.prioritized": train.prioritized,
                 "train.standardize_fields": train.standardize_fields,
             }

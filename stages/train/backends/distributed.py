@@ -16,7 +16,7 @@ from ...model.tensors import Tensors
 from ...workers.heartbeat import Heartbeat
 from ...workers.process import Worker, close_all, first_to_answer
 from ..learner import LearnerSetup, Statistics
-from ..transitions import Transitions, read_transitions
+from ..transitions import Transitions
 
 _CHUNK = 32  # minibatches in one message
 
@@ -143,7 +143,7 @@ class DistributedLearner:
         return {name: tensor.copy() for name, tensor in self._setup.tensors.items()}
 
     def _shares(self, batch: SampleBatch) -> list[Share]:
-        rows = read_transitions(batch)
+        rows = self._setup.read(batch, self.rng)
         noise = self._setup.spec.head.training_noise(self.rng, 1, batch.count)[0]
         return [
             Share(Transitions(*(x[part] for x in rows)), noise[:, part], len(part) / batch.count)

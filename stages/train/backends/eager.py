@@ -6,7 +6,7 @@ from ...batches.sample_batch import SampleBatch
 from ...model.tensors import Tensors
 from ..learner import LearnerSetup, Statistics
 from ..training_state import TrainingState
-from ..transitions import Histories, Transitions, read_histories, read_transitions
+from ..transitions import Histories, Transitions, read_histories
 from ..update import update
 
 
@@ -17,10 +17,11 @@ class EagerLearner:
 
     def learn_on_batch(self, batch: SampleBatch) -> Statistics:
         setup, send, histories = self._setup, self._state.ops.constant, None
-        rows = Transitions(*map(send, read_transitions(batch)))
+        rows = Transitions(*map(send, setup.read(batch, self.rng)))
         noise = send(setup.spec.head.training_noise(self.rng, 1, batch.count)[0])
         if setup.spec.actor.memory:
-            histories = Histories(*map(send, read_histories(batch, setup.preprocessor)))
+            preprocess = np.asarray if setup.spec.encoder else setup.preprocessor
+            histories = Histories(*map(send, read_histories(batch, preprocess)))
         settings, done, self._done = setup.settings, self._done, self._done + 1
         how = settings.rates, settings.actor_is_due(done), histories
         statistics, self._row_losses = update(self._state, rows, noise, *how)

@@ -1,14 +1,18 @@
 """The replay buffer: one policy's newest rows, read from the run's Parquet files."""
 
 import logging
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from ...batches.frames import WholeRows
 from ...batches.parquet import from_parquet
 from ...batches.returns import add_n_step_returns
 from ...batches.sample_batch import SampleBatch
 from ...config.model import TrainConfig
+from ...config.values import size_in_bytes
 from ...model.build import action_head
 from ...spaces.definitions import Spaces
 from ...store.entries import File
@@ -36,16 +40,30 @@ def load_transitions(run: Run, file: File, train: TrainConfig) -> SampleBatch:
 
 
 def row_types(spaces: Spaces) -> dict[str, np.dtype]:
-    obs = np.dtype((spaces.observation.flat_dtype, (spaces.observation.size,)))
-    return column_types(obs, action_head(spaces))
+    space = spaces.observation
+    obs = np.dtype((space.flat_dtype, (space.without_images.size,)))
+    return column_types(obs, action_head(spaces), sum(x.frame_count for _, x in space.images))
+
+
+def frame_bytes(spaces: Spaces) -> int:
+    """What a step adds to the frames: of a stack, only the newest picture."""
+    return sum(math.prod(image.shape[-3:]) for _, image in spaces.observation.images)
+
+
+def replay_capacity(spaces: Spaces, train: TrainConfig) -> int:
+    if not frame_bytes(spaces):
+        return train.replay_capacity
+    return min(
+        train.replay_capacity, max(size_in_bytes(train.frame_capacity) // frame_bytes(spaces), 1)
+    )
 
 
 class Replay:
     """A ring of rows, ordered by round, shard and row. Reloading it gives the same order."""
 
     def __init__(self, policy_id: str, spaces: Spaces, train: TrainConfig) -> None:
-        self._policy_id, self._train = policy_id, train
-        self._capacity = capacity = train.replay_capacity
+        self._policy_id, self._train, self._space = policy_id, train, spaces.observation
+        self._capacity = capacity = replay_capacity(spaces, train)
         # Memory is only taken as rows arrive.
         types = row_types(spaces).items()
         self.columns = {name: np.empty((capacity, *kind.shape), kind.base) for name, kind in types}
@@ -58,7 +76,7 @@ class Replay:
         return min(self._written, self._capacity)
 
     def suits(self, train: TrainConfig) -> bool:
-        keys = ("gamma", "n_step", "replay_capacity")
+        keys = ("gamma", "n_step", "replay_capacity", "frame_capacity")
         return all(getattr(train, key) == getattr(self._train, key) for key in keys)
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
@@ -69,6 +87,8 @@ class Replay:
         wanted, whole = state.replay_files(self._policy_id, self._capacity, round, self._round)
         if whole:
             self._written = self._reported = 0
+            if "frames" in self.columns:  # a file's frames are freed when no row refers to them
+                self.columns["frames"][:] = None
         self._round = 0  # until all is read, so that a failure leaves nothing half loaded
         for file in wanted:
             self.append(known.get(file) or load_transitions(run, file, self._train))
@@ -91,7 +111,18 @@ class Replay:
     def rows(self, indices: np.ndarray | None = None) -> SampleBatch:
         """All the rows or some, counting from the oldest."""
         wanted = np.arange(self.size) if indices is None else indices
-        return SampleBatch(self.columns).take(self.places(wanted))
+        batch = SampleBatch(self.columns).take(places := self.places(wanted))
+        if self._space.images:
+            for name in "obs", "n_step_obs":
+                batch.gather(name, self.observations(name), places)
+        return batch
+
+    def observations(self, name: str) -> Any:
+        """A column as whole flat observations, by place."""
+        if not self._space.images:
+            return self.columns[name]
+        parts = (self.columns[each] for each in (name, f"{name}_frames", "frames"))
+        return WholeRows(self._space, *parts)
 
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where rows lie in `columns`."""

@@ -14,6 +14,9 @@ def sample_sequences(
     t = replay.rows()["t"]
     starts = np.flatnonzero((t % max_seq_len == 0) | (np.arange(len(t)) == 0))
     lengths = np.diff(starts, append=len(t))
+    # The oldest sequence may have lost the rows that lie between its others and their targets.
+    if len(starts) > 1 and replay.rows(starts[:1])["n_step_offset"][0] >= lengths[0]:
+        starts, lengths = starts[1:], lengths[1:]
     drawn = np.empty(0, np.int64)
     while lengths[drawn].sum() <= rows:
         drawn = np.append(drawn, rng.integers(len(starts), size=int(rows / lengths.mean()) + 1))
@@ -25,5 +28,5 @@ def sample_sequences(
     # The replay's oldest episode may have lost its beginning.
     batch["state_in_length"] = before = np.minimum(np.minimum(t[starts], starts), burn_in)
     preceding = np.minimum((starts - before)[:, None] + np.arange(burn_in), starts[:, None])
-    batch.gather("state_in_obs", replay.columns["obs"], replay.places(preceding))
+    batch.gather("state_in_obs", replay.observations("obs"), replay.places(preceding))
     return batch

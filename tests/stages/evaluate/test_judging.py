@@ -111,7 +111,7 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     state = TrainingState(
         learner_setup(policy, learner, hyperparameters(config.train, policy.spec.head)), "cpu"
     )
-    x = state.preprocess(torch.tensor(batch["obs"]))
+    x = state.observe(torch.tensor(batch["obs"]))
     history = Histories(torch.cat([x, x[:1]])[:, None], torch.arange(4), torch.zeros(4, dtype=int))
     inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])
     expected = state.head.atoms(state.critics, inputs, actions).mean((0, 2)).detach()

@@ -40,6 +40,7 @@ def sequence(length, burn_in):
         n_step_discount=np.full(length, 0.9),
         action_mask=np.empty((length, 0)),
         n_step_action_mask=np.empty((length, 0)),
+        n_step_offset=np.zeros(length, int),
         seq_lens=[length],
         state_in_obs=rng.standard_normal((1, 3, 2), np.float32),  # rubbish past `burn_in`
         state_in_length=[burn_in],

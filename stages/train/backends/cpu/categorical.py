@@ -23,12 +23,12 @@ class CategoricalUpdate(Update):
 
     def _targets(self, rows: slice) -> Iterator[Call]:
         head, actions = self.actor.output[0], self.new_actions[rows]
-        yield from self._log_probs(self.features_later, self.later_masks, rows)
+        yield from self._log_probs(self.actor_later, self.later_masks, rows)
         yield categorical_kernels.pick(
             *(actions, self.log_prob[rows], head[rows], pitch(head)),
             *(EachUpdate(self.noise[:, 0, rows]), count(rows), self.head.outputs),
         )
-        yield fill(self.critics.input, self.features_later, rows)
+        yield fill(self.critics.input, self.critic_later, rows)
         for critic in range(self.n):
             yield from self.critics.forward(critic, rows, target=True)
             yield self._take(critic, actions, rows)
@@ -36,7 +36,7 @@ class CategoricalUpdate(Update):
 
     def _critic_gradients(self, rows: slice) -> Iterator[Call]:
         actions, at_each = EachUpdate(self.actions[:, rows]), self.critics.output_gradient
-        yield fill(self.critics.input, self.features_now, rows)
+        yield fill(self.critics.input, self.critic_now, rows)
         for critic in range(self.n):
             yield from self.critics.forward(critic, rows)
             yield self._take(critic, actions, rows)
@@ -49,7 +49,7 @@ class CategoricalUpdate(Update):
 
     def _actor_gradients(self, rows: slice) -> Iterator[Call]:
         head, atoms = self.actor.output[0], self.critics.output
-        yield from self._log_probs(self.features_now, self.masks, rows)
+        yield from self._log_probs(self.actor_now, self.masks, rows)
         for critic in range(self.n):
             yield from self.critics.forward(critic, rows)
         gradient, choices = self.actor.output_gradient[0, rows], self.head.outputs

@@ -29,15 +29,15 @@ class ContinuousUpdate(Update):
         return cast(Any, self.critics) if plain and not self.settings.lowest_critic else None
 
     def _targets(self, rows: slice) -> Iterator[Call]:
-        yield from self._act(self.features_later, self.noise[:, 0], rows)
-        yield fill(self.critics.input, self.features_later, rows)
+        yield from self._act(self.actor_later, self.noise[:, 0], rows)
+        yield fill(self.critics.input, self.critic_later, rows)
         for critic in range(self.n):
             yield from self.critics.forward(critic, rows, target=True)
         yield self._truncate(self.critics.output, rows)
 
     def _critic_gradients(self, rows: slice) -> Iterator[Call]:
         critics = self.critics
-        yield fill(critics.input, self.features_now, rows)
+        yield fill(critics.input, self.critic_now, rows)
         yield fill(critics.input[:, self.features :], self.actions, rows)
         for critic in range(self.n):
             yield from critics.forward(critic, rows)
@@ -50,7 +50,7 @@ class ContinuousUpdate(Update):
             slice(self.features, self.features + self.width),
             self._foldable_critics(),
         )
-        yield from self._act(self.features_now, self.noise[:, 1], rows)
+        yield from self._act(self.actor_now, self.noise[:, 1], rows)
         yield from self._folded_values(foldable, rows) if foldable else self._values(rows)
         for critic in range(self.n):
             yield self.critics.input_gradient(at_actions[critic], critic, rows, actions)

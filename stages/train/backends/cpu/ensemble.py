@@ -72,62 +72,21 @@ class Ensemble:
             for attribute, prefix in self._prefixes.items():
                 matrix = getattr(layer, attribute)[..., : layer.outputs]
                 matrix = matrix if self._stacked else matrix[0]
-                views[f"{prefix}.{i}.weight"] = matrix[..., : layer.inputs, :].mT
-                views[f"{prefix}.{i}.bias"] = matrix[..., layer.bias_row, :]
+                views[f"{prefix}.{self._name(i, 'weight')}"] = matrix[..., : layer.inputs, :].mT
+                views[f"{prefix}.{self._name(i, 'bias')}"] = matrix[..., layer.bias_row, :]
         return views
 
+    def _name(self, layer: int, tensor: str) -> str:
+        return f"{layer}.{tensor}"
 
-class Activations(ABC):
-    """What a minibatch leaves in an ensemble: each layer's input, and its output's gradient."""
 
-    def __init__(self, ensemble: Ensemble, rows: int) -> None:
-        self.ensemble, self.rows = ensemble, rows
-        members, height = ensemble.members, padded(rows, LINE)
-        first, *others = ensemble.layers
-        self.input = zeros(height, first.depth)
-        self.input[:, first.bias_row] = 1
-        self._inputs = [np.broadcast_to(self.input, (members, *self.input.shape))]
-        for layer in others:
-            self._inputs.append(zeros(members, height, layer.depth))
-            self._inputs[-1][..., layer.bias_row] = 1
-        self.output = zeros(members, height, ensemble.layers[-1].outputs)
-        self._outputs = [*self._inputs[1:], self.output]
-        self._gradients = [zeros(*output.shape) for output in self._outputs]
-        self.output_gradient = self._gradients[-1]
+class Trainable:
+    """Each layer's inputs and output gradients for some rows, which train its weights."""
 
-    @abstractmethod
-    def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
-        """From `input` to `output`."""
-
-    @abstractmethod
-    def backward(self, member: int, rows: slice) -> Iterator[Call]:
-        """From `output_gradient` to the gradient at the first layer's output."""
-
-    def _product(
-        self, layer: Layer, member: int, target: bool, x: np.ndarray, y: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The operands of y = x · weights, without their padding."""
-        weights = (layer.target if target else layer.weights)[member]
-        return y[:, : layer.outputs], x[:, : layer.depth], weights[: layer.depth, : layer.outputs]
-
-    def _step_back(self, i: int, member: int, rows: slice) -> tuple[np.ndarray, ...]:
-        """The gradients below and above a layer, its transposed weights, and its input."""
-        layer = self.ensemble.layers[i]
-        return (
-            self._gradients[i - 1][member, rows, : layer.inputs],
-            self._gradients[i][member, rows, : layer.outputs],
-            layer.transposed[member, : layer.outputs, : layer.inputs],
-            self._inputs[i][member, rows],
-        )
-
-    def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
-        """After `backward`: the gradient at some columns of `input`."""
-        layer = self.ensemble.layers[0]
-        return multiply(
-            out[rows, : columns.stop - columns.start],
-            self._gradients[0][member, rows, : layer.outputs],
-            layer.transposed[member, : layer.outputs, columns],
-        )
+    ensemble: Ensemble
+    rows: int
+    _inputs: list[np.ndarray]
+    _gradients: list[np.ndarray]
 
     def descend(
         self, step: Argument, tau: np.ndarray | None, clip: float | None, threads: int
@@ -178,6 +137,59 @@ class Activations(ABC):
         turned = zeros(padded(len(out), LINE), self.rows)
         yield transpose(turned, x)
         yield from multiply_rectified(out, turned[: len(out), : self.rows], dy)
+
+
+class Activations(Trainable, ABC):
+    """What a minibatch leaves in an ensemble: each layer's input, and its output's gradient."""
+
+    def __init__(self, ensemble: Ensemble, rows: int) -> None:
+        self.ensemble, self.rows = ensemble, rows
+        members, height = ensemble.members, padded(rows, LINE)
+        first, *others = ensemble.layers
+        self.input = zeros(height, first.depth)
+        self.input[:, first.bias_row] = 1
+        self._inputs = [np.broadcast_to(self.input, (members, *self.input.shape))]
+        for layer in others:
+            self._inputs.append(zeros(members, height, layer.depth))
+            self._inputs[-1][..., layer.bias_row] = 1
+        self.output = zeros(members, height, ensemble.layers[-1].outputs)
+        self._outputs = [*self._inputs[1:], self.output]
+        self._gradients = [zeros(*output.shape) for output in self._outputs]
+        self.output_gradient = self._gradients[-1]
+
+    @abstractmethod
+    def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
+        """From `input` to `output`."""
+
+    @abstractmethod
+    def backward(self, member: int, rows: slice) -> Iterator[Call]:
+        """From `output_gradient` to the gradient at the first layer's output."""
+
+    def _product(
+        self, layer: Layer, member: int, target: bool, x: np.ndarray, y: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The operands of y = x · weights, without their padding."""
+        weights = (layer.target if target else layer.weights)[member]
+        return y[:, : layer.outputs], x[:, : layer.depth], weights[: layer.depth, : layer.outputs]
+
+    def _step_back(self, i: int, member: int, rows: slice) -> tuple[np.ndarray, ...]:
+        """The gradients below and above a layer, its transposed weights, and its input."""
+        layer = self.ensemble.layers[i]
+        return (
+            self._gradients[i - 1][member, rows, : layer.inputs],
+            self._gradients[i][member, rows, : layer.outputs],
+            layer.transposed[member, : layer.outputs, : layer.inputs],
+            self._inputs[i][member, rows],
+        )
+
+    def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
+        """After `backward`: the gradient at some columns of `input`."""
+        layer = self.ensemble.layers[0]
+        return multiply(
+            out[rows, : columns.stop - columns.start],
+            self._gradients[0][member, rows, : layer.outputs],
+            layer.transposed[member, : layer.outputs, columns],
+        )
 
 
 def split(size: int, unit: int, parts: int) -> list[slice]:

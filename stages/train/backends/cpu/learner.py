@@ -32,6 +32,11 @@ class KernelLearner:
         for name, view in self._scalars.items():
             view[:] = state[name]
         self._updates: dict[int, Update] = {}
+        self._memories = None
+        if spec.actor.memory:  # only then are its kernels compiled
+            from .recurrent import Memories
+
+            self._memories = Memories(setup)
 
     def learn_on_batch(self, batch: SampleBatch) -> Statistics:
         return self.learn_on_epoch([batch])[0]
@@ -40,6 +45,9 @@ class KernelLearner:
         statistics, done = [], self._scalars["updates"]
         for size, alike in groupby(batches, key=lambda batch: batch.count):
             update = self._last = self._update(size)
+            while self._memories and (batch := next(alike, None)):
+                statistics += self._memories.learn(update, batch, self.rng, int(done[0]))
+                done += 1
             while chunk := list(islice(alike, update.chunk)):
                 together = max(_VALUES_AT_ONCE // (size * self._setup.spec.features), 1)
                 for first in range(0, len(chunk), together):
@@ -54,6 +62,7 @@ class KernelLearner:
 
     def tensors(self) -> Tensors:
         views = self._actor.views() | self._critics.views() | self._scalars
+        views |= self._memories.views() if self._memories else {}
         return {name: x.copy() for name, x in (self._setup.tensors | views).items()}
 
     def _update(self, size: int) -> Update:

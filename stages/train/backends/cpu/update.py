@@ -15,7 +15,7 @@ from ....model.value_scale import value_scale
 from ...learner import ADAM_BETAS, LearnerSetup, Statistics
 from ...transitions import Transitions
 from . import kernels
-from .ensemble import Ensemble, split
+from .ensemble import Activations, Ensemble, split
 from .matrices import pitch, zeros
 from .perceptron import PerceptronActivations
 from .program import Call, Delayed, EachUpdate, Program, Task
@@ -52,7 +52,10 @@ class Update(ABC):
             (ResidualActivations if each.residual else PerceptronActivations)(each, batch)
             for each in (actor, critics)
         )
-        self.features, self.width = spec.features, spec.head.width
+        self.remembered = slice(spec.features, spec.actor.layers[0].inputs)  # pyright: ignore
+        """The columns of the networks' inputs that hold a memory's output, if there is one."""
+        self.recurrent = spec.actor.memory is not None
+        self.features, self.width = self.remembered.stop, spec.head.width
         self.n, self.m = critics.members, spec.quantiles
         self.kept = self.n * (self.m - settings.drop_per_critic)
         work = batch * sum(layer.weights.size for net in (actor, critics) for layer in net.layers)
@@ -60,10 +63,10 @@ class Update(ABC):
 
         # One slot for each update of a chunk: its inputs, Adam's step sizes, and its sums.
         fitting = min(_CHUNK_WORK // work, _CHUNK_VALUES // (batch * spec.features))
-        self.chunk = chunk = int(np.clip(fitting, 1, _MAX_CHUNK))
-        self.features_now, self.features_later = (
-            self._slots(self.features),
-            self._slots(self.features),
+        self.chunk = chunk = int(np.clip(fitting, 1, 1 if self.recurrent else _MAX_CHUNK))
+        self.actor_now, self.actor_later = self._slots(self.features), self._slots(self.features)
+        self.critic_now, self.critic_later = (
+            x.copy() if self.recurrent else x for x in (self.actor_now, self.actor_later)
         )
         self.masks, self.later_masks = (
             self._slots(spec.head.mask_size),
@@ -90,32 +93,60 @@ class Update(ABC):
         terms = batch * self.n * self.m * self.kept * settings.huber_threshold
         self.even[: self.m] = 0.5 / terms
         self.odd[: self.m] = ((np.arange(self.m) + 0.5) / self.m - 0.5) / terms
+        # The gradients at what each critic, and then the actor, remembers.
+        self.at_memory = zeros(self.n + 1, height, max(self.features - spec.features, 1))
         self._allocate()
 
-        self.program = Program(self._phases(), settings.actor_delay)
+        # Memories are trained between the two halves.
+        halves = [*self._critic_phases()], [*self._actor_phases()]
+        parts = halves if self.recurrent else [halves[0] + halves[1]]
+        self.programs = [Program(phases, settings.actor_delay) for phases in parts]
 
-    def _phases(self) -> Iterator[list[Task]]:
+    def _critic_phases(self) -> Iterator[list[Task]]:
         shares, clip = split(self.batch, TILE_ROWS, self.threads), self.settings.grad_clip
         tau, loss = np.array([self.settings.tau], np.float32), EachUpdate(self.sums[0])
 
-        yield [[*self._targets(rows), *self._critic_gradients(rows)] for rows in shares]
+        yield [
+            [
+                *self._targets(rows),
+                *self._critic_gradients(rows),
+                *self._to_memory(self.critics, rows),
+            ]
+            for rows in shares
+        ]
         first, *rest = self.critics.descend(EachUpdate(self.critic_step), tau, clip, self.threads)
         total = kernels.add_up(loss, self.weighted_losses, self.weighted_losses.size)
         yield [*first, *self._beside_critic_step(), [total]]
         yield from rest
 
-        yield [Delayed(self._actor_gradients(rows)) for rows in shares]
+    def _actor_phases(self) -> Iterator[list[Task]]:
+        shares, clip = split(self.batch, TILE_ROWS, self.threads), self.settings.grad_clip
+        yield [
+            Delayed(
+                [
+                    *([fill(self.critics.input, self.critic_now, rows)] if self.recurrent else []),
+                    *self._actor_gradients(rows),
+                    *self._to_memory(self.actor, rows),
+                ]
+            )
+            for rows in shares
+        ]
         first, *rest = self.actor.descend(EachUpdate(self.actor_step), None, clip, self.threads)
         for phase in [[*self._temperature_step()], *first], *rest:
             yield [Delayed(task) for task in phase]
+
+    def _to_memory(self, network: Activations, rows: slice) -> Iterator[Call]:
+        outs = self.at_memory[self.n :] if network is self.actor else self.at_memory[: self.n]
+        for member, out in enumerate(outs if self.recurrent else ()):
+            yield network.input_gradient(out, member, rows, self.remembered)
 
     def load(self, rows: Transitions[np.ndarray], first: int) -> None:
         """Put consecutive minibatches into the chunk's slots, from this one on."""
         places = slice(first, first + len(rows.obs) // self.batch)
         returns = self._units.rewards(rows.n_step_return, rows.n_step_discount)
         for slots, column in (
-            (self.features_now, self._preprocess(rows.obs)),
-            (self.features_later, self._preprocess(rows.n_step_obs)),
+            (self.actor_now[..., : self.remembered.start], self._preprocess(rows.obs)),
+            (self.actor_later[..., : self.remembered.start], self._preprocess(rows.n_step_obs)),
             (self.actions, self._actions(rows.policy_actions)),
             (self.masks, rows.action_mask),
             (self.later_masks, rows.n_step_action_mask),
@@ -128,6 +159,11 @@ class Update(ABC):
 
     def run(self, updates: int, rng: np.random.Generator, done: int) -> list[Statistics]:
         """Make an update from each of the first slots, after `done` others."""
+        self.begin(updates, rng, done)
+        self.programs[0].run(updates, self.threads, done)
+        return self.statistics(updates, done)
+
+    def begin(self, updates: int, rng: np.random.Generator, done: int) -> None:
         rates = self.settings.rates
         self.noise[:updates] = self.head.training_noise(rng, updates, self.batch)
         numbers: Any = np.arange(done + 1, done + updates + 1)[:, None]
@@ -140,8 +176,7 @@ class Update(ABC):
             step[:updates, 0], step[:updates, 1] = rate / debias[:, 0], debias[:, 1] ** -0.5
         self.sums[:] = 0
 
-        self.program.run(updates, self.threads, done)
-
+    def statistics(self, updates: int, done: int) -> list[Statistics]:
         critic_loss, log_alpha, log_prob, value, _, error = self.sums[:, :updates, 0].astype(float)
         with np.errstate(all="ignore"):  # the stage reports a divergence
             alpha, entropy, q = np.exp(log_alpha), -log_prob / self.batch, value / self.batch

@@ -1,6 +1,8 @@
 """Finding the user's code by name, and reporting its failures with its own frames only."""
 
 import importlib
+import os
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +11,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import InputError, Place, TqcflowError, UserCodeError
+from .errors import InputError, Place, TqcflowError, UserCodeError
 
-_OURS = str(Path(__file__).parent.parent)
+_OURS = str(Path(__file__).parent)
 
 
 def import_module(name: str, key: str) -> ModuleType:
-    """`key` is the setting that names the module."""
+    """`key` is the setting that names the module. The working directory is searched last."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     try:
         return importlib.import_module(name)
     except Exception as error:

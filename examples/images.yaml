@@ -1,0 +1,13 @@
+# The observation is a picture, so it gets convolutions.
+rounds: 2
+env:
+  id: tasks:Spot
+policy:
+  hidden: [64]
+train:
+  critic_hidden: [64]
+  n_quantiles: 5
+  minibatch_size: 32
+  updates_per_step: 0.4
+evaluate:
+  episodes: 100
