@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import time
 import urllib.request
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ ISOLATED = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "DO_NOT_TRACK": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
 }
 
@@ -77,6 +79,9 @@ def running(
         yield process
     finally:
         process.terminate()
+        if options.get("start_new_session"):  # its own children do the serving
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
         try:
             process.wait(20)
         except subprocess.TimeoutExpired:
@@ -107,6 +112,17 @@ def prefect_server(folder: Path) -> tuple[str, Start]:
     environment = os.environ | {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_API_URL": url}
     ready = partial(answers, f"{url}/health")
     return url, partial(running, command, folder / "prefect.log", ready, env=environment)
+
+
+def mlflow_server(folder: Path) -> tuple[str, Start]:
+    port, environment = free_port(), os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    url, tool = f"http://127.0.0.1:{port}", Path(__file__).parent.parent / ".services/mlflow/bin"
+    command = [tool / "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    command.append(f"--backend-store-uri=sqlite:///{folder}/mlflow.db")
+    environment["PATH"] = f"{tool}{os.pathsep}{environment['PATH']}"
+    ready = partial(answers, f"{url}/health")
+    options = {"env": environment, "cwd": folder, "start_new_session": True}
+    return url, partial(running, command, folder / "mlflow.log", ready, **options)
 
 
 def new_bucket() -> str:

@@ -12,6 +12,7 @@ from ..stages.config.model import RunOn
 from ..stages.engine.following import follow
 from ..stages.engine.planner import Goal, Planner
 from ..stages.engine.runner import Runner
+from ..stages.report.tracking import Trackers
 from ..stages.store.news import Watcher
 from ..stages.store.steps import Outcome, Step
 from .progress import Meter, Progress
@@ -38,7 +39,7 @@ class Driver:
         planner, meter = Planner(self._run, goal), Meter(self._run.state, goal)
         progress: Progress | None = None
         seconds: dict[str, float] = {}
-        giving_up = threading.Event()
+        giving_up, trackers = threading.Event(), Trackers(self._run)
 
         def next_steps() -> list[Step]:
             nonlocal progress
@@ -46,6 +47,7 @@ class Driver:
             scored = not steps or steps[0].stage != "evaluate"
             if scored and (newer := meter.advance(self._run.state)):
                 progress = newer
+                trackers.notify()
                 logger.info("%s", progress, extra={"progress": progress})
                 if steps:
                     self._artifacts.update(progress)
@@ -66,6 +68,7 @@ class Driver:
         try:
             follow(next_steps, planner.steps_ahead, execute, execute_ahead, stop_ahead)
         finally:
+            trackers.close()
             self._artifacts.update(progress, last=True)
 
     def run(self, steps: Sequence[Step]) -> list[Outcome]:

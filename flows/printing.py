@@ -56,6 +56,29 @@ def print_run(run: Run) -> None:
     stdout.print(policy_line(run))
 
 
+def print_runs(runs: list[dict[str, Any]], folder: str) -> None:
+    standings = {"none": "", "unjudged": "not yet judged", "breach": "in breach", "fit": "fit"}
+    rows = [
+        (
+            each["run"].removeprefix(f"{folder}/"),
+            each["env"],
+            *(f"{each[key]:,}" for key in ("rounds", "env_steps")),
+            str(each["promoted_round"] or ""),
+            "" if each["held_out_mean"] is None else f"{each['held_out_mean']:.5g}",
+            standings[each["standing"]],
+        )
+        for each in runs
+        if "error" not in each
+    ]
+    if rows:
+        _print_table(("run", "simulator", "rounds", "steps", "promoted", "return", ""), rows)
+    for each in runs:
+        if "error" in each:
+            stdout.print(each["error"])
+    if not runs:
+        stdout.print(f"There is no run in {folder}.")
+
+
 def policy_line(run: Run) -> str:
     """The verdict, and how to load what is served."""
     words = verdict(run.state, run.url)
@@ -94,7 +117,7 @@ def _print_findings(found: Iterable[Check], notes: Iterable[str]) -> None:
 def _print_table(header: Iterable[str], rows: Iterable[tuple[str, ...]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in header:
-        table.add_column(name, justify="right")
+        table.add_column(name, justify="right", overflow="fold")
     for row in rows:
         table.add_row(*row)
     stdout.print(table, soft_wrap=False)

@@ -56,10 +56,11 @@ class Extent:
     def goal(self, run: Run, token: str, began: float) -> Goal:
         """`token` names the flow run, and `began` is a `time.monotonic`."""
         deadline = began + parse_duration(self.max_time) if self.max_time else None
+        stop_at = run.config().evaluate.stop_at
         if self.steps:
-            return Goal(steps=self.steps, deadline=deadline)
+            return Goal(steps=self.steps, deadline=deadline, stop_at=stop_at)
         rounds = total_for_more(run, token, self.more) if self.more else self.rounds
-        return Goal(rounds=rounds or run.config().rounds, deadline=deadline)
+        return Goal(rounds=rounds or run.config().rounds, deadline=deadline, stop_at=stop_at)
 
 
 @dataclass(frozen=True)

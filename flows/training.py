@@ -68,8 +68,10 @@ def train(prepared: Prepared, extent: Extent, began: float) -> None:
         require_collecting(prepared.config, "--steps")
     patiently(lambda: begin(run, prepared.config, prepared.spaces), run_on)
     goal = patiently(lambda: extent.goal(run, str(flow_run.id), began), run_on)
-    if goal.reached(run.state):
+    if goal.reached(run.state) and not goal.good_enough(run.state):
         logger.info("The run already has %d rounds. --more adds some.", run.state.last_trained)
     Driver(prepared.runner, run_on).reach(goal)
-    if not goal.reached(run.state):
+    if goal.good_enough(run.state):
+        logger.info("Stopped: the promoted round has reached evaluate.stop_at (%g).", goal.stop_at)
+    elif not goal.reached(run.state):
         logger.info("Stopped early: another round would not end within %s.", extent.max_time)

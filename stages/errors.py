@@ -46,6 +46,14 @@ class InputError(TqcflowError, ValueError):
     exit_status = 2
 
 
+class UnboundedActionsError(InputError):
+    """`env.action_bounds` would make the simulator usable."""
+
+
+class IsVectorError(InputError):
+    """`env.vector` would make the simulator usable."""
+
+
 class UnreachableError(InputError):
     """The store failed its first check. The address may be wrong, or the server may be away."""
 

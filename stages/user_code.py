@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from . import notebook_code
 from .errors import InputError, Place, TqcflowError, UserCodeError
 
 _OURS = str(Path(__file__).parent)
@@ -28,6 +29,8 @@ def import_module(name: str, key: str) -> ModuleType:
 
 def find(reference: str, key: str) -> Any:
     """The callable that `module:name` refers to."""
+    if reference.startswith(notebook_code.PREFIX):
+        return notebook_code.load(reference, key)  # which may also be an instance
     module, _, name = reference.partition(":")
     imported = import_module(module, key)
     try:

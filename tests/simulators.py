@@ -405,3 +405,15 @@ class Camera(Counter):
             float(spaces.flatten(self.action_space, action)[0]),
             *rest,
         )
+
+
+class Endless(Counter):
+    def __init__(self):
+        super().__init__(length=10**9)
+        self.action_space = spaces.Box(-np.inf, np.inf, (1,))
+
+
+def rivals():
+    from zoo import Shifts
+
+    return Shifts(odd_one="b")

@@ -19,6 +19,7 @@ LAYERS = [
     {"store"},
     {"spaces", "config"},
     {"lazy", "user_code"},
+    {"notebook_code"},
     {"errors", "seeds"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

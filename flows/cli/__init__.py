@@ -9,6 +9,7 @@ from cyclopts import CycloptsError
 from ...stages.errors import InputError, TqcflowError
 from .. import terminal
 from . import data as data
+from . import developing as developing
 from . import results as results
 from . import training as training
 from .app import app

@@ -105,17 +105,29 @@ def verify(run: str, /, *, drop: bool = False) -> None:
 
 
 @app.command
-def gc(run: str, /, *, dry_run: bool = False) -> None:
+def gc(run: str, /, *, samples: bool = False, dry_run: bool = False) -> None:
     """Delete the files of a run that nothing refers to. It is safe while the run trains.
 
     Args:
         run: The run's folder or URL.
+        samples: Also delete the samples that have left the replay.
         dry_run: Only list them.
     """
     from ...stages.store.run import Run
-    from ...stages.store.upkeep import collect_garbage
+    from ...stages.store.upkeep import collect_garbage, expire, plan_expiry
 
-    paths = collect_garbage(Run.existing(run), dry_run)
+    opened, paths = Run.existing(run), []
+    if samples and (plan := plan_expiry(opened.state)):
+        stdout.print(
+            f"{len(plan.paths):,} sample files have left the replay. Without them, no train stage "
+            f"before round {plan.first_whole_round} can be rerun, repaired or forked from, and a "
+            "larger train.replay_capacity cannot bring their rows back."
+        )
+        if dry_run:
+            paths = plan.paths
+        elif not expire(opened, plan):
+            raise InputError("the run's config has changed meanwhile, so nothing is deleted.")
+    paths += collect_garbage(opened, dry_run)
     for path in paths:
         stdout.print(path)
     logger.info("Files %s: %d.", "that would be deleted" if dry_run else "deleted", len(paths))

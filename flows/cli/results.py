@@ -126,23 +126,13 @@ def export(
         imports: A module that registers a connector of the policy. May be repeated.
     """
 
-    from ...stages.policy.export import to_onnx
-    from ...stages.policy.loading import find_policy
+    from ...stages.policy.export import export_policy
     from ...stages.store.run import Run
     from ...stages.user_code import import_module
 
-    found = find_policy(Run.existing(run), round, policy)
-    if found.warning:
-        logger.warning("%s", found.warning)
-    if found.needs_mask and not action_mask:
-        logger.warning(
-            "this policy learned with an action mask, and a model without one may choose a "
-            "forbidden action. Pass --action-mask to give the model an input for it."
-        )
     for module in imports or ():
         import_module(module, "--import")
-    metadata = {"round": str(found.round), "digest": found.digest}
-    _save(out, to_onnx(found.file, metadata, action_mask))
+    export_policy(Run.existing(run), out, round, policy, action_mask)
 
 
 @app.command
@@ -152,32 +142,26 @@ def report(
     """Write one HTML page about a run, or about several side by side.
 
     Args:
-        runs: Folders or URLs. Runs that differ only in their seed are pooled.
+        runs: Runs, or folders of them. Runs that differ only in their seed are pooled.
         out: The page. By default report.html, unless another output is asked for.
         csv: Write every figure of every round to this file.
         tensorboard: Write them as TensorBoard events into this folder.
     """
     from ...stages.report.curves import read_records
-    from ...stages.report.metrics import to_csv, write_tensorboard
+    from ...stages.report.metrics import to_csv
     from ...stages.report.page import render
+    from ...stages.report.tensorboard import TensorBoard
+    from ...stages.store.files import save_file
+    from ...stages.store.listing import open_runs
 
     if not runs:
         raise InputError("name at least one run.")
     records = read_records(runs)
     if tensorboard:
-        write_tensorboard(records, tensorboard)
+        for run in open_runs(runs):
+            TensorBoard(tensorboard).catch_up(run)
         logger.info("Wrote %s.", tensorboard)
     if csv:
-        _save(csv, to_csv(records).encode())
+        save_file(csv, to_csv(records).encode())
     if out or not (csv or tensorboard):
-        _save(out or Path("report.html"), render(records).encode())
-
-
-def _save(path: Path, data: bytes) -> None:
-    """All or nothing, since a server may be watching the file."""
-    from ...stages.store.files import DiskStore
-
-    if path.is_dir() or path.parts[0].endswith(":"):
-        raise InputError(f"{path} cannot be written: it must be a file on this machine.")
-    DiskStore(str(path.parent)).write(path.name, data)
-    logger.info("Wrote %s.", path)
+        save_file(out or Path("report.html"), render(records).encode())

@@ -4,12 +4,18 @@ import dataclasses
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import closing
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from ...stages.errors import TqcflowError
+from ...stages.errors import InputError, TqcflowError
 from .. import terminal
+from ..runners import RunnerName
 from .app import Assignments, MaybeWhole, Runner, Whole, app, logger, print_json
+
+if TYPE_CHECKING:
+    from ..request import Extent
 
 
 @app.command
@@ -22,6 +28,7 @@ def train(
     steps: MaybeWhole = None,
     more: MaybeWhole = None,
     max_time: str | None = None,
+    seeds: str | None = None,
     assignments: Assignments = (),
     runner: Runner = "local",
 ) -> None:
@@ -34,14 +41,69 @@ def train(
         steps: The total of environment steps to reach.
         more: Rounds to add.
         max_time: Stop between rounds, to end within this time, such as 6h.
+        seeds: Such as 0,1,2: train a run for each inside --run, in turn, and compare them.
     """
+    from ..request import Extent
+
+    extent = Extent(rounds, steps, more, max_time)
+    if seeds is None:
+        _train(source, run, extent, assignments, runner)
+    else:
+        _train_seeds(source, run, extent, assignments, runner, seeds)
+
+
+def _train_seeds(
+    source: str | None,
+    folder: str | None,
+    extent: "Extent",
+    assignments: Sequence[str],
+    runner: RunnerName,
+    seeds: str,
+) -> None:
+    from ...stages.config.builder import given_settings
+    from ...stages.config.durations import parse_duration
+    from ...stages.config.files import parse_assignments
+    from ...stages.config.resolve import resolve
+    from ...stages.engine.opening import new_folder
+    from ...stages.store.files import open_store
+    from ...stages.store.listing import describe_run, find_runs
+    from ..printing import print_runs
+    from .results import report
+
+    overrides, pieces = parse_assignments(assignments), [each.strip() for each in seeds.split(",")]
+    if not all(map(str.isdecimal, pieces)) or "seed" in overrides:
+        raise InputError("--seeds takes whole numbers such as 0,1,2, in place of --set seed.")
+    numbers = list(dict.fromkeys(map(int, pieces)))
+    url = open_store(folder or new_folder(resolve(given_settings(source, overrides)).env.id)).url
+    if url in find_runs(url, depth=0):
+        raise InputError(f"{url} is a run, but with --seeds it is the folder that holds the runs.")
+    if extent.max_time:
+        share = parse_duration(extent.max_time) / len(numbers)
+        extent = dataclasses.replace(extent, max_time=f"{share:f}s")
+    runs = [f"{url}/seed-{number}" for number in numbers]
+    for number, run in zip(numbers, runs, strict=True):
+        _train(source, run, extent, [*assignments, f"seed={number}"], runner)
+    print_runs([describe_run(run) for run in runs], url)
+    report(*runs, out=Path("." if "://" in url else url, "report.html"))
+
+
+def _train(
+    source: str | None,
+    run: str | None,
+    extent: "Extent",
+    assignments: Sequence[str],
+    runner: RunnerName,
+) -> None:
     from ...stages.config.files import parse_assignments
     from ...stages.train.backends.selection import choose_backend
     from ..embedded import prefect_server
     from ..printing import policy_line
-    from ..request import Extent, prepare
+    from ..request import prepare
 
-    extent, overrides = Extent(rounds, steps, more, max_time), parse_assignments(assignments)
+    overrides, (rounds, steps, more, _) = (
+        parse_assignments(assignments),
+        dataclasses.astuple(extent),
+    )
     with (
         prefect_server(embedded=runner != "pool") as wait_for_server,
         prepare(source, run, overrides, runner) as prepared,

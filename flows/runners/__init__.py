@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from ...stages.errors import InputError
 from ...stages.lazy import extra
+from ...stages.notebook_code import names_in
 
 if TYPE_CHECKING:
     from ...stages.config.model import Config
@@ -19,6 +20,12 @@ def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
         from ...stages.engine.runner import LocalRunner
 
         return LocalRunner(run)
+    if names := names_in(config.model_dump_json()):
+        raise InputError(
+            f"--runner {name} cannot use {', '.join(names)}: code from a notebook or script only "
+            "reaches the local runner. Move it into a module that the stages can import, and "
+            "name it as module:name."
+        )
     if name == "container":
         from .container import ContainerRunner
 

@@ -1,6 +1,6 @@
 """The fluent way to write a config."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -29,11 +29,11 @@ class TQCConfig(Config):
         return cls()._apply(read_file(Path(path)))
 
     def general(self, **settings: Any) -> Self:
-        """Set `seed`, `rounds`, `preset` or `imports`."""
+        """Set a key of no section, such as `seed` or `rounds`, or any key by its dotted name."""
         return self._apply([*flatten(settings)])
 
-    def environment(self, id: str | Callable[..., Any] | None = None, **settings: Any) -> Self:
-        """Set keys of `env`."""
+    def environment(self, id: Any = None, **settings: Any) -> Self:
+        """Set keys of `env`. `id` is a name, a class, a function, or an environment to copy."""
         return self.general(env=settings if id is None else {"id": id, **settings})
 
     def rollouts(self, **settings: Any) -> Self:
@@ -51,6 +51,10 @@ class TQCConfig(Config):
     def evaluation(self, **settings: Any) -> Self:
         """Set keys of `evaluate`."""
         return self.general(evaluate=settings)
+
+    def tracking(self, **settings: Any) -> Self:
+        """Set keys of `track`."""
+        return self.general(track=settings)
 
     def resources(self, stage: str, **settings: Any) -> Self:
         """Set keys of `run_on.rollout`, `run_on.train` or `run_on.evaluate`."""

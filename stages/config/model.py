@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
@@ -35,6 +36,8 @@ from .values import (
     Variable,
     Whole,
     Widths,
+    is_schedule,
+    value_at,
 )
 
 OFFLINE_UPDATES = 5000
@@ -135,6 +138,9 @@ class RolloutConfig(Section):
     lag: Annotated[int, Field(ge=0, le=1), NUMBER, Legacy(0)] = 0
     """With 1, a round is collected while the one before it trains, by the policy of the round
     before that."""
+    env_kwargs: Annotated[dict[str, JsonValue], Legacy({})] = {}
+    """Arguments over `env.kwargs`, for collecting only. For a curriculum, a number may be a
+    schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round."""
     noise_repeat: Count = 1
     """Hold the policy's noise, and a random action, for this many steps."""
     hindsight: Copies = 0
@@ -146,6 +152,13 @@ class RolloutConfig(Section):
     """Classes whose methods are called as episodes are played, written like `env.wrappers`."""
     info_columns: list[str] = []
     """Keys of each step's info to store, as the columns `info_KEY`."""
+
+    @model_validator(mode="after")
+    def _schedules_rise(self) -> Self:
+        for key, value in self.env_kwargs.items():
+            if is_schedule(value) and any(a[0] >= b[0] for a, b in pairwise(value)):
+                raise ValueError(f"rollout.env_kwargs.{key} is a schedule, so its steps must rise")
+        return self
 
     @property
     def slot_steps(self) -> int:
@@ -338,6 +351,8 @@ class EvaluateConfig(Section):
     `info_KEY`, the mean of a number in the episodes' last info."""
     promote: Literal["auto", "manual"] = "auto"
     """With `manual`, only `tqcflow promote` does."""
+    stop_at: Annotated[Real | None, NO_EFFECT] = None
+    """Stop training once the promoted round keeps the rules, and reaches this value of `metric`."""
     video: bool = False
     """Record one episode of each scored round, for the report. It needs the `video` extra, and a
     Gymnasium simulator that takes `render_mode="rgb_array"`."""
@@ -396,6 +411,15 @@ class RunOn(Section):
         return getattr(self, stage)
 
 
+class TrackConfig(Section):
+    """[Trackers](operating.md#trackers) that hear of each round as it ends."""
+
+    tensorboard: str | None = None
+    """A folder for TensorBoard's events. It needs the `tensorboard` extra."""
+    mlflow: str | None = None
+    """The address of an MLflow tracking server. It needs the `mlflow` extra."""
+
+
 class Config(Section):
     """The run as a whole."""
 
@@ -418,6 +442,7 @@ class Config(Section):
     policy: Annotated[PolicyConfig, ReadBy(("train",))] = PolicyConfig()
     train: Annotated[TrainConfig, ReadBy(("train",))] = TrainConfig()
     evaluate: Annotated[EvaluateConfig, ReadBy(("evaluate",))] = EvaluateConfig()
+    track: Annotated[TrackConfig, NO_EFFECT] = TrackConfig()
     run_on: Annotated[RunOn, NO_EFFECT, ReadBy(("rollout", "train", "evaluate"))] = RunOn()
 
     @model_validator(mode="after")
@@ -440,6 +465,13 @@ class Config(Section):
         """How many a train stage must see, if a runner has placed it."""
         gpus = self.run_on.train.gpus
         return 0 if gpus == "auto" or self.train.device == "cpu" else 1 if gpus == "all" else gpus
+
+    def collecting_at(self, step: int) -> Self:
+        """With `rollout.env_kwargs`, as they are after this many steps, among `env.kwargs`."""
+        given = self.rollout.env_kwargs.items()
+        now = {key: value_at(x, step) if is_schedule(x) else x for key, x in given}
+        env = self.env.model_copy(update={"kwargs": self.env.kwargs | now})
+        return self.model_copy(update={"env": env})
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

@@ -1,7 +1,7 @@
 """Sparse settings: dotted keys with their values, and where each was written."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from inspect import isclass, isfunction
@@ -10,8 +10,15 @@ from typing import Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from ..errors import InputError
+from ..notebook_code import name_for
+from .foreign import OURS_FOR
 from .model import Config, Section
 from .rules import fields_of, section_of
+
+_TAKE_CODE = (
+    *("env", "env.wrappers", "env.policy_mapping", "rollout.callbacks", "rollout.postprocessors"),
+    *("policy.encoder", "evaluate.baseline"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,8 @@ def _inside_table(key: str) -> bool:
 
 def _suggestion(key: str) -> str:
     last = key.rpartition(".")[2].lower()
+    if last in OURS_FOR:
+        return f" What Stable-Baselines3 or RLlib calls {last} is {OURS_FOR[last]} here."
     misplaced = [other for other in fields() if other.rpartition(".")[2] == last]
     nearest = (
         get_close_matches(key, misplaced, n=1, cutoff=0)
@@ -72,13 +81,18 @@ def _suggestion(key: str) -> str:
 
 def _plain(value: Any, key: str) -> Any:
     """A copy in JSON's types, for the tuples, arrays, dates and classes that Python brings."""
+    takes_code = key.removesuffix(".id") in _TAKE_CODE
     if isclass(value) or isfunction(value):
-        return _reference(value)
+        return _reference(value, takes_code)
+    if takes_code and not isinstance(
+        value, str | Mapping | Sequence | Section | float | int | None
+    ):
+        return name_for(value)
     if isinstance(value, Section):
         return value.model_dump()
     if isinstance(value, Mapping):
         return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
-    for_users_code = any(part in key for part in (".kwargs.", ".scenarios.", ".parameters."))
+    for_users_code = any(part in key for part in ("kwargs.", ".scenarios.", ".parameters."))
     if for_users_code and (isinstance(value, tuple) or getattr(value, "ndim", 0)):
         warnings.warn(
             f"{key} is of type {type(value).__name__}, but a config holds only JSON, so your code "
@@ -93,10 +107,12 @@ def _plain(value: Any, key: str) -> Any:
     return value
 
 
-def _reference(code: Any) -> str:
+def _reference(code: Any, takes_code: bool) -> str:
     if code.__module__ == "__main__" or "<" in code.__qualname__:
+        if takes_code:
+            return name_for(code)
         raise InputError(
             f"{code.__qualname__} must be defined at the top of a module other than the script "
-            "that is running, because a stage imports it by name in a process of its own."
+            "that is running, because as an argument it is passed on only by its name."
         )
     return f"{code.__module__}:{code.__qualname__}"

@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeGuard
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
@@ -77,6 +77,15 @@ def size_in_bytes(size: str) -> int:
     """The bytes that a `Size` stands for. Its units are powers of 1024, as in Docker."""
     text = re.sub(r"[ ib]", "", size.lower())
     return int(float(text[:-1]) * 1024 ** " kmg".index(text[-1]))
+
+
+def is_schedule(value: Any) -> TypeGuard[list[tuple[int, float]]]:
+    """Whether it is a list of [step, value]."""
+    points = value if isinstance(value, list) else []
+    pairs = (
+        isinstance(x, list) and len(x) == 2 and {*map(type, x)} <= {int, float} for x in points
+    )
+    return bool(points) and all(pairs)
 
 
 def value_at(setting: float | list[tuple[int, float]], step: int) -> float:

@@ -39,6 +39,7 @@ def play_again(
     if collected:
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
+        config = config.collecting_at(run.state.steps_through(round - 1))
         source, begun = source_of(run.state, round, config), run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
@@ -79,6 +80,7 @@ def _play_shard(
 ) -> tuple[int, float]:
     """A vector simulator's episodes share one seed, so they are played together."""
     config = run.assign(Step("rollout", round, shard, True, overrides)).config
+    config = config.collecting_at(run.state.steps_through(round - 1))
     if not config.env.vector:
         raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")
     with _simulating(in_process) as call:

@@ -1,29 +1,42 @@
-"""Training from plain Python, a round at a time, without Prefect."""
+"""Training from plain Python or a notebook, without Prefect."""
 
+import warnings
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..config.builder import TQCConfig, given_settings
 from ..config.model import Config
 from ..config.resolve import resolve
+from ..errors import InputError
+from ..policy.export import export_policy
+from ..report.tracking import Trackers
 from ..store.news import Watcher
 from ..store.steps import Step
-from ..store.summary import summarize_round
+from ..store.summary import summarize, summarize_round
 from .beginning import begin
+from .following import follow
 from .opening import open_run
-from .planner import Goal, Planner
+from .planner import Goal, Planner, require_collecting
 from .runner import LocalRunner, preflight
+
+if TYPE_CHECKING:
+    from ..evaluate.watching import Playback
 
 
 class TQC:
-    """Trains the run at `run`, continuing it if it exists. Close it to end its workers."""
+    """Trains the run at `run`, continuing it if it exists. Close it to end its workers.
+
+    What has been changed in `config` applies from the next round on.
+    """
 
     def __init__(self, config: TQCConfig, run: str | Path | None = None) -> None:
-        opened, resolved = open_run(config, run)
-        self.run: str = opened.url
+        self._run, resolved = open_run(config, run)
+        self.run: str = self._run.url
         self.config = TQCConfig.model_validate(resolved.as_json())
-        self._runner = LocalRunner(opened)
+        self._runner, self._trackers = LocalRunner(self._run), None
         try:
             self._configure(resolved)
         except BaseException:
@@ -35,23 +48,68 @@ class TQC:
         return TQCConfig()
 
     def train(self) -> dict[str, Any]:
-        """Do one round, and return it as `tqcflow show --json` lists it.
+        """Do one round, and return it as `tqcflow show --json` lists it."""
+        self._take_changes()
+        number = self._run.log.refresh().last_trained + 1
+        self._reach(Goal(rounds=number, evaluate_last=number == self.config.rounds))
+        return summarize_round(self._run.state, self._run.state.rounds[number - 1])
 
-        What has been changed in `config` since the last round applies from this one on.
-        """
-        run = self._runner.run
-        number = run.log.refresh().last_trained + 1
-        if changed := [each for each in given_settings(self.config) if each not in self._applied]:
-            self._configure(resolve(changed, run.config().as_json()))
-        watcher = Watcher(run)
-        planner = Planner(run, Goal(rounds=number, evaluate_last=number == self.config.rounds))
-        while steps := planner.next_steps():
-            self._execute(steps)
-            watcher.report()
-        return summarize_round(run.state, run.state.rounds[number - 1])
+    def learn(self, steps: int, *, progress_bar: bool = True) -> Self:
+        """Add at least this many environment steps, unless `evaluate.stop_at` is reached first."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # without ipywidgets it says that its bar is text
+            from tqdm.auto import tqdm
+
+        if not 1 <= steps < 2**63:
+            raise InputError(f"learn cannot take {steps} steps: it should be at least 1.")
+        self._take_changes()
+        state, config = self._run.log.refresh(), self._run.config()
+        require_collecting(config, "learn(steps)")
+        before = state.steps_through(state.last_trained)
+
+        def show() -> None:
+            newest = state.round(state.last_trained)
+            if scored := newest and newest.evaluation:
+                bar.set_postfix(
+                    {"round": scored.round, "return": scored.scores.mean}, refresh=False
+                )
+            bar.update(min(state.steps_through(state.last_trained) - before, bar.total) - bar.n)
+
+        with tqdm(total=int(steps), unit=" steps", disable=not progress_bar) as bar:
+            self._reach(Goal(steps=before + int(steps), stop_at=config.evaluate.stop_at), show)
+        return self
+
+    def summary(self) -> dict[str, Any]:
+        """What `tqcflow show --json` prints."""
+        return summarize(self._run.log.refresh())
+
+    def play(
+        self,
+        round: int | None = None,
+        video: str | Path | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> "Playback":
+        """One episode of the promoted round, or of another, filmed if the simulator renders."""
+        from ..evaluate.watching import play
+
+        self._run.log.refresh()
+        return play(self._run, self._runner.workers, round, overrides or {}, video, "film")
+
+    def export(
+        self,
+        out: str | Path,
+        round: int | None = None,
+        policy: str | None = None,
+        action_mask: bool = False,
+    ) -> None:
+        """Write the promoted policy as an ONNX model, as `tqcflow export` does."""
+        self._run.log.refresh()
+        export_policy(self._run, Path(out), round, policy, action_mask)
 
     def close(self) -> None:
-        self._runner.close()
+        with closing(self._runner):
+            if self._trackers:
+                self._trackers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -59,9 +117,30 @@ class TQC:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _take_changes(self) -> None:
+        if changed := [each for each in given_settings(self.config) if each not in self._applied]:
+            self._configure(resolve(changed, self._run.config().as_json()))
+
     def _configure(self, config: Config) -> None:
-        begin(self._runner.run, config, preflight(self._runner, config)[0].spaces)
+        begin(self._run, config, preflight(self._runner, config)[0].spaces)
         self._applied = given_settings(self.config)
+        if self._trackers:
+            self._trackers.close()
+        self._trackers = Trackers(self._run)
+
+    def _reach(self, goal: Goal, after_each_stage: Callable[[], None] = lambda: None) -> None:
+        planner, watcher = Planner(self._run, goal), Watcher(self._run)
+
+        def execute(steps: list[Step]) -> None:
+            self._execute(steps)
+            watcher.report()
+            after_each_stage()
+            if self._trackers and steps[0].stage != "rollout":
+                self._trackers.notify()
+
+        follow(
+            planner.next_steps, planner.steps_ahead, execute, self._execute, self._runner.interrupt
+        )
 
     def _execute(self, steps: list[Step]) -> None:
         if len(steps) == 1:

@@ -21,6 +21,7 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
             f"the learner of round {round} was pruned, so nothing can continue from it. Rounds "
             f"{', '.join(map(str, state.learners))} have theirs; see train.keep_learners."
         )
+    source.require_samples(round, "be forked")
     store = open_store(address)
     store.check()
     taken = InputError(f"{store.url} already holds a run. Fork to a new address.")
@@ -44,7 +45,8 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
 
     forked = Run(store)
     config = forked.config()  # what the source began its next round with
-    config.run_on, config.rounds = source.config().run_on, source.config().rounds
+    now = source.config()
+    config.run_on, config.rounds, config.track = now.run_on, now.rounds, now.track
     pruned = [number for number in forked.state.learners if number not in state.learners]
     lost = sorted(file.path for file in gone if file.stage != "train")
     mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost)

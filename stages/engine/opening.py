@@ -28,7 +28,7 @@ def open_run(
     """The run at an address, which may be new, and the config to go on with. Commits nothing."""
     given = given_settings(source, overrides, origin)
     if address is None:
-        address = _new_folder(resolve(given).env.id)
+        address = new_folder(resolve(given).env.id)
     run = Run.for_writing(address)
     if not run.state.current and source is None and not given:
         raise InputError(f"there is no run at {run.url}. To start one, name a simulator or config.")
@@ -51,7 +51,7 @@ def open_run(
     return run, config
 
 
-def _new_folder(env_id: str) -> Path:
+def new_folder(env_id: str) -> Path:
     name = re.sub(r"[^\w.-]+", "-", env_id).strip("-.")
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     # The suffix keeps apart the runs of a sweep, which start within one second.

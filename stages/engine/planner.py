@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..store.entries import Target
 from ..store.run import Run
 from ..store.schedule import shards_of
-from ..store.serving import awaits_judgement, is_review
+from ..store.serving import awaits_judgement, is_review, served
 from ..store.state import State
 from ..store.steps import Step
 
@@ -26,10 +26,19 @@ class Goal:
     deadline: float | None = None
     """A `time.monotonic`. No round is begun that is expected to end after it."""
     evaluate_last: bool = True
+    stop_at: float | None = None
+    """A score of the served round that also ends training."""
+
+    def good_enough(self, state: State) -> bool:
+        if self.stop_at is None or not (now := served(state)).judgement or now.breach:
+            return False
+        return (now.judgement.scores.figures()[now.rules.metric] or 0.0) >= self.stop_at
 
     def reached(self, state: State, round: int | None = None) -> bool:
         """By the newest trained round, or by this one."""
         round = state.last_trained if round is None else round
+        if self.good_enough(state):
+            return True
         if self.steps is not None:
             return state.steps_through(round) >= self.steps
         return round >= (self.rounds or 0)

@@ -41,14 +41,14 @@ def run_preflight(request: Preflight, workers: Workers) -> Findings:
 
 
 def _check_simulator(request: Preflight, workers: Workers) -> Findings:
-    from ..envs.inspection import policy_spaces, simulator_warnings
+    from ..envs.inspection import collecting_spaces, simulator_warnings
     from ..evaluate.preflight import check_evaluation
     from ..rollout.preflight import time_simulator
 
     config = request.config
     workers.renew(config)
     spaces, places = (
-        workers.call(policy_spaces, config),
+        workers.call(collecting_spaces, config, 0),
         (config.run_on.rollout, config.run_on.evaluate),
     )
     here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)

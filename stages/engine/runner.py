@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 from ..config.model import Config
 from ..envs.pool import Workers
 from ..errors import DamagedRunError, InputError
+from ..report.tracking import require_libraries
 from ..store.run import Assignment, Run
 from ..store.serving import is_review
 from ..store.steps import Outcome, Step
@@ -48,6 +49,7 @@ class Runner(Protocol):
 
 def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Findings, Findings]:
     """Refuse a config that the simulator or the learner would fail on, writing nothing."""
+    require_libraries(config.track)
     simulator = runner.preflight(Preflight(stage="rollout", config=config))
     runner.run.check_spaces(simulator.spaces)
     if needs_origin(runner.run, config):

@@ -1,6 +1,7 @@
 """The user's own controller, in a policy's place."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from inspect import isclass
 from typing import Any
 
@@ -31,7 +32,7 @@ class BaselinePlayer:
 
     def __init__(self, reference: str, spaces: Spaces) -> None:
         self._name, self._spaces = f"evaluate.baseline {reference}", spaces
-        self._found = find(reference, "evaluate.baseline")
+        self._find = partial(find, reference, "evaluate.baseline")
         self._clip = ClipActionsConnector(spaces.action) if spaces.amounts else None
         self._head = action_head(spaces)
         self._controllers: dict[int, tuple[Episode, Any]] = {}
@@ -43,7 +44,8 @@ class BaselinePlayer:
         with users_fault(self._name):
             episode, controller = self._controllers.get(turn.seat, (None, None))
             if episode is not turn.episode:
-                controller = self._found() if isclass(self._found) else self._found
+                found = self._find()  # a notebook's instance is copied, for the same reason
+                controller = found() if isclass(found) else found
                 self._controllers[turn.seat] = turn.episode, controller
             action = controller(self._spaces.observation.unflatten(turn.obs))  # pyright: ignore
         space = self._spaces.action

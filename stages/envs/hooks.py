@@ -73,6 +73,8 @@ class Hooks:
 def _make(plugin: Plugin, key: str) -> Any:
     found, kwargs = find(plugin.id, f"rollout.{key}"), expand(plugin.kwargs)
     try:
-        return found(**kwargs) if isclass(found) else partial(found, **kwargs)
+        if isclass(found):
+            return found(**kwargs)
+        return partial(found, **kwargs) if callable(found) else found
     except Exception as error:
         raise InputError(f"rollout.{key}: {plugin.id} cannot be made: {describe(error)}") from error

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from .. import notebook_code
 from ..config.model import Config, fingerprint
 from ..config.secrets import secret_names
 from ..errors import InputError, TqcflowError
@@ -84,6 +85,8 @@ class Isolated:
     def __init__(self, config: Config) -> None:
         self._worker, self._secrets = Worker(Host, capture=False), secret_names(config)
         inner = config.model_copy(update={"env": config.env.model_copy(update={"isolate": False})})
+        self._worker.send(notebook_code.receive, notebook_code.pickled("", config.env.id))
+        self._receive()
         self._worker.send(_make, inner)
         self.description: Description = self._receive()
 

@@ -9,9 +9,10 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
+from .. import notebook_code
 from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
-from ..errors import InputError, SimulatorError, TqcflowError
+from ..errors import InputError, IsVectorError, SimulatorError, TqcflowError
 from ..spaces.from_gymnasium import old_gym_advice
 from ..user_code import describe, find, import_module
 from .multi_agent import ParallelSimulator, TurnSimulator
@@ -40,7 +41,7 @@ def make_simulator(config: Config) -> Simulator:
         return GymSimulator(limited, env, images)
     made = _make(config)
     if isinstance(made, VectorEnv):
-        raise InputError(f"env.id {env.id} gave a vector simulator. Set env.vector: true.")
+        raise IsVectorError(f"env.id {env.id} gave a vector simulator. Set env.vector: true.")
     if isinstance(made, gymnasium.Env):
         return GymSimulator(made, env, images)
     zoo = sys.modules.get("pettingzoo")  # whoever made one of its environments has imported it
@@ -93,6 +94,11 @@ def _registered_vector(name: str, limit: int | None, **kwargs: Any) -> VectorEnv
 
 def _factory(env: EnvConfig) -> Callable[..., Any]:
     module, _, name = env.id.rpartition(":")
+    if env.id.startswith(notebook_code.PREFIX):
+        found = find(env.id, "env.id")
+        return found if callable(found) else functools.partial(_as_it_is, found)
+    if spec := notebook_code.registered(env.id):
+        gymnasium.registry[spec.id] = spec
     if module and hasattr(import_module(module, "env.id"), name.partition(".")[0]):
         return find(env.id, "env.id")
     if env.vector:
@@ -100,6 +106,14 @@ def _factory(env: EnvConfig) -> Callable[..., Any]:
     # -1 removes the registered limit, so that ours can be the longer one.
     limit = {"max_episode_steps": -1} if env.max_episode_steps else {}
     return functools.partial(gymnasium.make, name, disable_env_checker=True, **limit)
+
+
+def _as_it_is(instance: Any, render_mode: str | None = None, **kwargs: Any) -> Any:
+    if kwargs:
+        raise TypeError(f"it is an instance, so it takes no {', '.join(kwargs)}. Pass its class")
+    if render_mode:
+        instance.unwrapped.render_mode = render_mode
+    return instance
 
 
 def _construct(what: str, factory: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
+from .. import notebook_code
 from ..config.model import Config
 from ..config.secrets import secret_names
 from ..errors import (
@@ -28,6 +30,7 @@ class Workers:
         self._busy: set[Worker] = set()
         self._closed = False
         self._simulator: str | None = None
+        self._has_code: WeakKeyDictionary[Worker, object] = WeakKeyDictionary()
 
     def renew(self, config: Config) -> str:
         """The simulator's hash. Workers that may have loaded another version of it are ended."""
@@ -50,6 +53,7 @@ class Workers:
     def _call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
         worker = self._lease()
         try:
+            self._send_code(worker, config)
             worker.send(function, config, *arguments)
             result = worker.receive(config.env.step_timeout, secret_names(config))
         except BaseException as error:
@@ -65,6 +69,17 @@ class Workers:
                 return result
         close_all([worker])
         return result
+
+    def _send_code(self, worker: Worker, config: Config) -> None:
+        """A notebook's code, as it is when the worker first needs it."""
+        settings = config.model_dump_json()
+        needed = (config.env.id, notebook_code.names_in(settings))
+        if self._has_code.get(worker) != needed and (
+            code := notebook_code.pickled(settings, config.env.id)
+        ):
+            worker.send(notebook_code.receive, code)
+            worker.receive()
+        self._has_code[worker] = needed
 
     def interrupt(self) -> None:
         """Make the calls that are under way fail at once."""

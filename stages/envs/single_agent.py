@@ -51,7 +51,12 @@ class GymSimulator:
             warnings.append(_IGNORED_MASKS)
         time_limited = any(isinstance(each, TimeLimit) for each in _layers(env))
         self.description = Description(
-            {AGENT: spaces}, time_limited, has_goals, frame_rate, tuple(warnings)
+            {AGENT: spaces},
+            time_limited,
+            has_goals,
+            frame_rate,
+            tuple(warnings),
+            tuple(env.metadata.get("render_modes") or ()),
         )
 
     def reset(self, seed: int) -> TimeStep:

@@ -63,6 +63,7 @@ class Description:
     """0 if it cannot be filmed."""
     warnings: tuple[str, ...] = ()
     """Ways in which a policy could do worse in service than it scores here."""
+    render_modes: tuple[str, ...] = ()
 
 
 class Simulator(Protocol):

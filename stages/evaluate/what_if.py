@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
+from ..config.model import Config
 from ..config.resolve import differences, readers, resolve
 from ..config.rules import JUDGES
 from ..config.settings import flatten
@@ -19,7 +20,9 @@ from .playing import Matches
 from .pooling import pooled
 
 
-def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
+def round_and_config(
+    run: Run, round: int | None, overrides: Mapping[str, Any]
+) -> tuple[int, Config]:
     """By default the served round, or else the newest, under the run's present config."""
     state = run.state
     number = (state.promoted_round or state.last_trained) if round is None else round
@@ -31,7 +34,11 @@ def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[
     for setting in settings:
         if setting.key != "seed" and "evaluate" not in readers(setting.key):
             raise InputError(f"--set {setting.key} has no effect on an evaluation.")
-    config = resolve(settings, run.config().as_json())
+    return number, resolve(settings, run.config().as_json())
+
+
+def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
+    state, (number, config) = run.state, round_and_config(run, round, overrides)
 
     def play(shard: int) -> EvaluationPart:
         work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])

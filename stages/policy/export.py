@@ -1,7 +1,9 @@
 """A policy as an ONNX model: what `Policy.act` does, for a batch."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,28 @@ from ..model.ops.onnx_ops import OnnxOps, Value
 from ..model.tensors import under
 from ..spaces.definitions import Box, Dict, Discrete, Space, Spaces
 from ..spaces.masks import KEY
+from ..store.files import save_file
+from ..store.run import Run
 from .connectors import ActionPipeline
+from .loading import find_policy
 from .policy_file import PolicyFile
+
+logger = logging.getLogger("tqcflow")
+
+
+def export_policy(
+    run: Run, out: Path, round: int | None, policy: str | None, action_mask: bool
+) -> None:
+    found = find_policy(run, round, policy)
+    if found.warning:
+        logger.warning("%s", found.warning)
+    if found.needs_mask and not action_mask:
+        logger.warning(
+            "this policy learned with an action mask, and a model without one may choose a "
+            "forbidden action. Pass --action-mask to give the model an input for it."
+        )
+    metadata = {"round": str(found.round), "digest": found.digest}
+    save_file(out, to_onnx(found.file, metadata, action_mask))
 
 
 def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = False) -> bytes:

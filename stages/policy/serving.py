@@ -1,6 +1,8 @@
 """A policy as its user holds it: raw observations in, the environment's actions out."""
 
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -35,17 +37,45 @@ class Policy:
         """The deterministic action for one observation, in the environment's units.
 
         A mask inside the observation is found by itself. Each `agent` has its own memory.
+        For a batch, as a list or as a vector simulator gives it, the actions are batched alike.
         """
-        actor = self._actor
-        row, mask = self._read(obs, action_mask)
-        states = self._states[agent] if agent in self._states else actor.blank_states(1)
-        outputs, states = actor.forward(row[None], states)
+        actor, space = self._actor, self._actor.spaces.action
+        try:
+            batch, read = False, [self._read(obs, action_mask)]
+        except InputError:
+            if not (batch := self._split(obs)):
+                raise
+            masks = [None] * len(batch) if action_mask is None else action_mask
+            if len(masks) != len(batch):
+                raise InputError(f"{len(batch)} observations need as many masks.") from None
+            read = [self._read(*pair) for pair in zip(batch, masks, strict=True)]
+        rows, masks = map(np.stack, zip(*read, strict=True))
+        blank = actor.blank_states(len(rows))
+        if (states := self._states.get(agent, blank) if blank.size else blank).shape != blank.shape:
+            raise InputError("the policy remembers a batch of another size. Call reset() first.")
+        outputs, states = actor.forward(rows, states)
         self._states[agent] = states
-        noise = np.zeros((1, actor.head.noise_size))
-        actions, log_probs = actor.head.decide("best", outputs, noise, mask[None])
-        return writable(
-            actor.connect(actions[0], states[0], {"action_logp": log_probs[0]}, 0, agent)
-        )
+        noise = np.zeros((len(rows), actor.head.noise_size))
+        chosen, log_probs = actor.head.decide("best", outputs, noise, masks)
+        actions = [
+            actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent)
+            for i in range(len(rows))
+        ]
+        if not batch:
+            return writable(actions[0])
+        return space.unflatten(np.stack([space.flatten(action) for action in actions]))
+
+    def _split(self, obs: Any) -> list[Any]:
+        """A batch's observations, or none if it is no batch."""
+        space = self._actor.spaces.observation
+        first = obs
+        while isinstance(first, Mapping | tuple) and first:
+            first = next(iter(first.values() if isinstance(first, Mapping) else first))
+        with suppress(TypeError, ValueError):
+            return [space.unflatten(row) for row in space.flatten_batch(obs, len(first))]
+        with suppress(TypeError, ValueError):
+            return [space.unflatten(space.flatten(each)) for each in obs]
+        return []
 
     def reset(self) -> None:
         """Call this between episodes. Only a policy with memory has anything to forget."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..config.resolve import resolve
-from ..store.run import Run
+from ..store.listing import open_runs
 from ..store.summary import summarize
 from ..store.verdict import Verdict, verdict
 from .charts import Series
@@ -51,7 +51,7 @@ class Record:
     @cached_property
     def figures(self) -> list[dict[Key, float]]:
         """Every single number of each round."""
-        return [dict(_numbers(each)) for each in self.summary["rounds"]]
+        return [dict(numbers_in(each)) for each in self.summary["rounds"]]
 
     def series(self, *key: str) -> Series:
         """With its interval, if it has one."""
@@ -64,8 +64,9 @@ class Record:
 
 
 def read_records(addresses: Sequence[str]) -> list[Record]:
+    """An address is a run's, or that of a folder of runs."""
     records = []
-    for run in {run.url: run for run in map(Run.existing, addresses)}.values():
+    for run in open_runs(addresses):
         promoted, video = run.state.round(run.state.promoted_round or 0), None
         file = promoted and promoted.evaluation and promoted.evaluation.video
         if file and file.path not in run.state.dropped:
@@ -74,10 +75,10 @@ def read_records(addresses: Sequence[str]) -> list[Record]:
     return records
 
 
-def _numbers(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, float]]:
+def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, float]]:
     for name, value in tree.items():
         if isinstance(value, Mapping):
-            yield from _numbers(value, (*above, name))
+            yield from numbers_in(value, (*above, name))
         elif isinstance(value, int | float) and (*above, name) != ("round",):
             yield (*above, name), float(value)
         elif isinstance(value, list) and name in _WITH_INTERVALS:

@@ -1,13 +1,9 @@
-"""Every figure of every round, for spreadsheets and for TensorBoard."""
+"""Every figure of every round, for spreadsheets."""
 
 import csv
 import io
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from ..config.model import fingerprint
-from ..lazy import extra
 from .curves import Record
 
 
@@ -24,17 +20,3 @@ def to_csv(records: Sequence[Record]) -> str:
                 [record.url, number, steps, "/".join(k), x] for k, x in figures.items()
             )
     return sink.getvalue()
-
-
-def write_tensorboard(records: Sequence[Record], folder: Path) -> None:
-    """A folder for each run, whose events replace those of an earlier report."""
-    library = extra("tensorboardX", "tensorboard", "--tensorboard")
-    for record in records:
-        name = re.sub(r"[^\w-]+", "-", record.url.rpartition("/")[2])
-        subfolder = folder / f"{name}-{fingerprint(record.url)[:6]}"
-        for old in subfolder.glob("events.out.tfevents.*.tqcflow"):
-            old.unlink()
-        with library.SummaryWriter(str(subfolder), filename_suffix=".tqcflow") as writer:
-            for steps, figures in zip(record.steps, record.figures, strict=True):
-                for key, value in figures.items():
-                    writer.add_scalar("/".join(key), value, steps)

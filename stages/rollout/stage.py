@@ -7,7 +7,7 @@ from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
-from ..envs.inspection import policy_spaces
+from ..envs.inspection import collecting_spaces
 from ..envs.pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
@@ -33,9 +33,11 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     source = source_of(run.state, step.round, config)
 
     if settings.steps:
-        spaces = workers.call(policy_spaces, config)
+        steps_before = run.state.steps_through(step.round - 1)
+        spaces = workers.call(collecting_spaces, config, steps_before)
         run.check_spaces(spaces)
         policies = starting_policies(run, step.round, config, spaces)
+        config = config.collecting_at(steps_before)
         watch.lap("load")
         shard, vector = (
             (config, step, policies, source, run.state.format),

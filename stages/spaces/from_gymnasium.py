@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces as gym
 
-from ..errors import InputError
+from ..errors import InputError, UnboundedActionsError
 from .definitions import Box, Dict, Discrete, Image, Space, Spaces, Tuple
 
 MAX_FEATURES = 100_000
@@ -147,7 +147,7 @@ def _require_bounded(space: Space, owner: str) -> None:
         whole = np.dtype(leaf.dtype).kind != "f"
         if np.abs(leaf.bounds()).max(initial=0) >= (2**31 - 1 if whole else _UNBOUNDED):
             remedy = "set env.action_bounds to [low, high]" if leaf is space else "bound each part"
-            raise InputError(
+            raise (UnboundedActionsError if leaf is space else InputError)(
                 f"the actions of {owner} are unbounded: {space}. The policy needs a range to "
                 f"explore: {remedy}."
             )

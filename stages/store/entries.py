@@ -234,6 +234,18 @@ class Dropped(_Entry):
     paths: list[str]
 
 
+class Expired(_Entry):
+    """Sample files that had left the replay, and are deleted."""
+
+    kind: Literal["expire"] = "expire"
+    paths: list[str]
+    first_whole_round: int
+    """From this round on, all that training read is still there."""
+
+    def oldest_format(self) -> int:
+        return 2
+
+
 class Checkpoint(Record):
     policy: File
     learner: File
@@ -381,5 +393,7 @@ class Pin(_Entry):
 
 
 Manifest = Rollout | Train | EvaluationPart | Evaluation
-Entry = Configured | Target | Forked | Imported | Started | Dropped | Pin | Review | Manifest
+Entry = (
+    Configured | Target | Forked | Imported | Started | Dropped | Expired | Pin | Review | Manifest
+)
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

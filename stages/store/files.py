@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import os
 import re
 import time
@@ -296,3 +297,11 @@ def open_store(address: str | Path) -> Store:
         raise InputError(f"{url} looks like a URL, which needs two slashes after the colon.")
     path = re.sub(r"^(file|local)://", "", url)
     return RemoteStore(url) if "://" in path else DiskStore(path)
+
+
+def save_file(path: Path, data: bytes) -> None:
+    """One of the user's own. All or nothing, since a server may be watching it."""
+    if path.is_dir() or path.parts[0].endswith(":"):
+        raise InputError(f"{path} cannot be written: it must be a file on this machine.")
+    DiskStore(str(path.parent)).write(path.name, data)
+    logging.getLogger("tqcflow").info("Wrote %s.", path)

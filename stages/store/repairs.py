@@ -52,6 +52,8 @@ def _obstacles(state: State, file: File, lost: Collection[File]) -> Iterator[str
             needed += [each.learner for each in source.checkpoint.values()]
         elif file.stage == "train":
             yield f"the learner of round {source.round} was pruned"
+    if file.stage == "train" and file.round < state.first_whole_round:
+        yield "gc --samples has deleted what it was trained on"
     if file.stage == "train" and (train := state.trained(file.round)):
         needed += _samples_read_by(state, train)
     for each in needed:

@@ -104,6 +104,8 @@ class Run:
                 f"{step} cannot run yet: what it needs is not committed. "
                 f"{self.url} has {state.last_trained} trained rounds."
             )
+        if step.stage == "train":
+            self.require_samples(step.round, "be trained again")
         digest = state.digest_for(step)
         config = self.config(digest)
         if step.overrides:
@@ -118,6 +120,13 @@ class Run:
         if not 0 <= step.shard < shards:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
         return Assignment(step, config, digest, inputs)
+
+    def require_samples(self, round: int, purpose: str) -> None:
+        if round < (first := self.state.first_whole_round):
+            raise InputError(
+                f"round {round} cannot {purpose}, because gc --samples has deleted samples of its "
+                f"replay. The rounds from {first} on have all of theirs."
+            )
 
     def check_spaces(self, spaces: Mapping[str, Spaces], only_to_play: bool = False) -> None:
         """Refuse spaces other than the run's. In other bounds a policy can play, but not learn."""

@@ -16,6 +16,7 @@ from .entries import (
     Entry,
     Evaluation,
     EvaluationPart,
+    Expired,
     File,
     Forked,
     Imported,
@@ -51,6 +52,9 @@ class State(BaseModel):
     """By the round that they join."""
     start: Started | None = None
     dropped: set[str] = set()
+    expired: set[str] = set()
+    first_whole_round: int = 1
+    """The samples that earlier rounds trained on have expired, in part or all."""
     masked: set[str] = set()
     """The policies whose actions a mask has restricted."""
     champions: Champions = Champions()
@@ -162,6 +166,8 @@ class State(BaseModel):
         files, rows = [], 0
         for number in range(last, after, -1):
             for samples in reversed(self.samples(number, policy_id, dropped)):
+                if samples.file.path in self.expired:
+                    return files[::-1], True
                 files.append(samples.file)
                 rows += samples.rows
                 if rows >= capacity:
@@ -175,7 +181,8 @@ class State(BaseModel):
         yield from self.start.files() if self.start else ()
         for number in range(1, len(self.rounds) + 2):
             for policy_id in self.spaces:
-                yield from (each.file for each in self.samples(number, policy_id))
+                files = (each.file for each in self.samples(number, policy_id))
+                yield from (file for file in files if file.path not in self.expired)
             if train := self.trained(number):
                 for checkpoint in train.checkpoint.values():
                     yield checkpoint.policy
@@ -241,6 +248,9 @@ class State(BaseModel):
                 self.spaces = self.spaces | entry.spaces
             case Dropped():
                 self.dropped = self.dropped | set(entry.paths)
+            case Expired():
+                self.expired = self.expired | set(entry.paths)
+                self.first_whole_round = max(self.first_whole_round, entry.first_whole_round)
             case Pin():
                 self._pin(entry)
             case Review():

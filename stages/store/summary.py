@@ -92,7 +92,11 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
 
 
 def _paths(state: State, files: list[File]) -> list[str]:
-    return [file.path for file in files if file.path not in state.dropped]
+    return [
+        file.path
+        for file in files
+        if not any(file.path in x for x in (state.dropped, state.expired))
+    ]
 
 
 def _summarize_results(results: Results) -> dict[str, Any]:

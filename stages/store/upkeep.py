@@ -6,9 +6,10 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import DamagedRunError
-from .entries import FILE_PATH, Dropped, File
+from .entries import FILE_PATH, Dropped, Expired, File
 from .files import Store
 from .log import Log, snapshot_path
 from .repairs import remedy
@@ -58,6 +59,38 @@ def drop(run: Run, damage: list[Damage]) -> list[str]:
     return paths
 
 
+def plan_expiry(state: State) -> Expired | None:
+    """The samples that neither the newest trained round nor any later one reads."""
+    last = state.last_trained
+    if not (last and state.current):
+        return None
+
+    def read_by(number: int, *configs: dict[str, Any]) -> set[str]:
+        configs += (state.configs[state.rounds[number - 1].config_of("train")],)
+        capacity = max(each["train"]["replay_capacity"] for each in configs)
+        files = [x for name in state.spaces for x in state.replay_files(name, capacity, number)[0]]
+        files += [each.file for name in state.spaces for each in state.samples(number, name)]
+        return {file.path for file in files}
+
+    begun = (state.configs[each.config] for each in map(state.round, (last + 1, last + 2)) if each)
+    kept, earlier = read_by(last, state.current.config, *begun), range(1, last)
+    old = {x.file.path for n in earlier for name in state.spaces for x in state.samples(n, name)}
+    if not (paths := old - kept - state.expired):
+        return None
+    ruled_out = next(number for number in reversed(earlier) if read_by(number) & paths)
+    return Expired(paths=sorted(paths), first_whole_round=ruled_out + 1)
+
+
+def expire(run: Run, plan: Expired) -> bool:
+    """Commit a plan, unless the run now needs some of its files. `collect_garbage` deletes them."""
+
+    def decide(state: State) -> Expired | None:
+        now = plan_expiry(state)
+        return plan if now and set(plan.paths) <= set(now.paths) else None
+
+    return run.log.commit(decide) is not None
+
+
 def collect_garbage(run: Run, dry_run: bool = False) -> list[str]:
     """Delete the files that nothing refers to, and that no writer can still commit."""
     store = run.store
@@ -73,6 +106,8 @@ def collect_garbage(run: Run, dry_run: bool = False) -> list[str]:
 
 
 def _abandoned(store: Store, state: State, path: str) -> bool:
+    if path in state.expired:
+        return True
     named = re.fullmatch(FILE_PATH, path)
     if not named:  # a file of the user's own stays
         return bool(_TEMPORARY.fullmatch(path.rpartition("/")[2])) and store.age(path) > GRACE

@@ -11,7 +11,7 @@ from runs import command, contents, digests, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.errors import DamagedRunError
+from tqcflow.stages.errors import DamagedRunError, InputError
 from tqcflow.stages.store import log, upkeep
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
@@ -138,3 +138,28 @@ def test_opening_someones_run_imports_nothing_that_it_names(run, monkeypatch):
     command("fork", run, "--round", 3, "--to", "copy")
     assert load_policy(run).act([0.0]).shape == (1,)
     assert not Path("sprung").exists()
+
+
+def test_a_run_without_its_old_samples_trains_on_as_it_would_have(address, tmp_path, capsys):
+    config = tiny().rollouts(shards=2).training(replay_capacity=45, prioritized=True)
+    with config.build(address) as warm:
+        for _ in range(8):
+            warm.train()
+        store = Run.existing(address).store
+        command("gc", address, "--samples", "--dry-run")
+        assert len(store.names("samples")) == 16
+        command("gc", address, "--samples")
+        assert "no train stage before round 8 can be rerun" in capsys.readouterr().out
+        assert len(store.names("samples")) == 5
+        warm.train()
+    train(config, address)
+    command("verify", address)
+    command("fork", address, "--round=8", "--to=fork")
+    train(config, "fork", 2), train(config, tmp_path / "untouched", 10)
+    assert digests(address) == digests("fork") == digests(tmp_path / "untouched")
+
+    with pytest.raises(InputError, match=r"round 7 cannot be trained again, because gc --samples"):
+        Run.existing(address).assign(Step("train", 7, rerun=True))
+    with pytest.raises(InputError, match=r"round 7 cannot be forked"):
+        command("fork", address, "--round=7", "--to=early")
+    train(config.training(replay_capacity=1000), address)

@@ -1,0 +1,42 @@
+"""A round's figures as the points that a tracker is sent."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from ..config.model import fingerprint
+from ..store.state import State
+from ..store.summary import summarize_round
+from .curves import numbers_in
+
+
+class Points(NamedTuple):
+    """What a round's training, or its evaluation, added. The log alone decides every field."""
+
+    place: tuple[int, int]
+    """The round, and 0 or 1."""
+    step: int
+    time: float
+    figures: dict[str, float]
+
+
+def points_from(state: State, first: int) -> Iterator[Points]:
+    """Of the trained rounds from this one on. A run that has taken no step counts rounds."""
+    for number in range(max(first, 1), state.last_trained + 1):
+        this_round = state.rounds[number - 1]
+        figures = {"/".join(k): x for k, x in numbers_in(summarize_round(state, this_round))}
+        collects = state.configs[this_round.config]["rollout"]["steps"]
+        step = state.steps_through(number) + (0 if collects else number)
+        for part, entry in enumerate((this_round.train, this_round.evaluation)):
+            if entry:
+                scored = ("evaluation/", "seconds/evaluate")
+                own = {name: x for name, x in figures.items() if name.startswith(scored) == part}
+                yield Points(
+                    (number, part), step, datetime.fromisoformat(entry.time).timestamp(), own
+                )
+
+
+def tracked_name(url: str) -> str:
+    name = re.sub(r"[^\w-]+", "-", url.rpartition("/")[2])
+    return f"{name}-{fingerprint(url)[:6]}"

@@ -1,0 +1,55 @@
+"""A run's points as one file of TensorBoard events."""
+
+import os
+import struct
+from importlib import import_module
+from pathlib import Path
+
+from ..lazy import extra
+from ..store.files import DiskStore
+from ..store.run import Run
+from .points import Points, points_from, tracked_name
+
+_FILE = "events.out.tfevents.0.tqcflow"
+
+
+class TensorBoard:
+    """The log decides every byte of the file. So whatever of it is there tells what is missing."""
+
+    def __init__(self, folder: str | Path) -> None:
+        extra("tensorboardX", "tensorboard", "TensorBoard output")
+        self._folder, self._settled, self._offset = Path(folder).expanduser(), 0, 0
+
+    def catch_up(self, run: Run) -> None:
+        state, path = run.state, self._folder / tracked_name(run.url) / _FILE
+        if not path.exists() or path.stat().st_size < self._offset:
+            self._settled = self._offset = 0
+            DiskStore(str(path.parent)).write(_FILE, b"")
+            for older in path.parent.glob("events.out.tfevents.*.*.tqcflow"):  # the first release's
+                older.unlink()
+        records = [(x.place[0], _record(x)) for x in points_from(state, self._settled + 1)]
+        wanted = b"".join(record for _, record in records)
+        with path.open("r+b") as file:
+            file.seek(self._offset)
+            found = file.read()
+            if not wanted.startswith(found):  # a rerun has changed a round
+                file.truncate(self._offset)
+                found = b""
+            os.pwrite(file.fileno(), wanted[len(found) :], self._offset + len(found))
+        self._settled = max(state.last_trained - 1, self._settled)
+        self._offset += sum(len(record) for number, record in records if number <= self._settled)
+
+
+def _record(points: Points) -> bytes:
+    event = import_module("tensorboardX.proto.event_pb2").Event(
+        wall_time=points.time, step=points.step
+    )
+    for name, value in points.figures.items():
+        event.summary.value.add(tag=name, simple_value=value)
+    checksum, data = (
+        import_module("tensorboardX.record_writer").masked_crc32c,
+        event.SerializeToString(),
+    )
+    return b"".join(
+        x + struct.pack("<I", checksum(x)) for x in (struct.pack("<Q", len(data)), data)
+    )
