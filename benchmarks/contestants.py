@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 OBS, ACTIONS, BATCH, ROWS, QUANTILES = 17, 6, 256, 100_000, 25
-ACTOR = [256, 256]
+ACTOR, PEERS = [256, 256], ("SBX", "sb3-contrib")
 SIZES = {"default": (2, [256, 256]), "paper": (5, [512, 512, 512])}
 
 Train = Callable[[int], object]
@@ -25,19 +25,26 @@ def normal(*shape: int) -> np.ndarray:
 def ours(name: str, size: str, threads: int) -> Train:
     from synthetic import random_rows, synthetic_setup
 
-    from tqcflow.stages import do_minibatch_sgd
+    from tqcflow.stages import TQCConfig, do_minibatch_sgd
+    from tqcflow.stages.model.heads.gaussian import Gaussian
     from tqcflow.stages.train.backends.catalog import CpuKernels, Eager
-    from tqcflow.stages.train.learner import Hyperparameters
+    from tqcflow.stages.train.trainee import hyperparameters
 
-    critics, hidden = SIZES[size]
-    settings = Hyperparameters(-ACTIONS)
-    setup = synthetic_setup(OBS, ACTIONS, ACTOR, hidden, critics, QUANTILES, settings)
-    backend = (CpuKernels if name == "tqcflow" else Eager)(("cpu",), threads)
-    learner, replay = backend.make(setup, None, BATCH, rng), random_rows(setup.spec, ROWS)
+    config = TQCConfig().environment("Pendulum-v1")
+    if name != "tqcflow":
+        config.training(recipe="classic", n_critics=SIZES[size][0], critic_hidden=SIZES[size][1])
+    policy, learning, batch = config.policy, config.train, config.train.minibatch_size
+    setup = synthetic_setup(
+        *(OBS, ACTIONS, policy.hidden, learning.critic_hidden, learning.n_critics, QUANTILES),
+        hyperparameters(learning, Gaussian(ACTIONS)),
+        blocks=(policy.blocks, learning.critic_blocks),
+    )
+    backend = (Eager if name == "classic reference" else CpuKernels)(("cpu",), threads)
+    learner, replay = backend.make(setup, None, batch, rng), random_rows(setup.spec, ROWS)
 
     def train(updates: int) -> object:
-        batch = replay.take(rng.integers(ROWS, size=updates * BATCH))
-        return do_minibatch_sgd(batch, {"default": learner}, 1, BATCH, rng=rng)
+        rows = replay.take(rng.integers(ROWS, size=updates * batch))
+        return do_minibatch_sgd(rows, {"default": learner}, 1, batch, rng=rng)
 
     return train
 
@@ -70,7 +77,7 @@ def peer(name: str, size: str, threads: int) -> Train:
 
 
 def main(name: str, size: str, threads: str) -> None:
-    train = (ours if name.startswith("tqcflow") else peer)(name, size, int(threads))
+    train = (peer if name in PEERS else ours)(name, size, int(threads))
     for line in sys.stdin:
         start = time.perf_counter()
         train(int(line))

@@ -1,6 +1,7 @@
 """Kill flows and workers at random moments and race writers, then compare with a calm run.
 
-Half happens on disk and half on MinIO, under a real Prefect server. It needs Linux.
+Half happens on disk and half on MinIO, under a real Prefect server. It needs Linux. With
+`--runner container`, the kills also hit warm stages; that needs `make images`, DOCKER_HOST and root.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from typing import Any
 
 from servers import minio_server, new_bucket, prefect_server, serving, wait_for
 
+MARK = "TQCFLOW_SOAK"
+STAGES = ("rollout", "train", "evaluate")
 SETTINGS = {
     "env.id": "Pendulum-v1",
     "env.max_episode_steps": 20,
@@ -31,9 +34,9 @@ SETTINGS = {
     "train.keep_learners": 3,
     "evaluate.episodes": 4,
     "evaluate.shards": 2,
-    **{f"run_on.{stage}.retries": 100 for stage in ("rollout", "train", "evaluate")},
+    **{f"run_on.{stage}.retries": 100 for stage in STAGES},
+    **{f"run_on.{stage}.env": [MARK] for stage in STAGES},
 }
-MARK = "TQCFLOW_SOAK"
 # Flows are forked from a process that has imported all this, so that few kills land in imports.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
@@ -41,11 +44,12 @@ PROCESSES.set_forkserver_preload(
 )
 
 
-def flow(run: str, rounds: int, mark: str) -> None:
+def flow(run: str, rounds: int, mark: str, given: argparse.Namespace) -> None:
     from tqcflow.flows import training_flow
 
     os.environ[MARK] = mark  # its workers inherit it
-    training_flow(run=run, rounds=rounds, overrides=SETTINGS)
+    overrides = SETTINGS | {"rollout.lag": given.lag}
+    training_flow(run=run, rounds=rounds, overrides=overrides, runner=given.runner)
 
 
 def workers(mark: str) -> list[int]:
@@ -56,7 +60,7 @@ def workers(mark: str) -> list[int]:
     return found
 
 
-def soak(url: str, events: list[str], rng: random.Random) -> Any:
+def soak(url: str, events: list[str], rng: random.Random, given: argparse.Namespace) -> Any:
     """Returns the run, with its last round finished."""
     from tqcflow.stages.store.run import Run
     from tqcflow.stages.store.upkeep import collect_garbage
@@ -64,14 +68,14 @@ def soak(url: str, events: list[str], rng: random.Random) -> Any:
     run, mark, victim = Run.for_writing(url), uuid.uuid4().hex, None
 
     def start(rounds: int) -> Any:
-        process = PROCESSES.Process(target=flow, args=(url, rounds, mark), daemon=True)
+        process = PROCESSES.Process(target=flow, args=(url, rounds, mark, given), daemon=True)
         process.start()
         return process
 
     def stop(process: Any) -> None:
         process.kill()
         process.join()
-        wait_for(lambda: not workers(mark), 10)
+        wait_for(lambda: not workers(mark), 10 if given.runner == "local" else 30)
 
     def finish(*flows: Any) -> None:
         for each in flows:
@@ -114,9 +118,10 @@ def history(state: Any, rounds: int) -> list[Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in ("kills", 200), ("races", 50), ("seed", 0):
+    for name, default in ("kills", 200), ("races", 50), ("seed", 0), ("lag", 0):
         parser.add_argument(f"--{name}", type=int, default=default)
-    given = parser.parse_args()
+    parser.add_argument("--runner", choices=["local", "container"], default="local")
+    given, engine = parser.parse_args(), os.environ.get("DOCKER_HOST", "")
     rng, servers = random.Random(given.seed), {"AWS_ENDPOINT_URL": minio_server}
     with (
         tempfile.TemporaryDirectory() as name,
@@ -126,16 +131,16 @@ def main() -> None:
         from tqcflow.stages.store.run import Run
         from tqcflow.stages.store.upkeep import verify
 
-        runs = []
+        runs, os.environ["DOCKER_HOST"] = [], engine
         for url in f"{name}/soaked", f"{new_bucket()}/soaked":
             events = ["worker" if n % 4 == 1 else "flow" for n in range(given.kills // 2 - 1)]
             events += ["race"] * (given.races // 2)
             rng.shuffle(events)
-            runs.append(run := soak(url, [*events, "flow"], rng))
+            runs.append(run := soak(url, [*events, "flow"], rng, given))
             assert verify(run)[1] == []
             counts, place = dict(Counter([*events, "flow"])), "MinIO" if "://" in url else "disk"
             print(f"{place}: {counts}, {run.state.last_trained} rounds", flush=True)
-        with TQCConfig().general(**SETTINGS).build(f"{name}/calm") as calm:
+        with TQCConfig().general(**SETTINGS).rollouts(lag=given.lag).build(f"{name}/calm") as calm:
             for _ in range(max(run.state.last_trained for run in runs)):
                 calm.train()
         expected = Run.existing(calm.run).state

@@ -13,14 +13,15 @@ from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
-from contestants import ACTIONS, ACTOR, BATCH, OBS, QUANTILES, SIZES
+from contestants import ACTIONS, ACTOR, BATCH, OBS, PEERS, QUANTILES, SIZES
 from machine import describe_machine
 from peers import HERE, peer_python
 
 from tqcflow.stages.workers.machine import usable_cores
 
 # Updates in one call. SBX gets as many as we do, because it compiles them into one loop.
-UPDATES = {"tqcflow": 1000, "tqcflow reference": 200, "SBX": 1000, "sb3-contrib": 200}
+UPDATES = {"tqcflow": 1000, "classic": 1000, "SBX": 1000}
+UPDATES |= {"classic reference": 200, "sb3-contrib": 200}
 
 
 def matrix_floor(size: str, threads: int) -> float:
@@ -49,7 +50,7 @@ def matrix_floor(size: str, threads: int) -> float:
 
 class Contestant:
     def __init__(self, name: str, size: str, threads: int) -> None:
-        python = sys.executable if name.startswith("tqcflow") else peer_python()
+        python = peer_python() if name in PEERS else sys.executable
         self.name, self.threads = name, threads
         self.updates = UPDATES[name] // (10 if size == "paper" else 1)
         self.process = subprocess.Popen(
@@ -76,7 +77,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     cores = min(usable_cores(), 8)
-    entries = [("tqcflow", cores), ("tqcflow reference", cores)]
+    entries = [("tqcflow", cores), ("classic", cores), ("classic reference", cores)]
     entries += [("sb3-contrib", threads) for threads in sorted({1, cores})]
     if arguments.size == "default":  # SBX trains two critics, whatever n_critics says
         entries.append(("SBX", cores))
@@ -99,7 +100,8 @@ def main() -> None:
         median, spread = statistics.median(times), f"{min(times):.2f} to {max(times):.2f}"
         print(f"| {name} | {contestant.threads} | {median:.2f} | {spread} | {median / ours:.1f}× |")
     floor = matrix_floor(arguments.size, cores)
-    print(f"\nThe matrix-multiply floor is {floor:.2f} ms. We take {ours / floor:.2f} times that.")
+    share = statistics.median(turns[best["classic"]]) / floor
+    print(f"\nClassic takes {share:.2f} times its matrix-multiply floor of {floor:.2f} ms.")
 
 
 if __name__ == "__main__":

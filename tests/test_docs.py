@@ -23,8 +23,11 @@ def test_the_config_page_is_current():
     "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        assert (target := page.parent / (path or page.name)).exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles], path
 
 
 def test_the_python_example(prefect):
@@ -42,21 +45,10 @@ def test_the_tank_is_learnt(prefect, run):
 
 
 def test_the_table_of_options_is_true():
-    lines = [
-        line
-        for line in (ROOT / "docs/tasks.md").read_text().splitlines()
-        if re.search("tuned \\||[✓✗]", line)
-    ]
-    (_, _, *columns), *rows = (
-        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in lines
-    )
-    refused = {
-        frozenset((row, c))
-        for row, _, *cells in rows
-        for c, cell in zip(columns, cells, strict=True)
-        if cell == "✗"
-    }
-    assert refused == {frozenset(key.partition(".")[2] for key in keys) for keys in CONFLICTS}
+    table = (ROOT / "docs/tasks.md").read_text().partition("does not combine with |")[2]
+    rows = [re.findall(r"`(.*?)`", line) for line in table.partition("\n\n")[0].splitlines()[2:]]
+    refused = {frozenset((first, other)) for first, *others in rows for other in others}
+    assert refused == set(map(frozenset, CONFLICTS))
 
 
 @pytest.mark.services

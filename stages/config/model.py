@@ -412,7 +412,7 @@ class RunOn(Section):
 
 
 class TrackConfig(Section):
-    """[Trackers](operating.md#trackers) that hear of each round as it ends."""
+    """[Trackers](developing.md#trackers) that hear of each round as it ends."""
 
     tensorboard: str | None = None
     """A folder for TensorBoard's events. It needs the `tensorboard` extra."""

@@ -28,8 +28,9 @@ def test_actors_stay_warm_and_a_missing_gpu_is_named(cluster, bucket, run, tmp_p
 
     from tqcflow.flows import training_flow
 
-    config = tiny("Process").rollouts(lag=1).resources("rollout", cpus=0.5)
-    config.resources("evaluate", cpus=0.5, keep_warm=False)
+    # All three fit on the GPU's node, so none has to give way to train.
+    config = tiny("Process").rollouts(lag=1).resources("rollout", cpus=0.25)
+    config.resources("train", cpus=0.5).resources("evaluate", cpus=0.25, keep_warm=False)
     rounds = training_flow(config, f"{bucket}/warm", rounds=3, runner="ray")["rounds"]
     assert len({each["rollout_return"] for each in rounds}) == 1  # it pays its process id
     assert len({each["evaluation"]["mean"] for each in rounds}) == 3
