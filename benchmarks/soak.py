@@ -1,7 +1,8 @@
 """Kill flows and workers at random moments and race writers, then compare with a calm run.
 
 Half happens on disk and half on MinIO, under a real Prefect server. It needs Linux. With
-`--runner container`, the kills also hit warm stages; that needs `make images`, DOCKER_HOST and root.
+`--runner container`, the kills also hit warm stages. That needs `make images`, DOCKER_HOST and
+root.
 """
 
 import argparse
