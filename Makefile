@@ -5,7 +5,7 @@ ENGINE ?= $(if $(shell docker info 2>/dev/null | grep 'Server Version'),docker,p
 COMPOSE ?= docker compose --file containers/compose.yaml
 export PATH := $(CURDIR)/.services/bin:$(PATH)
 
-.PHONY: run install test test-learning test-services lint docs images up down
+.PHONY: run install test test-long test-services lint docs images up down
 
 # Trains Pendulum. Pass more flags as in: make run ARGS="--set seed=1"
 run: .venv/core
@@ -14,10 +14,10 @@ run: .venv/core
 install: .venv/extras
 
 test: install
-	$(BIN)/python -m pytest -m "not services and not learning" --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -m "not (services or learning or slow)" --numprocesses 2 --dist worksteal $(ARGS)
 
-test-learning: install
-	$(BIN)/python -m pytest -m "learning and not services" --numprocesses 2 --dist worksteal $(ARGS)
+test-long: install
+	$(BIN)/python -m pytest -m "(learning or slow) and not services" --numprocesses 2 --dist worksteal $(ARGS)
 
 # Needs the programs that .ci/services installs. A missing one is a failure.
 test-services: install

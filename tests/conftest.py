@@ -10,6 +10,8 @@ from servers import isolate, minio_server, new_bucket, prefect_server, program, 
 isolate()
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The tests start hundreds of processes, and without a cache each would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
     PREFECT_HOME=_home.name,

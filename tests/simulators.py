@@ -303,7 +303,7 @@ class Echo(Counter):
         return obs, self.gain * float(action[0]), *flags, {"wear": abs(self.gain)}
 
     def render(self):
-        return np.full((48, 64, 3), 40 * self.t, np.uint8)
+        return np.full((48, 64, 3), 40 * self.t % 256, np.uint8)
 
 
 class Lottery(Counter):

@@ -68,6 +68,7 @@ def test_the_tutorial(prefect):
     wait_for(lambda: events(prefect, "tqcflow.unpinned"))
 
 
+@pytest.mark.learning
 def test_the_search_names_its_best_run():
     said = subprocess.check_output(
         [sys.executable, "search.py", "--trials=2", "--rounds=1"], text=True

@@ -92,7 +92,8 @@ def _advice(config: Config, description: Description, found: Findings) -> Iterat
         )
     if description.has_goals:
         yield "rollout.hindsight", 4, True, "it has goals, so failures can be relabelled"
-    yield "policy.recurrent", "gru", False, "if one observation does not tell the whole state"
+    else:
+        yield "policy.recurrent", "gru", False, "if one observation does not tell the whole state"
     yield "train.gamma", config.train.gamma, False, "rewards count for about 1 / (1 - gamma) steps"
     yield "evaluate.episodes", config.evaluate.episodes, True, "in a score"
     yield "evaluate.baseline", "module:function", False, "a controller that a round must beat"

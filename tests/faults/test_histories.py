@@ -218,6 +218,7 @@ class History(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_random_histories(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     with closing(Workers()) as workers:

@@ -74,6 +74,7 @@ def outcome(run):
     [("disk", Killed), pytest.param("s3", ConnectionError, marks=pytest.mark.services)],
     indirect=["address"],
 )
+@pytest.mark.slow
 def test_a_fault_before_and_after_each_operation_of_a_round(address, fault, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     monkeypatch.setattr(log, "SNAPSHOT_EVERY", 4)  # so that the round also writes and deletes one

@@ -182,7 +182,7 @@ def test_bash_completes_commands_and_flags(capsys):
     command("completion", "bash")
     Path("script").write_text(capsys.readouterr().out)
     for words, wanted in ("tqcflow ev", "evaluate"), ("tqcflow train --see", "--seeds"):
-        ask = f"source script; COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _tqcflow; echo $COMPREPLY"
+        ask = f"source ./script; COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _tqcflow; echo $COMPREPLY"
         assert subprocess.check_output(["bash", "-c", ask], text=True).strip() == wanted
 
 

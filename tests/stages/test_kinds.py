@@ -28,6 +28,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("config", KINDS.values(), ids=KINDS)
+@pytest.mark.slow
 def test_stopping_and_continuing_gives_the_same_tensors(config, tmp_path):
     calm = train(config, tmp_path / "calm", 3)
     train(config, tmp_path / "stopped", 2)

@@ -179,6 +179,8 @@ def test_the_builder_reads_a_file():
 
 ON = {"policy.recurrent": "gru", "rollout.hindsight": "true", "train.prioritized": "true"}
 ON |= {"rollout.postprocessors": "[a:b]", "train.standardize_fields": "[rewards]"}
+ON |= {"env.vector": "true", "env.isolate": "true", "rollout.callbacks": "[a:b]"}
+ON |= {"rollout.info_columns": "[cost]", "policy.connectors": "[Notches]"}
 
 
 @pytest.mark.parametrize("keys", CONFLICTS, ids="+".join)
@@ -208,5 +210,5 @@ def test_the_builder_takes_classes_and_functions_that_a_worker_can_import():
     resolved = config_of(config)
     assert (resolved.env.id, resolved.env.policy_mapping) == ("simulators:Counter", "hooks:by_coin")
     assert resolved.rollout.callbacks[0].id == "hooks:Diary"
-    with pytest.raises(InputError, match="<lambda> must be defined at the top of a module"):
-        config.environment(policy_mapping=lambda agent, episode: "p")
+    config.environment(policy_mapping=lambda agent, episode: "p")
+    assert config_of(config).env.policy_mapping.startswith("__main__:")

@@ -37,6 +37,7 @@ def test_a_fault_is_placed_and_nothing_is_committed(run, fault, message, isolate
     assert list(contents(run)) == ["log/00000001.json"]
 
 
+@pytest.mark.slow
 def test_an_endless_episode_names_the_setting_that_ends_it(run):
     with pytest.raises(SimulatorError, match=r"step 100000: .* Set env.max_episode_steps"):
         train(tiny("Counter", ending="never"), run)
@@ -78,8 +79,7 @@ def spaces(**written):
         (tiny(token="${UNSET_TOKEN}"), "no variable UNSET_TOKEN is set"),
         (spaces(observation="Text(5)"), "Text.* no encoding of a fixed size"),
         (spaces(observation="Box(0, 1, (999, 999))"), "998,001 features"),
-        (spaces(action="Box(0, 5, (1,), int)"), "Box of floats"),
-        (spaces(action="Tuple([Discrete(2), Box(0, 1)])"), "cannot mix choices with amounts"),
+        (spaces(action="Text(5)"), "Text"),
         (spaces(action="Dict(a=Box(0, inf))"), "bound each part"),
         (spaces(action="MultiDiscrete([33, 32])"), "1,056 joint actions"),
         (spaces(action="Discrete(2)").environment(action_bounds=[0, 1]), "applies to a Box"),

@@ -112,7 +112,8 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
         learner_setup(policy, learner, hyperparameters(config.train, policy.spec.head)), "cpu"
     )
     x = state.observe(torch.tensor(batch["obs"]))
-    history = Histories(torch.cat([x, x[:1]])[:, None], torch.arange(4), torch.zeros(4, dtype=int))
+    times = torch.arange(4)
+    history = Histories(torch.cat([x, x[:1]])[:, None], times, 0 * times, times + 1)
     inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])
     expected = state.head.atoms(state.critics, inputs, actions).mean((0, 2)).detach()
     offset, scale, _ = learner.tensors["value_scale"]
@@ -120,6 +121,7 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     assert predict(learner, policy, batch) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.learning
 def test_dropping_quantiles_lowers_the_bias(tmp_path):
     def critics(drop):
         config = tiny("Lottery", length=10).rollouts(steps=2000).evaluation(episodes=500)

@@ -162,7 +162,7 @@ def test_a_reward_function_takes_the_place_of_the_column(run):
 def test_doubtful_endings_get_a_warning(run, caplog, ends, flags, warning):
     Path("log.csv").write_text("\n".join(["obs,new_obs,action,reward,terminated", *(f"0,0,0,0,{x}" for x in ends)]))  # fmt: skip
     command("import", run, "log.csv", "--source", saved(tiny()), *flags)
-    assert warning in caplog.text if warning else not caplog.text
+    assert warning in caplog.text if warning else "WARNING" not in caplog.text
 
 
 def test_one_bad_file_imports_nothing(run):

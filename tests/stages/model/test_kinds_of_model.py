@@ -44,6 +44,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("config", KINDS.values(), ids=KINDS)
+@pytest.mark.slow
 def test_it_is_checked_resumes_reruns_and_exports(config, run):
     opened, resolved = open_run(config, run)
     with LocalRunner(opened) as runner:

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import suppress
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -161,6 +162,7 @@ class LogMachine(RuleBasedStateMachine):
             ) == self.pinned
 
 
+@pytest.mark.slow
 def test_the_log(monkeypatch):
     monkeypatch.setattr(log, "SNAPSHOT_EVERY", 5)
     monkeypatch.setattr(files.os, "fsync", lambda descriptor: None)

@@ -141,6 +141,7 @@ def test_opening_someones_run_imports_nothing_that_it_names(run, monkeypatch):
 
 
 def test_a_run_without_its_old_samples_trains_on_as_it_would_have(address, tmp_path, capsys):
+    address += "-new"
     config = tiny().rollouts(shards=2).training(replay_capacity=45, prioritized=True)
     with config.build(address) as warm:
         for _ in range(8):

@@ -187,6 +187,7 @@ def test_clipping_bounds_each_networks_gradient():
 
 
 @pytest.mark.parametrize("name", ["odd", "many choices"])
+@pytest.mark.slow
 def test_two_data_parallel_processes_equal_one(name):
     case = CASES[name].tuned_with(grad_clip=0.5)
     rows = case.rows(10 * case.batch)  # an odd batch, so the ranks' shares differ
@@ -229,6 +230,7 @@ def cpu_flags():
         ("x86-64", "sse2", 4),
     ],
 )
+@pytest.mark.slow
 def test_each_instruction_set(name, features, lanes):
     if not cpu_flags() >= set(features.split()):
         pytest.skip(f"this CPU cannot run {name} code")

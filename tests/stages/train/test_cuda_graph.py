@@ -84,6 +84,7 @@ def test_a_failed_capture_falls_back_with_a_warning(caplog, monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+@pytest.mark.slow
 def test_the_gpu_command_passes_with_only_torch_and_numpy(device):
     if device != "cpu" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")

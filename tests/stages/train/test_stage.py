@@ -8,7 +8,7 @@ from runs import classic, contents, digests, entries, summary, tiny, train
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.backends import selection
+from tqcflow.stages.train.backends import devices
 from tqcflow.stages.train.replay.buffer import Replay
 
 
@@ -30,6 +30,7 @@ def learns(config):
         ({"recipe": "classic", "grad_clip": 10}, "reference"),
     ],
 )
+@pytest.mark.learning
 def test_it_learns_to_follow_a_target(run, settings, learner):
     last = train(learns(tiny()).training(device="cpu", **settings), run, 4)[-1]
     assert last["learner"] == f"{learner} update on cpu"
@@ -50,7 +51,7 @@ def test_a_missing_gpu_is_an_error(run):
 
 
 def test_falling_back_to_the_reference_says_why(run, caplog):
-    selection._say_once.cache_clear()
+    devices.say_once.cache_clear()
     with caplog.at_level(logging.WARNING, "tqcflow"):
         train(classic().training(grad_clip=1, device="cpu"), run, 2)
     assert caplog.text.count("the tuned update lacks train.grad_clip") == 1
