@@ -21,7 +21,7 @@ test-long: install
 
 # Needs the programs that .ci/services installs. A missing one is a failure.
 test-services: install
-	$(BIN)/python -m pytest -m services --timeout 1200 $(ARGS)
+	$(BIN)/python -m pytest -m services --timeout 1200 --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -15,8 +15,16 @@ from runs import TINY_FLAGS, digests, flow_runs, summary, tiny, train
 from servers import free_port, program, wait_for
 from webhook import alerts
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.xdist_group("podman")]
 HERE = Path(__file__).parent
+# A score then takes ten seconds, so that there is time to kill the flow in mid-round.
+SLOW = """
+import time, gymnasium
+class Slow(gymnasium.Wrapper):
+    def step(self, action):
+        time.sleep(0.0125)
+        return super().step(action)
+"""
 
 
 def check_health(project):
@@ -74,7 +82,8 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
     address = "s3://runs/nightly"
     with alerts() as (block, received), get_client(sync_client=True) as prefect:
         flags = ["--run", address, "--more=2", "--cron=* * * * * */30", "--work-pool=tqcflow"]
-        slow = "--set=train.updates=250000"  # so that there is time to kill it in mid-round
+        worker("python", "-c", f"open('/app/slow.py', 'w').write({SLOW!r})")
+        slow = "--set=env.wrappers=[slow:Slow]"
         worker("tqcflow", "schedule", "Pendulum-v1", *TINY_FLAGS, slow, *flags, "--notify", block)
 
         def ended(*states):
@@ -84,10 +93,10 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
         assert all(digests(address)[:4])
         assert not received
 
-        wait_for(lambda: digests(address)[-1] is None, 120)
+        killed_in = len(digests(address)) + 1
+        wait_for(lambda: len(digests(address)) == killed_in, 120)
         worker("pkill", "-KILL", "-f", "prefect.(flow_)?engine|prefect.*flow-run.execute")
-        killed_in = len(digests(address))
-        assert digests(address)[-1] is None
+        assert summary(address)["rounds"][killed_in - 1]["evaluation"] is None
         wait_for(lambda: ended("Crashed"))
         done = len(ended("Completed"))
         wait_for(lambda: len(ended("Completed")) > done, 300)
@@ -105,5 +114,5 @@ def test_a_schedule_adds_rounds_survives_a_kill_and_alerts(worker, run):
             120,
         )
         assert b"<title>Prefect" in urlopen(f"http://127.0.0.1:{os.environ['SERVER_PORT']}").read()
-    calm = train(tiny("Pendulum-v1").training(updates=250000), run, killed_in + 1)
+    calm = train(tiny("Pendulum-v1"), run, killed_in + 1)
     assert [own["digest"] for own in rounds] == [own["digest"] for own in calm]

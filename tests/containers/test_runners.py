@@ -36,7 +36,7 @@ from tqcflow.stages.errors import InputError, RunnerError, SimulatorOutputError
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
-pytestmark = [pytest.mark.services, pytest.mark.usefixtures("prefect")]
+pytestmark = [pytest.mark.xdist_group("podman"), pytest.mark.usefixtures("prefect")]
 TESTS = Path(__file__).parents[1]
 
 
