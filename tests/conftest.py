@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -8,6 +9,7 @@ import pytest
 from servers import isolate, minio_server, new_bucket, prefect_server, program, running
 
 isolate()
+gc.set_threshold(100_000)  # as the command line does
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The tests start hundreds of processes, and without a cache each would compile all that it imports.

@@ -1,5 +1,7 @@
 """The `tqcflow` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,10 @@ from .app import app
 
 
 def main() -> None:
+    # Libraries make millions of objects that all stay. Searching them for garbage, as they load and
+    # again at the end, would be a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
     debug = "--debug" in sys.argv
     if not debug:  # Prefect would print every task's state, and each failure's traceback twice

@@ -79,4 +79,4 @@ def test_a_real_mlflow_server_after_a_kill_and_an_outage(prefect, run, tmp_path)
     assert "track.mlflow failed, and will catch up later" in away.stderr
     with serve():
         train(config, run)
-        assert in_mlflow() == in_tensorboard(board) == expected(run)
+        assert in_mlflow() == expected(run) == in_tensorboard(board)
