@@ -1,5 +1,5 @@
 # An action that is a choice and an amount.
-rounds: 4
+rounds: 8
 env:
   id: tasks:Courier
 policy:

@@ -231,6 +231,9 @@ class TrainConfig(Section):
     """The actor and the temperature change in every nth update."""
     actor_value: Annotated[Literal["mean", "min"], Legacy("mean")] = "mean"
     """Whether the actor follows the critics' mean value of an action, or the lowest critic's."""
+    boltzmann_weight: Annotated[NotNegative, Legacy(0.0)] = 0.0
+    """For choices, the weight of a cross-entropy that pulls the actor to softmax(Q / α). Without
+    it, a choice whose probability has fallen to almost 0 gets no gradient, however good it is."""
     imitation: Annotated[NotNegative, Legacy(0.07)] = 0.07
     """With `start_from`, how firmly the actor is held to the replay's actions. It is divided by the
     error that cloning left, so a deterministic controller is followed more closely than a noisy."""

@@ -13,6 +13,7 @@ MODERN: dict[str, Any] = {
     "train.huber_threshold": 0.03,
     "train.actor_delay": 2,
     "train.actor_value": "min",
+    "train.boltzmann_weight": 1.0,
     "train.top_quantiles_to_drop_per_net": 5,
     "train.tau": 0.02,
     "train.minibatch_size": 128,

@@ -41,6 +41,7 @@ class Hyperparameters:
     actor_delay: int = 1
     lowest_critic: bool = False
     """Whether the actor follows the lowest critic's value, rather than the mean of all."""
+    boltzmann_weight: float = 0.0
     tau: float = 0.005
     rates: Rates = Rates()  # noqa: RUF009 (a tuple)
     grad_clip: float | None = None

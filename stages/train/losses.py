@@ -52,6 +52,15 @@ def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
     return (entropy_cost(log_prob, alpha) - value).mean()
 
 
+def boltzmann_loss(log_probs: Tensor, values: Tensor, masks: Tensor, alpha: Tensor) -> Tensor:
+    """α times the cross-entropy from softmax(Q / α), where `actor_loss` too is lowest.
+
+    That loss's gradient at a logit has the choice's probability as a factor. This one's does not.
+    """
+    wanted = (values.detach() / alpha).masked_fill(masks == 0, -torch.inf).softmax(1)
+    return -alpha * (wanted * log_probs).sum(1).mean()
+
+
 def temperature_loss(log_alpha: Tensor, log_prob: Tensor, target_entropy: Tensor | float) -> Tensor:
     """Raises α while the policy's entropy is below the target, and lowers it above."""
     return -(log_alpha * (log_prob.detach() + target_entropy)).mean()

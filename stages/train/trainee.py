@@ -55,6 +55,7 @@ def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> 
         huber_threshold=train.huber_threshold,
         actor_delay=train.actor_delay,
         lowest_critic=train.actor_value == "min",
+        boltzmann_weight=train.boltzmann_weight,
         tau=train.tau,
         rates=Rates(*(value_at(rate, progress) for rate in rates)),
         grad_clip=train.grad_clip,

@@ -95,10 +95,13 @@ def update_actor(
     value = losses.lowest_value if state.settings.lowest_critic else losses.mean_value
     terms = state.head.actor_terms(state.critics, value, inputs, outputs, batch.noise, masks)
     loss = total = losses.actor_loss(terms.value, terms.log_prob, alpha)
+    if terms.choices and (weight := state.settings.boltzmann_weight):
+        choice_alpha = alpha.flatten()[-1]
+        total = loss + weight * losses.boltzmann_loss(*terms.choices, masks, choice_alpha)
     error = torch.zeros_like(loss)
     if share := state.settings.imitation:
         error = state.head.imitation_error(outputs, batch.rows.policy_actions, masks).mean()
-        total = (1 - share) * loss + share * error
+        total = (1 - share) * total + share * error
     state.actor_optimizer.descend(total, rate, state.settings.grad_clip)
     return loss, terms, error
 

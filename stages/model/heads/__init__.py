@@ -36,6 +36,8 @@ class ActorTerms(NamedTuple):
     value: "Tensor"
     entropy_share: "Tensor | float"
     """The share of the target entropy that the row is held to."""
+    choices: tuple["Tensor", "Tensor"] | None = None
+    """If the action has a choice: log π and the value of each, as [batch, choices]."""
 
 
 class ActionHead(Part, ABC):

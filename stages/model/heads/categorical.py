@@ -110,7 +110,8 @@ class Categorical(ActionHead):
         with torch.no_grad():
             values = value(critics(inputs).unflatten(2, (self.outputs, -1)))
         chances, share = log_probs.exp(), self.entropy_share(masks)
-        return ActorTerms((chances * log_probs).sum(1), (chances * values).sum(1), share)
+        log_prob, expected = (chances * log_probs).sum(1), (chances * values).sum(1)
+        return ActorTerms(log_prob, expected, share, (log_probs, values))
 
     def entropy_share(self, masks: "Tensor") -> "Tensor":
         """A row that allows fewer actions can have less entropy, and so is asked for less."""

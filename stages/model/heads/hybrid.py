@@ -98,12 +98,13 @@ class Hybrid(ActionHead):
         gaussian, logits = self._outputs(outputs)
         amounts, log_prob = squashed_gaussian(gaussian, self._parts(noise)[0][1])
         atoms = self.amounts.atoms(critics, inputs, amounts).unflatten(2, (self.choice.outputs, -1))
-        log_probs = masked_log_probs(logits, masks)
+        log_probs, values = masked_log_probs(logits, masks), value(atoms)
         chances, share = log_probs.exp(), self.choice.entropy_share(masks)
         return ActorTerms(
             torch.stack([log_prob, (chances * log_probs).sum(1)], dim=1),
-            (chances * value(atoms)).sum(1),
+            (chances * values).sum(1),
             torch.stack([torch.ones_like(share), share], dim=1),
+            (log_probs, values),
         )
 
     def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":

@@ -64,7 +64,7 @@ class Case:
         return replace(self, settings=settings, choices=choices or self.choices)
 
 
-MODERN = {"huber_threshold": 0.2, "actor_delay": 2, "lowest_critic": True}
+MODERN = {"huber_threshold": 0.2, "actor_delay": 2, "lowest_critic": True, "boltzmann_weight": 0.7}
 CASES = {
     "modern": Case(17, 6, (128,), (128,), 2, 25, 256, blocks=(1, 1)).tuned_with(**MODERN),
     "ragged blocks": Case(actor=(21,), critic=(37,), critics=3, blocks=(3, 2)).tuned_with(

@@ -88,3 +88,14 @@ def test_a_small_threshold_makes_the_loss_nearly_the_pinball_loss():
 
 def test_the_lowest_critic_is_chosen_by_its_mean():
     assert losses.lowest_value(tensor([[[0.0, 9]], [[3.0, 4]]])).tolist() == [3.5]
+
+
+def test_the_boltzmann_loss_reaches_a_choice_that_has_no_probability():
+    logits = torch.tensor([[-200.0, 0.0, 0.0]], requires_grad=True)
+    values, masks = torch.tensor([[0.5 * math.log(3), 0.0, 9.0]]), torch.tensor([[1, 1, 0]])
+    log_probs = logits.masked_fill(masks == 0, -1e9).log_softmax(1)
+    # At α = 0.5 the wanted odds are 3 to 1.
+    loss = losses.boltzmann_loss(log_probs, values, masks, torch.tensor(0.5))
+    loss.backward()
+    assert loss.item() == pytest.approx(0.5 * 0.75 * 200)
+    assert logits.grad[0].tolist() == pytest.approx([-0.375, 0.375, 0])

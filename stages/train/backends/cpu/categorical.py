@@ -60,6 +60,7 @@ class CategoricalUpdate(Update):
         yield categorical_kernels.expectation_gradient(
             *(gradient, head[rows], pitch(head), EachUpdate(self.masks[:, rows])),
             *(self.terms[:, rows], pitch(self.terms), self.temperature.log_alpha),
+            np.array([self.settings.boltzmann_weight], np.float32),
             *(self.batch, count(rows), choices),
         )
         yield from self._imitate(categorical_kernels.imitate, choices, rows)

@@ -101,26 +101,36 @@ def expectation_gradient(
     results: Floats,
     results_pitch: int,
     log_alpha: Floats,
+    boltzmann_weight: Floats,
     batch: int,
     rows: int,
     choices: int,
 ) -> None:
     """With c = α·log π − Q, the loss is Σ π·c, and its gradient at a logit is π·(c − Σ π·c).
 
-    `out` comes with each action's Q. The rows of `results` get the `ActorTerms`.
+    That of `losses.boltzmann_loss` is α·(π − softmax(Q / α)). `out` comes with each action's Q. The
+    rows of `results` get the `ActorTerms`.
     """
-    alpha = math.exp(log_alpha[0])
+    alpha, weight = math.exp(log_alpha[0]), boltzmann_weight[0]
     for row in range(rows):
         log_probs, gradient = advance(head, row * pitch), advance(out, row * pitch)
-        log_prob = value = allowed = 0.0
+        mask, best = advance(masks, row * choices), -math.inf
+        log_prob = value = allowed = total = 0.0
         for choice in range(choices):
             chance = math.exp(float64(log_probs[choice]))
             log_prob += chance * log_probs[choice]
             value += chance * gradient[choice]
-            allowed += masks[row * choices + choice]
+            allowed += mask[choice]
+            best = max(best, float64(gradient[choice])) if mask[choice] else best
+        for choice in range(choices if weight else 0):
+            total += math.exp((gradient[choice] - best) / alpha) if mask[choice] else 0.0
         for choice in range(choices):
-            excess = alpha * (log_probs[choice] - log_prob) - (gradient[choice] - value)
-            gradient[choice] = math.exp(float64(log_probs[choice])) * excess / batch
+            chance, own = math.exp(float64(log_probs[choice])), gradient[choice]
+            excess = alpha * (log_probs[choice] - log_prob) - (own - value)
+            gradient[choice] = chance * excess / batch
+            if weight and mask[choice]:
+                wanted = math.exp((own - best) / alpha) / total
+                gradient[choice] += weight * alpha * (chance - wanted) / batch
         results[row], results[results_pitch + row] = log_prob, value
         results[2 * results_pitch + row] = math.log(allowed) / math.log(choices)
 
