@@ -32,6 +32,7 @@ CASES = {
     "clipped": (ACTIONS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
     "discrete": ((2, 2), Hyperparameters(0.5)),
     "modern": (ACTIONS, Hyperparameters(-3, 5, 0.03, actor_delay=2, lowest_critic=True)),
+    "modern discrete": ((2, 2), Hyperparameters(0.5, actor_delay=2, boltzmann_weight=1)),
 }
 
 
@@ -61,7 +62,7 @@ class NoWaiting:
 def test(name: str, device: str) -> bool:
     """Two rounds of five updates. Before the second, the state moves to the CPU and back."""
     (actions, settings), gpu, worst = CASES[name], device != "cpu", 0.0
-    blocks = (1, 1) if name == "modern" else (0, 0)
+    blocks = (1, 1) if name.startswith("modern") else (0, 0)
     setup = synthetic_setup(OBS, actions, [64, 48], [64, 48], 2, 25, settings, blocks=blocks)
     rows = random_rows(setup.spec, ROWS)
     learner, batches = graph_learner(setup, rows, device), batches_of(rows, 5)

@@ -18,7 +18,8 @@ KINDS = {
     "continuous": tiny("Pendulum-v1").environment(max_episode_steps=10),
     "float64, with blocks": with_blocks("Odometer"),
     "nested observations": tiny("Nested").policies(normalize_obs=False),
-    "discrete": tiny("CartPole-v1").policies(hidden=[16, 8]),
+    # Trained long enough for its choice to depend on the observation.
+    "discrete": tiny("CartPole-v1").policies(hidden=[16, 8]).training(updates=300),
     "masked lstm": tiny("Chooser").policies(recurrent="lstm"),
     "gru": tiny("Nested").policies(recurrent="gru"),
 }

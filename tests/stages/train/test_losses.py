@@ -61,7 +61,7 @@ def test_the_discrete_actor_takes_the_exact_expectation_over_allowed_actions():
     terms = Categorical((3,)).actor_terms(
         lambda x: atoms, losses.mean_value, torch.zeros(1, 1), logits, None, masks
     )
-    assert [x.item() for x in terms] == pytest.approx([-0.562335, 5, 0.630930])
+    assert [x.item() for x in terms[:3]] == pytest.approx([-0.562335, 5, 0.630930])
 
 
 @pytest.mark.parametrize(("uniform", "action"), [(0, 1), (0.24, 1), (0.26, 2), (1 - 2**-24, 2)])
