@@ -131,6 +131,7 @@ def main() -> None:
     parser.add_argument("--core", type=int, default=0, help="to run several commands at once")
     given = parser.parse_args()
     os.sched_setaffinity(0, {given.core})
+    (HERE / "scores").mkdir(exist_ok=True)
     for seed, task, name in product(given.seeds, given.tasks, given.only):
         if (path := saved(name, task, given.steps, seed)).exists():
             continue
