@@ -1,5 +1,5 @@
 # A categorical policy with memory.
-rounds: 6
+rounds: 8
 env:
   id: tasks:DelayedCue
 policy:
@@ -12,6 +12,5 @@ train:
   top_quantiles_to_drop_per_net: 0
   gamma: 0.9
   minibatch_size: 128
-  updates_per_step: 0.5
 evaluate:
   episodes: 30

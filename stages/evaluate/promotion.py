@@ -26,6 +26,8 @@ def judge(
     regressed = False
     if champion and objections(champion, rules):
         merits.append(f"it keeps the rules, which round {champion.scores.round} breaks")
+    elif champion and _always_zero(candidate) and _always_zero(champion):
+        merits.append(f"it is newer than round {champion.scores.round}, and both always score 0")
     elif champion:
         name = f"round {champion.scores.round}"
         found.append(duel(candidate, champion.scores, champion.scenarios, name, settings.metric))
@@ -40,6 +42,14 @@ def judge(
     if settings.promote == "manual":
         return Decision(False, f"{reason}, but evaluate.promote is manual")
     return Decision(True, reason)
+
+
+def _always_zero(results: Results) -> bool:
+    """As in self-play of a zero-sum game, where a tie would serve the first round for ever."""
+    return not any(
+        any(played.returns) or any(played.successes) or played.failed_episodes
+        for _, played, _ in results.conditions()
+    )
 
 
 def _regressed(candidate: Results, champion: Results, settings: EvaluateConfig) -> bool:

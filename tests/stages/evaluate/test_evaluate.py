@@ -97,3 +97,15 @@ def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(
         scores(successes, mean), scores(2, -100), tiny().evaluation(metric=metric).evaluate
     )
     assert (verdict.promoted, verdict.regressed) == (promoted, regressed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "promoted"),
+    [([0, 0], [0, 0], True), ([0, 0], [1, -1], False), ([1, -1], [0, 0], False), ([1, 1], [1, 1], False)],
+)  # fmt: skip
+def test_a_tie_goes_to_the_newer_round_only_if_both_always_score_zero(old, new, promoted):
+    def scores(returns):
+        played = {"returns": returns, "lengths": [1, 1], "successes": [None] * 2, "policies": {}}
+        return Results(scores=Scores(round=1, basis="", **played))
+
+    assert judge(scores(new), scores(old), tiny().evaluate).promoted == promoted
