@@ -55,6 +55,8 @@ class Categorical(ActionHead):
 
     def probabilities(self, logits: ndarray, masks: ndarray) -> ndarray:
         logits = np.where(masks, logits.astype(np.float64), -np.inf)
+        if self.outputs < 8:  # numpy reduces short rows slowly, and sums these in the same order
+            logits = np.asfortranarray(logits)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
