@@ -99,4 +99,6 @@ def test_the_gpu_command_passes_with_only_torch_and_numpy(device):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, done.stdout.count("passed")) == (0, 4), done.stdout + done.stderr
+    passed = [line.split(":")[0] for line in done.stdout.splitlines() if ": passed" in line]
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert passed == ["continuous", "clipped", "discrete", "modern", "modern discrete"]
