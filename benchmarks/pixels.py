@@ -27,7 +27,7 @@ def pendulum() -> gymnasium.Env:
 
 
 def minigrid() -> gymnasium.Env:
-    """From a random start, with only the agent's own view. Walking at random earns about 0.3."""
+    """From a random start, with only the agent's own view."""
     wrappers = import_module("minigrid.wrappers")
     env = gymnasium.make("MiniGrid-Empty-Random-5x5-v0")
     return wrappers.ImgObsWrapper(wrappers.RGBImgPartialObsWrapper(env))
