@@ -66,9 +66,9 @@ def compare_runners(folder: Path, runners: list[str], rounds: int) -> None:
         print(f"| {runner} | {seconds:.2f} | {seconds / first:.2f} | {same} |")
 
 
-def compare_lag(folder: Path, rounds: int) -> None:
+def compare_lag(folder: Path, rounds: int, threads: int) -> None:
     """Scored every tenth round, since a slow simulator slows the scores as much."""
-    rare = "--set=evaluate.every=10", "--set=evaluate.episodes=1"
+    rare = "--set=evaluate.every=10", "--set=evaluate.episodes=1", f"--set=train.threads={threads}"
     training = statistics.median(x.seconds["total"] for x in steady(folder / "fast", 2, *rare)[1])
     wrapper = {"id": "round_overhead:Slow", "kwargs": {"seconds": training / 1000}}
     slow = f"--set=env.wrappers=[{json.dumps(wrapper)}]"
@@ -76,8 +76,7 @@ def compare_lag(folder: Path, rounds: int) -> None:
         steady(folder / f"lag-{lag}", rounds, slow, *rare, f"--set=rollout.lag={lag}")[0]
         for lag in (0, 1)
     )
-    print(f"\nWith a simulator that waits {training:.1f} s a round, a round takes {plain:.2f} s,")
-    print(f"and with rollout.lag 1 {lagging:.2f} s: {plain / lagging:.2f} times as fast.")
+    print(f"| {threads} | {training:.1f} | {plain:.2f} | {lagging:.2f} | {plain / lagging:.2f} |")
 
 
 def main() -> None:
@@ -89,7 +88,10 @@ def main() -> None:
         os.environ["DOCKER_HOST"] = engine
         print(f"On {describe_machine()}:\n")
         compare_runners(Path(name), given.runners, given.rounds)
-        compare_lag(Path(name), given.rounds)
+        print("\n| train.threads | the simulator waits, s | lag 0, s | lag 1, s | times as fast |")
+        print("|---" * 5 + "|")
+        for threads in 2, 1:
+            compare_lag(Path(name, f"threads-{threads}"), given.rounds, threads)
 
 
 if __name__ == "__main__":
