@@ -6,6 +6,7 @@ the critics know nothing of other actions, so the actor is held in inverse propo
 The hold fades as the simulator's own rows arrive.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,18 @@ def warms_up(config: Config, round: int, env_steps: int) -> bool:
 
 def warm_up(settings: Hyperparameters, config: Config) -> Hyperparameters:
     rates = settings.rates._replace(actor=0.0, temperature=0.0) if config.source else settings.rates
-    return replace(settings, imitation=_CLONING_SHARE, rates=rates)
+    return replace(held(settings, config, _CLONING_SHARE), rates=rates)
+
+
+def held(settings: Hyperparameters, config: Config, share: float) -> Hyperparameters:
+    """The more the actor is held, the fewer quantiles the targets drop.
+
+    Dropping them offsets an actor that seeks out the critics' errors. A held actor does not, so the
+    values would sink round by round, until ending an episode early looked best. Without a
+    simulator's steps nothing else corrects those errors, so there the targets drop as usual.
+    """
+    drop = math.ceil(settings.drop_per_critic * (1 - share if config.rollout.steps else 1))
+    return replace(settings, imitation=share, drop_per_critic=drop)
 
 
 def first_round_updates(config: Config, env_steps: int) -> tuple[int, int]:

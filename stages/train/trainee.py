@@ -135,7 +135,7 @@ class Trainee:
         if error is not None:
             since = state.steps_through(self._round) - state.steps_through(1)
             share = imitation.imitation_share(train, float(error[0]), since)
-            settings, favoured = replace(settings, imitation=share), min(since, replay.size)
+            settings, favoured = imitation.held(settings, config, share), min(since, replay.size)
         statistics = self._train(replay, backend, settings, updates, favoured)
 
         kept = {

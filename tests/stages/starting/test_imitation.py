@@ -7,14 +7,15 @@ import pytest
 from runs import command, digests, rows, saved, summary, tiny, train
 
 from tqcflow.stages import TQCConfig, load_policy
-from tqcflow.stages.config.model import TrainConfig
+from tqcflow.stages.config.model import Config, TrainConfig
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.report.curves import read_records
 from tqcflow.stages.report.page import render
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.train.imitation import draw_rows, imitation_share
+from tqcflow.stages.train.imitation import draw_rows, held, imitation_share
+from tqcflow.stages.train.learner import Hyperparameters
 
 GRID = np.linspace(-0.6, 0.6, 7)
 
@@ -112,6 +113,13 @@ def test_the_hold_follows_the_cloning_error_and_fades():
     train = TrainConfig(imitation=0.1, imitation_half_life=10)
     shares = [imitation_share(train, *x) for x in ((0.1, 0), (0.1, 10), (0.0, 0), (0.1, 200))]
     assert shares == pytest.approx([1 / 2, 1 / 3, 100 / 101, 0])
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1000, [1, 3, 5]), (0, [5, 5, 5])])
+def test_a_held_actor_drops_fewer_quantiles_unless_it_is_offline(steps, expected):
+    config = Config.model_validate({"env": {"id": "Pendulum-v1"}, "rollout": {"steps": steps}})
+    settings = Hyperparameters(-1, drop_per_critic=5)
+    assert [held(settings, config, x).drop_per_critic for x in (0.999, 0.5, 0)] == expected
 
 
 @pytest.mark.parametrize(("new", "share"), [(0, 0), (2000, 0.1), (50_000, 0.5), (900_000, 0.9)])
