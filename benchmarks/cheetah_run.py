@@ -25,6 +25,19 @@ def timed(command: list[str]) -> tuple[float, bytes]:
     return time.perf_counter() - began, printed
 
 
+def our_seconds(task: str, run: str, steps: int, *settings: str) -> float:
+    """Of the whole command, which scores as often as SBX does."""
+    command = [str(Path(sys.executable).with_name("tqcflow")), "train", task, "--run", run]
+    settings = (f"evaluate.episodes={EPISODES}", "evaluate.every=10", *settings)
+    return timed([*command, f"--steps={steps}", *(f"--set={each}" for each in settings)])[0]
+
+
+def warm_up(folder: str) -> None:
+    """We do not time a first use, which makes Prefect's database and compiles the kernels."""
+    os.environ["PREFECT_HOME"] = f"{folder}/prefect"
+    our_seconds(TASK, f"{folder}/first", 1, "train.updates=1")
+
+
 def step_seconds() -> float:
     """Of the bare simulator."""
     env = gymnasium.make(TASK, max_episode_steps=-1, disable_env_checker=True)
@@ -41,21 +54,8 @@ def main() -> None:
     steps = parser.parse_args().steps
     isolate()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["PREFECT_HOME"] = f"{folder}/prefect"
-        train = [str(Path(sys.executable).with_name("tqcflow")), "train", TASK, "--run"]
-        # Not a first use: this makes Prefect's database, and compiles the kernels.
-        timed(
-            [
-                *train,
-                f"{folder}/first",
-                "--rounds=1",
-                "--set=train.updates=1",
-                "--set=evaluate.episodes=1",
-            ]
-        )
-        ours, _ = timed(
-            [*train, f"{folder}/run", f"--steps={steps}", f"--set=evaluate.episodes={EPISODES}"]
-        )
+        warm_up(folder)
+        ours = our_seconds(TASK, f"{folder}/run", steps)
         rounds = Run.existing(f"{folder}/run").state.rounds
     theirs, printed = timed(sbx_command(TASK, 0, steps, EVERY))
     updates = sum(own.train.updates for own in rounds)

@@ -1,10 +1,13 @@
 """Train SBX's TQC on a MuJoCo task at our classic settings. It runs in the peers' environment.
 
-It prints one line of JSON: the updates made, and the mean return at each point of the curve.
+It prints one line of JSON: the updates made, the mean return at each point of the curve, and the
+seconds that a step and its update took in the last stretch.
 """
 
 import argparse
 import json
+import math
+import time
 
 import optax
 from sbx import TQC
@@ -19,7 +22,8 @@ def main() -> None:
     for name in "seed", "steps", "random-steps", "drop", "round", "score-every", "episodes":
         parser.add_argument(f"--{name}", type=int, required=True)
     parser.add_argument("--simba", action="store_true", help="SBX's SimBa networks and optimiser")
-    given = parser.parse_args()
+    parser.add_argument("--seconds", type=float, default=math.inf, help="end at the next score")
+    given, began = parser.parse_args(), time.perf_counter()
 
     env = VecNormalize(make_vec_env(given.env, seed=given.seed), norm_reward=False)
     simba = {
@@ -43,11 +47,15 @@ def main() -> None:
 
     curve, judge = {}, VecNormalize(make_vec_env(given.env), training=False, norm_reward=False)
     for steps in range(given.score_every, given.steps + 1, given.score_every):
-        model.learn(steps - model.num_timesteps, reset_num_timesteps=False)
+        before, stretch = time.perf_counter(), steps - model.num_timesteps
+        model.learn(stretch, reset_num_timesteps=False)
+        pace = (time.perf_counter() - before) / max(stretch, 1)
         judge.obs_rms = env.obs_rms
         judge.seed(2**29)
         curve[steps] = float(evaluate_policy(model, judge, given.episodes)[0])
-    print(json.dumps({"updates": model._n_updates, "curve": curve}))
+        if time.perf_counter() - began > given.seconds:
+            break
+    print(json.dumps({"updates": model._n_updates, "curve": curve, "pace": pace}))
 
 
 if __name__ == "__main__":
