@@ -17,6 +17,9 @@ import numpy as np
 from machine import describe_machine
 
 from tqcflow.stages import TQCConfig
+from tqcflow.stages.engine.runner import LocalRunner
+from tqcflow.stages.store.run import Run
+from tqcflow.stages.store.steps import Step
 
 COUNT, LENGTH, TURNS = 1024, 200, 5
 
@@ -34,25 +37,34 @@ def bare_loop() -> float:
     return (time.perf_counter() - began) / COUNT / LENGTH
 
 
-def config(vector: bool) -> TQCConfig:
+def new_runner(run: str, vector: bool) -> LocalRunner:
     steps = COUNT * (LENGTH if vector else 20)
-    made = TQCConfig().environment("CartPole-v1", vector=vector).policies(hidden=[64, 64])
-    made.rollouts(num_envs=COUNT, steps=steps, random_steps=0)
-    return made.training(updates=1).evaluation(every=10**6).general(rounds=10**6)
+    config = TQCConfig().environment("CartPole-v1", vector=vector).policies(hidden=[64, 64])
+    config.rollouts(num_envs=COUNT, steps=steps, random_steps=0)
+    config.training(updates=1).evaluation(every=10**6).general(rounds=10**6).build(run).close()
+    return LocalRunner(Run.existing(run))
+
+
+def collect(runner: LocalRunner, round: int) -> float:
+    """Seconds for a step of one simulator, until the file is stored and committed."""
+    began = time.perf_counter()
+    runner.execute(Step("rollout", round, 0))
+    seconds = time.perf_counter() - began
+    runner.execute(Step("train", round, 0))
+    return seconds / runner.run.state.rounds[round - 1].rollouts[0].env_steps
 
 
 def main() -> None:
     times = {"a bare loop": [], "env.vector": [], "1,024 plain simulators": []}
     with (
         tempfile.TemporaryDirectory() as folder,
-        config(True).build(f"{folder}/vector") as vector,
-        config(False).build(f"{folder}/plain") as plain,
+        new_runner(f"{folder}/vector", True) as vector,
+        new_runner(f"{folder}/plain", False) as plain,
     ):
-        for _ in range(1 + TURNS):
+        for round in range(1, TURNS + 2):
             times["a bare loop"].append(bare_loop())
-            for name, algorithm in ("env.vector", vector), ("1,024 plain simulators", plain):
-                result = algorithm.train()
-                times[name].append(result["seconds"]["rollout"] / result["env_steps"])
+            times["env.vector"].append(collect(vector, round))
+            times["1,024 plain simulators"].append(collect(plain, round))
     print(f"On {describe_machine()}:\n\n| | µs a step | times the bare loop's |\n|---|---|---|")
     medians = {name: 1e6 * statistics.median(each[1:]) for name, each in times.items()}
     for name, median in medians.items():

@@ -13,6 +13,12 @@ from .frames import Frames, split_frames
 from .sample_batch import SampleBatch
 
 _KEY = b"tqcflow"
+_QUICK: dict[str, Any] = {
+    "compression": "lz4",
+    "write_statistics": False,
+    "write_batch_size": 16384,
+    "store_schema": False,
+}
 
 
 class BatchMetadata(Record):
@@ -40,14 +46,18 @@ def to_parquet(
         pixels = _frame_columns(batch, frames, space)
     columns = {name: _to_arrow(name, values) for name, values in batch.items()} | pixels
     for name, (texts, indices) in (labels or {}).items():
-        columns[name] = pa.array(texts, pa.string()).take(indices)
-    table = pa.table(columns, metadata={_KEY: metadata.model_dump_json()})
-    texts = [field.name for field in table.schema if pa.types.is_string(field.type)]
-    options: Any = {"compression": "zstd", "use_dictionary": texts}
+        columns[name] = pa.DictionaryArray.from_arrays(indices, pa.array(texts, pa.string()))
+    table, sink = pa.table(columns), pa.BufferOutputStream()
+    described = {_KEY: metadata.model_dump_json()}
     if labels:
-        options |= {"compression": "lz4", "write_statistics": False, "write_batch_size": 16384}
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, **options)
+        # Without Arrow's own schema in the file, readers see the labels as plain text.
+        with pq.ParquetWriter(sink, table.schema, use_dictionary=[*labels], **_QUICK) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata(described)
+    else:
+        texts = [field.name for field in table.schema if pa.types.is_string(field.type)]
+        table = table.replace_schema_metadata(described)
+        pq.write_table(table, sink, compression="zstd", use_dictionary=texts)
     return sink.getvalue().to_pybytes()
 
 

@@ -111,7 +111,7 @@ def play_vector(
         steps.append((*seen, *result.new, actions, chosen, log_probs, *outcome))
         seen, missing = result.next, missing - np.count_nonzero(real)
 
-    *columns, real = map(np.stack, zip(*steps, strict=True))
+    *columns, real = map(np.array, zip(*steps, strict=True))
     return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns)
 
 

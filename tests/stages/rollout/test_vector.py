@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from runs import command, digests, rows, tiny, train
 
@@ -17,6 +18,11 @@ MODES = ["NextStep", "SameStep", "Disabled"]
 
 def vector(name, steps=14, **kwargs):
     return tiny(name, **kwargs).environment(vector=True).rollouts(num_envs=2, steps=steps)
+
+
+def arrow_types(run):
+    schema = pq.read_schema(next(run.glob("samples/*")))
+    return dict(zip(schema.names, schema.types, strict=True))
 
 
 def episodes(batch, column):
@@ -60,6 +66,7 @@ def test_the_columns_are_those_of_a_plain_simulator_and_masks_are_obeyed(run, tm
         train(tiny(kind), tmp_path / kind)
         found, plain = rows(run / kind, 2), rows(tmp_path / kind)
         assert {k: (x.dtype, x.shape[1:]) for k, x in found.items()} == {k: (x.dtype, x.shape[1:]) for k, x in plain.items()}  # fmt: skip
+        assert arrow_types(run / kind) == arrow_types(tmp_path / kind)
     assert {tuple(action) for action in found["actions"]} == {(0, 25), (0, 26)}
 
 
