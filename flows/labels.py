@@ -1,11 +1,18 @@
 """Labels on a flow run: small messages to other flow runs, which need no result storage."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import Context, copy_context
+from functools import cache
 from typing import Any
+from uuid import UUID
 
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from ..stages.errors import error_to_data
 
@@ -17,10 +24,33 @@ REQUEST = "tqcflow.request"
 ANSWER = "tqcflow.answer"
 JOBS_PULSE = "tqcflow.jobs_pulse"
 
+_QUICK_PAUSES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # seconds
+
+
+def set_label(client: SyncPrefectClient, flow_run: UUID, name: str, text: str) -> None:
+    """A server on SQLite answers 503 while it writes anything else, such as a task's start.
+
+    That lasts milliseconds, but Prefect's client would wait two seconds before it tried again.
+    """
+    for pause in _QUICK_PAUSES:
+        try:
+            return _no_retries().copy().run(client.update_flow_run_labels, flow_run, {name: text})
+        except httpx.HTTPError as error:
+            if not isinstance(error, httpx.HTTPStatusError) or error.response.status_code != 503:
+                break
+        time.sleep(pause)
+    client.update_flow_run_labels(flow_run, {name: text})
+
+
+@cache  # making Prefect's settings takes longer than a request
+def _no_retries() -> Context:
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        return copy_context()
+
 
 def leave_label(name: str, text: str) -> None:
     context: Any = FlowRunContext.get()
-    context.client.update_flow_run_labels(context.flow_run.id, {name: text})
+    set_label(context.client, context.flow_run.id, name, text)
 
 
 @contextmanager

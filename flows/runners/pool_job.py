@@ -16,7 +16,7 @@ from prefect.states import Cancelled, Cancelling
 from ...stages.errors import RunnerError, error_from_data
 from ...stages.store.steps import Outcome, Step
 from ..doorbell import ASKED, Doorbell, ring
-from ..labels import ANSWER, FAILURE, REQUEST, RESULT
+from ..labels import ANSWER, FAILURE, REQUEST, RESULT, set_label
 from ..ui.logs import logger
 from .warm import PATIENCE, Check
 
@@ -106,7 +106,7 @@ class PoolJob:
 
     def _send(self) -> None:
         with contextlib.suppress(httpx.HTTPError):
-            self._client.update_flow_run_labels(self._found.id, {REQUEST: self._request})
+            set_label(self._client, self._found.id, REQUEST, self._request)
             self._sent = True
             ring(ASKED, self._found.id)
 
