@@ -52,7 +52,8 @@ CLASSIC: dict[str, dict[str, Any]] = {
     "Hopper-v5": {"train.top_quantiles_to_drop_per_net": 5},
 }
 
-LARGE: dict[str, Any] = {"train.updates_per_step": 4}
+# More updates alone make the critics overestimate. More critics hold that back.
+LARGE: dict[str, Any] = {"train.n_critics": 5, "train.updates_per_step": 2, "train.tau": 0.01}
 
 PAPER: dict[str, Any] = _MUJOCO | {
     "train.recipe": "classic",

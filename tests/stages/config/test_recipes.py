@@ -27,6 +27,12 @@ def test_the_preset_and_then_the_user_come_after_the_recipe():
     assert resolved("Acrobot-v1", **{key: 1}).train.top_quantiles_to_drop_per_net == 1
 
 
+def test_the_large_preset_keeps_the_recipe_and_what_a_known_task_needs():
+    config = resolved("Ant-v5", preset="large")
+    assert (config.train.n_critics, config.train.updates_per_step) == (5, 2)
+    assert (config.train.critic_blocks, config.rollout.random_steps) == (1, 5000)
+
+
 @pytest.mark.parametrize(
     ("given", "key", "value"),
     [
