@@ -18,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import docker
 from servers import minio_server, new_bucket, prefect_server, serving, wait_for
 
 MARK = "TQCFLOW_SOAK"
@@ -63,6 +64,7 @@ def workers(mark: str) -> list[int]:
 
 def soak(url: str, events: list[str], rng: random.Random, given: argparse.Namespace) -> Any:
     """Returns the run, with its last round finished."""
+    from tqcflow.flows.runners.container import ABANDONED_AFTER
     from tqcflow.stages.store.run import Run
     from tqcflow.stages.store.upkeep import collect_garbage
 
@@ -105,8 +107,13 @@ def soak(url: str, events: list[str], rng: random.Random, given: argparse.Namesp
         else:
             victim = stop(victim)
     assert victim is None
+    if given.runner == "container":
+        time.sleep(max(ABANDONED_AFTER.values()).total_seconds())  # so the last flow removes all
     finish(start(run.log.refresh().last_trained + 1))
     assert not workers(mark), "a worker outlived its flow"
+    if given.runner == "container":
+        ours: Any = {"label": f"tqcflow.run={run.url}"}
+        assert not docker.from_env().containers.list(True, filters=ours), "a container is left"
     return run
 
 

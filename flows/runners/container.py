@@ -18,7 +18,8 @@ from .container_job import ENGINE_FAILURES, LABEL, ContainerJob, engine_failures
 from .container_spec import container_options
 from .warm import WarmJobs
 
-_ABANDONED = timedelta(seconds=10)
+# Another flow of the run may be alive, but it starts and removes its containers sooner than this.
+ABANDONED_AFTER = {"created": timedelta(minutes=1), "exited": timedelta(seconds=10)}
 
 
 class ContainerRunner:
@@ -73,13 +74,19 @@ class ContainerRunner:
             self._client.images.pull(image)
 
     def _sweep(self) -> None:
-        """Remove the stopped containers that a killed flow left of this run."""
-        filters: Any = {"label": f"{LABEL}={self.run.url}", "status": "exited"}
+        """Remove the containers that a killed flow left of this run."""
+        filters: Any = {"label": f"{LABEL}={self.run.url}"}
         try:
-            stopped = self._client.containers.list(True, filters=filters, ignore_removed=True)
+            found = self._client.containers.list(True, filters=filters, ignore_removed=True)
         except APIError:  # Podman fails a listing during which a container ends
-            return  # they cost nothing until the next flow looks
-        for container in stopped:
-            ended = datetime.fromisoformat(container.attrs["State"]["FinishedAt"])
-            if datetime.now(UTC) - ended > _ABANDONED:  # a live flow removes its own at once
-                remove(container)
+            return  # the next flow looks again
+        for container in filter(_is_abandoned, found):
+            remove(container)
+
+
+def _is_abandoned(container: Any) -> bool:
+    if container.status not in ABANDONED_AFTER:
+        return False
+    never_started, facts = container.status == "created", container.attrs
+    since = facts["Created"] if never_started else facts["State"]["FinishedAt"]
+    return datetime.now(UTC) - datetime.fromisoformat(since) > ABANDONED_AFTER[container.status]

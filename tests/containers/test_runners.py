@@ -8,9 +8,11 @@ import sys
 import time
 import uuid
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from unittest.mock import Mock
 
+import docker
 import pytest
 from docker.errors import APIError
 from docker.models.containers import ContainerCollection
@@ -32,6 +34,7 @@ from servers import running, wait_for
 
 from tqcflow.flows import stage_flow, training_flow
 from tqcflow.flows.runners import open_runner
+from tqcflow.flows.runners.container import ABANDONED_AFTER
 from tqcflow.stages.errors import InputError, RunnerError, SimulatorOutputError
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
@@ -206,6 +209,27 @@ def test_containers_stay_warm_and_killing_one_loses_only_time(containers, run, t
         second = one_round(2)
         assert [first[stage] == second[stage] for stage in ("rollout", "train")] == [True, False]
     assert digests(run) == [each["digest"] for each in train(config, tmp_path / "calm", 2)]
+
+
+@pytest.mark.parametrize("status", ["created", "exited"])
+def test_what_a_killed_flow_left_is_removed_by_a_later_one(containers, run, monkeypatch, status):
+    config = tiny("Pendulum-v1")
+    config.build(run).close()
+    left = docker.from_env().containers.create(
+        "tqcflow-train",
+        entrypoint=["true"],
+        labels={"tqcflow.run": Run.existing(run).url},
+        network_mode="none",
+    )
+    # Attaching makes Podman prepare a process, which then waits to be started.
+    with closing(left.attach_socket(params={"stdout": 1, "stream": 1})):
+        if status == "exited":
+            left.start()
+            left.wait()
+    for patience, kept in (timedelta(hours=1), [left]), (timedelta(0), []):
+        monkeypatch.setitem(ABANDONED_AFTER, status, patience)
+        open_runner("container", Run.existing(run), config).close()
+        assert containers() == kept
 
 
 @pytest.fixture
