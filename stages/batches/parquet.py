@@ -45,13 +45,15 @@ def to_parquet(
         batch, frames = split_frames(batch, space)
         pixels = _frame_columns(batch, frames, space)
     columns = {name: _to_arrow(name, values) for name, values in batch.items()} | pixels
-    for name, (texts, indices) in (labels or {}).items():
-        columns[name] = pa.DictionaryArray.from_arrays(indices, pa.array(texts, pa.string()))
+    for name, (values, indices) in (labels or {}).items():
+        columns[name] = pa.DictionaryArray.from_arrays(indices, pa.array(values, pa.string()))
     table, sink = pa.table(columns), pa.BufferOutputStream()
     described = {_KEY: metadata.model_dump_json()}
+    texts: Any  # pyarrow takes a list of columns, though its signature suggests a bool
     if labels:
+        texts = [*labels]
         # Without Arrow's own schema in the file, readers see the labels as plain text.
-        with pq.ParquetWriter(sink, table.schema, use_dictionary=[*labels], **_QUICK) as writer:
+        with pq.ParquetWriter(sink, table.schema, use_dictionary=texts, **_QUICK) as writer:
             writer.write_table(table)
             writer.add_key_value_metadata(described)
     else:
