@@ -19,7 +19,7 @@ _REGRESSED = (
     "Round {{ event.payload.round }} of {{ event.payload.run }}: {{ event.payload.reason }}."
 )
 _BREACHED = (
-    "Round {{ event.payload.round }} of {{ event.payload.run }} is still served, but in breach: "
+    "Round {{ event.payload.round }} of {{ event.payload.run }} is promoted, but in breach: "
     "{{ event.payload.reason }}."
 )
 _FLOW_RUN = "{{ deployment.parameters.run }}\n{{ flow_run|ui_url }}"

@@ -10,16 +10,18 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from ..stages.config.model import RunOn
 from ..stages.engine.following import follow
+from ..stages.engine.judging import probe_steps
 from ..stages.engine.planner import Goal, Planner
 from ..stages.engine.runner import Runner
+from ..stages.promotion.news import Watcher
 from ..stages.report.tracking import Trackers
-from ..stages.store.news import Watcher
+from ..stages.store.rounds import Round
 from ..stages.store.steps import Outcome, Step
 from .progress import Meter, Progress
 from .retries import patiently
 from .tasks import run_steps
 from .ui.artifacts import Artifacts
-from .ui.events import announce_news, announce_rejection
+from .ui.events import announce_failed_confirmation, announce_news, announce_rejection
 from .ui.logs import logger
 
 FLOW_OPTIONS: dict[str, Any] = {
@@ -34,6 +36,13 @@ class Driver:
     def __init__(self, runner: Runner, run_on: RunOn) -> None:
         self._runner, self._run_on, self._run = runner, run_on, runner.run
         self._artifacts, self._watcher = Artifacts(runner.run), Watcher(runner.run)
+        self._probed = False
+
+    def probe(self) -> None:
+        """Once in a flow run, look for a change of the simulator or the baseline."""
+        if not self._probed and (steps := patiently(lambda: probe_steps(self._run), self._run_on)):
+            self.run(steps)
+        self._probed = True
 
     def reach(self, goal: Goal) -> None:
         planner, meter = Planner(self._run, goal), Meter(self._run.state, goal)
@@ -44,7 +53,7 @@ class Driver:
         def next_steps() -> list[Step]:
             nonlocal progress
             steps = patiently(planner.next_steps, self._run_on)
-            scored = not steps or steps[0].stage != "evaluate"
+            scored = not steps or steps[0].place != "evaluate"
             if scored and (newer := meter.advance(self._run.state)):
                 progress = newer
                 trackers.notify()
@@ -66,6 +75,7 @@ class Driver:
 
         execute_ahead = partial(run_steps, self._runner, self._run_on, giving_up=giving_up)
         try:
+            self.probe()
             follow(next_steps, planner.steps_ahead, execute, execute_ahead, stop_ahead)
         finally:
             trackers.close()
@@ -74,15 +84,21 @@ class Driver:
     def run(self, steps: Sequence[Step]) -> list[Outcome]:
         """Run one stage's steps, and announce what they decide or change."""
         state, first = self._run.state, steps[0]
-        before = (this_round := state.round(first.round)) and this_round.evaluation
+        before = (this_round := state.round(first.round)) and this_round.model_copy()
         outcomes = run_steps(self._runner, self._run_on, steps)
-        if first.stage != "evaluate" and not first.rerun:
+        if first.place != "evaluate" and not first.rerun:
             return outcomes
         patiently(self._run.log.refresh, self._run_on)
         announce_news(self._run.url, self._watcher.report())
-        after = (this_round := state.round(first.round)) and this_round.evaluation
-        if after and not after.promoted and first.round == state.last_trained:
-            repeated = before and (before.scores, before.reason) == (after.scores, after.reason)
-            if not repeated:
-                announce_rejection(self._run.url, after)
+        if before and (after := state.round(first.round)):
+            self._announce_rejections(before, after)
         return outcomes
+
+    def _announce_rejections(self, before: Round, after: Round) -> None:
+        state, old, new = self._run.state, before.evaluation, after.evaluation
+        rejected = new and not (new.promoted or new.candidate) and new.round == state.last_trained
+        if new and rejected and (old and (old.scores, old.reason)) != (new.scores, new.reason):
+            announce_rejection(self._run.url, new)
+        ended = after.confirmation
+        if ended and ended != before.confirmation and after.number != state.promoted_round:
+            announce_failed_confirmation(self._run.url, ended)

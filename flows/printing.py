@@ -2,16 +2,26 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
 
-from ..stages.store.checks import Check, Rules, checks
+from ..stages.promotion.rules import Rules
+from ..stages.promotion.screening import screen
+from ..stages.promotion.verdict import (
+    STANDINGS,
+    Verdict,
+    describe_score,
+    failure_notes,
+    sentence,
+    verdict,
+)
+from ..stages.report.summary import summarize
 from ..stages.store.entries import Evaluation
+from ..stages.store.results import Finding
 from ..stages.store.run import Run
-from ..stages.store.summary import summarize
-from ..stages.store.verdict import describe_score, failure_notes, sentence, verdict
 from .terminal import stdout
 
 if TYPE_CHECKING:
@@ -52,12 +62,16 @@ def print_run(run: Run) -> None:
     if summary["promoted_round"] and scored and not scored[-1]["evaluation"]["promoted"]:
         reason = scored[-1]["evaluation"]["reason"]
         stdout.print(f"Round {scored[-1]['round']} was not promoted: {reason}.")
-    _print_findings(words.checks, words.notes)
-    stdout.print(policy_line(run))
+    _print_findings(words.findings, words.notes)
+    stdout.print(policy_line(run, with_evidence=False))
+
+
+def print_verdict(words: Verdict) -> None:
+    _print_findings(words.findings, words.notes)
+    stdout.print(f"{words.headline} {words.detail} {words.advice}".strip())
 
 
 def print_runs(runs: list[dict[str, Any]], folder: str) -> None:
-    standings = {"none": "", "unjudged": "not yet judged", "breach": "in breach", "fit": "fit"}
     rows = [
         (
             each["run"].removeprefix(f"{folder}/"),
@@ -65,7 +79,7 @@ def print_runs(runs: list[dict[str, Any]], folder: str) -> None:
             *(f"{each[key]:,}" for key in ("rounds", "env_steps")),
             str(each["promoted_round"] or ""),
             "" if each["held_out_mean"] is None else f"{each['held_out_mean']:.5g}",
-            standings[each["standing"]],
+            STANDINGS[each["standing"]],
         )
         for each in runs
         if "error" not in each
@@ -79,13 +93,14 @@ def print_runs(runs: list[dict[str, Any]], folder: str) -> None:
         stdout.print(f"There is no run in {folder}.")
 
 
-def policy_line(run: Run) -> str:
+def policy_line(run: Run, with_evidence: bool = True) -> str:
     """The verdict, and how to load what is served."""
     words = verdict(run.state, run.url)
-    if words.standing == "none":
-        return str(words)
+    text = str(words if with_evidence else replace(words, findings=[]))
+    if words.standing is None or (words.standing == "breach" and not run.state.pinned):
+        return text
     code = f"from tqcflow.stages import load_policy; policy = load_policy({run.url!r})"
-    return f"{words}\nLoad it: {code}" if words.advice else f"{words} Load it: {code}"
+    return f"{text}\nLoad it: {code}" if words.advice else f"{text} Load it: {code}"
 
 
 def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
@@ -99,7 +114,7 @@ def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
         rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in figures)))
     rival = [f"baseline's {rules.metric}"] if evaluation.baseline else []
     _print_table(["", "episodes", *metrics, *rival], rows)
-    _print_findings(checks(evaluation, rules), failure_notes(evaluation))
+    _print_findings(screen(evaluation, rules), failure_notes(evaluation))
 
 
 def _failed_episodes(evaluation: dict[str, Any]) -> int:
@@ -107,9 +122,10 @@ def _failed_episodes(evaluation: dict[str, Any]) -> int:
     return sum(played["failed_episodes"] for played in sets if played)
 
 
-def _print_findings(found: Iterable[Check], notes: Iterable[str]) -> None:
-    for check in found:
-        stdout.print(f"{'kept  ' if check.passed else 'BROKEN'} {sentence(check.finding)}")
+def _print_findings(found: Iterable[Finding], notes: Iterable[str]) -> None:
+    marks = {"kept": "kept", "open": "open", "broken": "BROKEN"}
+    for each in found:
+        stdout.print(f"{marks[each.status]:<6} {sentence(each.text)}")
     for note in notes:
         stdout.print(note)
 
@@ -144,5 +160,10 @@ def print_check(report: "Report", store: str) -> None:
         ),
         ("its time", f"about {sum(seconds.values()):.1f} s: {parts}"),
     ]
+    if report.confirmation_episodes:
+        most = report.config["evaluate"]["max_episodes"]
+        each = f"{report.confirmation_episodes:,} fresh episodes in each condition"
+        time = f"about {report.confirmation_seconds:,.1f} s"
+        lines.append(("confirming", f"{each}, {time}; up to {most:,} episodes if it is close"))
     for label, text in lines:
         stdout.print(f"{label:<10} {text}")

@@ -9,18 +9,18 @@ from prefect.context import FlowRunContext
 from prefect.states import Completed
 
 from ..stages.config.model import RunOn
-from ..stages.config.resolve import Stage, resolve
+from ..stages.config.resolve import resolve
 from ..stages.config.settings import flatten
 from ..stages.engine.planner import Goal, later_steps, newest_round, whole_stage
 from ..stages.engine.preflight import Preflight, run_preflight
 from ..stages.engine.runner import Runner
 from ..stages.envs.pool import Workers
 from ..stages.errors import InputError
-from ..stages.store.checks import Rules
-from ..stages.store.news import Watcher
+from ..stages.promotion.news import Watcher
+from ..stages.promotion.rules import Rules
+from ..stages.promotion.verdict import describe_score
 from ..stages.store.run import Run
-from ..stages.store.steps import Outcome, Step
-from ..stages.store.verdict import describe_score
+from ..stages.store.steps import Outcome, Rerunnable, Step
 from .driver import FLOW_OPTIONS, Driver
 from .labels import RESULT, leave_label, leaving_failures
 from .request import Overrides, read_overrides
@@ -34,7 +34,7 @@ _NOT_STORED = {Outcome.DIFFERS, Outcome.DISCARDED}
 
 
 def requested_steps(
-    run: Run, stage: Stage, round: int | None, rerun: bool, overrides: dict[str, Any] | None
+    run: Run, stage: Rerunnable, round: int | None, rerun: bool, overrides: dict[str, Any] | None
 ) -> list[Step]:
     """Every shard of the stage. Refuses a request that cannot run."""
     if overrides and not rerun:
@@ -46,7 +46,7 @@ def requested_steps(
 @flow(name="tqcflow-stage", **FLOW_OPTIONS)
 def stage_flow(
     run: str | Path,
-    stage: Stage,
+    stage: Rerunnable,
     round: int | None = None,
     shard: int | None = None,
     rerun: bool = True,
@@ -88,7 +88,9 @@ def stage_flow(
 def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome]:
     run, first = runner.run, steps[0]
     name_flow_run(f"{short_name(run.url)}: round {first.round} {first.stage}")
-    driver = Driver(runner, run_on)
+    driver, stamp = Driver(runner, run_on), run.state.stamp
+    if first.place == "evaluate":
+        driver.probe()
     outcomes = driver.run(steps)
     if first.stage == "evaluate" and (scored := run.state.rounds[first.round - 1].evaluation):
         score = describe_score(scored, Rules.of(run.state.configs[scored.config]).metric)
@@ -99,7 +101,8 @@ def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome
         if seen & _NOT_STORED:
             break
         seen.update(driver.run(following))
-    if first.rerun and seen & {Outcome.SUPERSEDED, Outcome.COMMITTED}:
+    changed = seen & {Outcome.SUPERSEDED, Outcome.COMMITTED, Outcome.ADDED}
+    if first.rerun and (changed or run.state.stamp != stamp):
         driver.reach(Goal(rounds=first.round))
     return outcomes
 

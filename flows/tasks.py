@@ -21,7 +21,7 @@ def run_steps(
     runner: Runner, run_on: RunOn, steps: Sequence[Step], giving_up: threading.Event | None = None
 ) -> list[Outcome]:
     """Run the steps of one stage at once. Once `giving_up` is set, none is tried again."""
-    first, placement = steps[0], run_on.of(steps[0].stage)
+    first, placement = steps[0], run_on.of(steps[0].place)
     giving_up = giving_up or threading.Event()
 
     def may_pass(task: Any, task_run: Any, state: Any) -> bool:
@@ -46,7 +46,7 @@ def run_steps(
         if giving_up.is_set():
             raise RunnerError("another shard has failed, or the flow was stopped.")
         outcome = runner.execute(step)
-        if outcome is not Outcome.COMMITTED or step.rerun:
+        if outcome not in (Outcome.COMMITTED, Outcome.UNCHANGED) or step.rerun:
             logger.info("%s %s.", str(step).capitalize(), outcome)
         return outcome
 
@@ -72,6 +72,6 @@ def run_steps(
         if isinstance(error, TimeoutError):
             raise RunnerError(
                 f"round {first.round} {first.stage} took longer than "
-                f"run_on.{first.stage}.timeout ({placement.timeout:g} s)."
+                f"run_on.{first.place}.timeout ({placement.timeout:g} s)."
             ) from error
         raise

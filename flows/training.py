@@ -9,7 +9,7 @@ from prefect.runtime import flow_run
 from ..stages.config.builder import TQCConfig
 from ..stages.engine.beginning import begin
 from ..stages.engine.planner import require_collecting
-from ..stages.store.summary import summarize
+from ..stages.report.summary import summarize
 from .driver import FLOW_OPTIONS, Driver
 from .request import Extent, Overrides, Prepared, prepare, read_overrides
 from .retries import patiently

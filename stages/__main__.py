@@ -18,7 +18,7 @@ from .engine.preflight import Preflight, run_preflight
 from .engine.runner import LocalRunner
 from .envs.pool import Workers
 from .errors import TqcflowError, error_to_data
-from .store.news import Watcher
+from .promotion.news import Watcher
 from .store.run import Run
 from .store.steps import END_OF_STEP, Step
 from .train.backends.devices import require_gpus
@@ -36,6 +36,8 @@ class _Formatter(logging.Formatter):
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tqcflow.stages", description=__doc__)
     parser.add_argument("stage", choices=["rollout", "train", "evaluate"])
+    kinds = ["confirm", "review", "probe"]
+    parser.add_argument("--step", choices=kinds, help="another step that runs where evaluate does")
     parser.add_argument("--run", help="the run's folder or URL")
     parser.add_argument("--round", type=int)
     parser.add_argument("--shard", type=int, default=0)
@@ -115,7 +117,7 @@ def main() -> int:
             return stack.enter_context(LocalRunner(Run.existing(arguments.run)))
 
         def first() -> str:
-            place = arguments.stage, arguments.round, arguments.shard
+            place = arguments.step or arguments.stage, arguments.round, arguments.shard
             step = Step(*place, arguments.rerun, parse_assignments(arguments.set))
             return _execute(runner(), step, arguments.attached)
 

@@ -54,13 +54,18 @@ def registered(env_id: str) -> Any:
 
 def pickled(settings: str, env_id: str) -> dict[str, bytes]:
     """All that a worker needs for a config's JSON, as far as this process has it."""
+    return _received | {name: _dumps(name, x) for name, x in definitions(settings, env_id).items()}
+
+
+def definitions(settings: str, env_id: str) -> dict[str, Any]:
+    """What this process has defined of a config's JSON, by name."""
     found = {name: _defined(name) for name in names_in(settings)}
     spec: Any = getattr(sys.modules.get("gymnasium"), "registry", {}).get(env_id)
     entry = spec and spec.entry_point
     entry = _defined(entry) if isinstance(entry, str) and entry.startswith(PREFIX) else entry
     if getattr(entry, "__module__", None) == "__main__":
         found[env_id] = replace(spec, entry_point=entry)
-    return _received | {name: _dumps(name, x) for name, x in found.items() if x is not None}
+    return {name: code for name, code in found.items() if code is not None}
 
 
 def receive(context: object, code: Mapping[str, bytes]) -> None:

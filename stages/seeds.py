@@ -11,7 +11,7 @@ def generator(seed: int, *place: int | str) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
-# The three ranges of simulator seeds are disjoint, fit an int32, and leave out the small numbers
+# The four ranges of simulator seeds are disjoint, fit an int32, and leave out the small numbers
 # that people type when they try a policy themselves.
 def rollout_seed(episode: np.random.Generator) -> int:
     """The simulator's seed for a training episode, from that episode's stream."""
@@ -26,3 +26,8 @@ def evaluation_seed(seed: int, episode: int) -> int:
 def held_out_seed(seed: int, episode: int) -> int:
     """Likewise, for an episode that has no say in promotion."""
     return int(generator(seed, "held-out", episode).integers(2**28, 2**29))
+
+
+def confirmation_seed(seed: int, attempt: int, episode: int) -> int:
+    """For an episode of one attempt at confirmation, which nothing has played before."""
+    return int(generator(seed, "confirm", attempt, episode).integers(2**27, 2**28))

@@ -9,8 +9,8 @@ from tqcflow.flows.cli import app
 from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
 from tqcflow.stages.config.builder import given_settings
+from tqcflow.stages.report.summary import summarize
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.store.summary import summarize
 
 TQCFLOW = str(Path(sys.executable).with_name("tqcflow"))
 TINY = {
@@ -125,3 +125,20 @@ def summary_artifact(prefect, run):
 
     found = prefect.request("GET", f"/artifacts/tqcflow-{run_key(str(run))}/latest")
     return found.json()["data"].replace("\\", "")
+
+
+def learn(config, run, rounds=1):
+    """Some rounds as one flow run, whose end confirms the best candidate. Returns the summary."""
+    with config.build(run) as algorithm:
+        for _ in range(rounds - 1):
+            algorithm.train()
+        return algorithm.learn(1, progress_bar=False).summary()
+
+
+def certify(run, *flags):
+    """Whether the command says that the round is fit."""
+    try:
+        command("certify", run, *flags)
+    except SystemExit as stop:
+        return not stop.code
+    return True

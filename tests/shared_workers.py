@@ -13,7 +13,7 @@ SPARE = []
 class SharedWorkers(Workers):
     def _lease(self):
         with self._lock:
-            if not self._idle and SPARE:
+            if SPARE:
                 self._idle.append(worker := SPARE.pop())
                 worker.send(move, os.getcwd(), dict(os.environ))
                 worker.receive()

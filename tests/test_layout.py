@@ -16,6 +16,7 @@ LAYERS = [
     {"envs"},
     {"policy", "workers"},
     {"model", "batches"},
+    {"promotion"},
     {"store"},
     {"spaces", "config"},
     {"lazy", "user_code"},

@@ -39,8 +39,8 @@ def list_(folder: str = "runs", /, *, json: bool = False) -> None:
         folder: A folder or URL.
         json: Print them as JSON.
     """
+    from ...stages.report.listing import describe_run, find_runs
     from ...stages.store.files import open_store
-    from ...stages.store.listing import describe_run, find_runs
     from ..printing import print_runs
 
     store = open_store(folder)

@@ -1,5 +1,6 @@
 """The commands that look at a run's results, choose among them, and ship them."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +18,8 @@ def show(run: str, /, *, json: bool = False) -> None:
         run: The run's folder or URL.
         json: Print everything, as JSON.
     """
+    from ...stages.report.summary import summarize
     from ...stages.store.run import Run
-    from ...stages.store.summary import summarize
     from ..printing import print_run
 
     opened = Run.existing(run)
@@ -48,8 +49,8 @@ def evaluate(
     """
     from ...stages.config.files import parse_assignments
     from ...stages.evaluate.what_if import what_if
+    from ...stages.report.summary import summarize_evaluation
     from ...stages.store.run import Run
-    from ...stages.store.summary import summarize_evaluation
     from ..printing import print_evaluation
 
     overrides = parse_assignments(assignments)
@@ -60,6 +61,52 @@ def evaluate(
         print_json(summarize_evaluation(evaluation))
     else:
         print_evaluation(evaluation, rules)
+
+
+@app.command
+def certify(
+    run: str, /, *, round: MaybeWhole = None, episodes: MaybeWhole = None, json: bool = False
+) -> None:
+    """Confirm a round on fresh episodes, and store the evidence. It exits with 0 only if it is fit.
+
+    Args:
+        run: The run's folder or URL.
+        round: The round to confirm. By default the promoted one, or else the best.
+        episodes: Play this many in each scenario. More give a tighter claim.
+        json: Print the standing and the evidence, as JSON.
+    """
+    from ...stages.engine import judging
+    from ...stages.engine.runner import LocalRunner
+    from ...stages.promotion.news import Watcher
+    from ...stages.promotion.verdict import verdict
+    from ...stages.report.summary import summarize_confirmation
+    from ...stages.store.run import Run
+    from ..printing import print_verdict
+
+    if episodes is not None and episodes < 1:
+        raise InputError(f"--episodes cannot be {episodes}: it should be at least 1.")
+    opened = Run.existing(run)
+    opened.store.check()
+    watcher = Watcher(opened)
+    with LocalRunner(opened) as runner:
+        now = judging.certify(opened, round, episodes, runner.execute_all)
+    watcher.report()
+    words = verdict(opened.state, opened.url, now.round)
+    if json:
+        print_json(
+            {
+                "round": now.round,
+                "standing": now.standing,
+                "verdict": words.statement,
+                "promoted_round": opened.state.promoted_round,
+                "breach": now.breach,
+                "confirmation": summarize_confirmation(now),
+            }
+        )
+    else:
+        print_verdict(words)
+    if now.standing != "fit":
+        sys.exit(1)
 
 
 @app.command
@@ -74,8 +121,8 @@ def promote(
         auto: Let evaluations promote again. The pinned round stays until one beats it.
         reason: Why, for the log.
     """
-    from ...stages.store.news import Watcher
-    from ...stages.store.pinning import pin
+    from ...stages.promotion.news import Watcher
+    from ...stages.promotion.pin import pin
     from ...stages.store.run import Run
     from ..printing import policy_line
 
@@ -148,11 +195,11 @@ def report(
         tensorboard: Write them as TensorBoard events into this folder.
     """
     from ...stages.report.curves import read_records
+    from ...stages.report.listing import open_runs
     from ...stages.report.metrics import to_csv
     from ...stages.report.page import render
     from ...stages.report.tensorboard import TensorBoard
     from ...stages.store.files import save_file
-    from ...stages.store.listing import open_runs
 
     if not runs:
         raise InputError("name at least one run.")

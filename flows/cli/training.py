@@ -65,8 +65,8 @@ def _train_seeds(
     from ...stages.config.files import parse_assignments
     from ...stages.config.resolve import resolve
     from ...stages.engine.opening import new_folder
+    from ...stages.report.listing import describe_run, find_runs
     from ...stages.store.files import open_store
-    from ...stages.store.listing import describe_run, find_runs
     from ..printing import print_runs
     from .results import report
 
@@ -172,7 +172,7 @@ def check(
 @app.command
 def rerun(
     run: str,
-    stage: Literal["rollout", "train", "evaluate"],
+    stage: Literal["rollout", "train", "evaluate", "confirm"],
     /,
     *,
     round: MaybeWhole = None,

@@ -37,7 +37,7 @@ class RayRunner:
         if not (address := os.environ.get("RAY_ADDRESS")):
             raise InputError("--runner ray needs a running cluster. Set RAY_ADDRESS to it.")
         self.run, self._config = run, config
-        self._jobs = WarmJobs(lambda step: _RayJob(run.url, config, step.stage), config.run_on)
+        self._jobs = WarmJobs(lambda step: _RayJob(run.url, config, step.place), config.run_on)
         ours, self._connected = signal.getsignal(signal.SIGTERM), not ray.is_initialized()
         try:
             if self._connected:

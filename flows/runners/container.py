@@ -27,7 +27,7 @@ class ContainerRunner:
 
     def __init__(self, run: Run, config: Config) -> None:
         self.run, self._config = run, config
-        self._jobs = WarmJobs(lambda step: self._job(step.stage), config.run_on)
+        self._jobs = WarmJobs(lambda step: self._job(step.place), config.run_on)
         try:
             self._client = docker.from_env(max_pool_size=4 * shards_at_once())
             self._engine = self._client.info() | {"Version": self._client.version()}

@@ -76,6 +76,8 @@ class ContainerJob:
         arguments = [f"--run={address}", f"--round={step.round}", f"--shard={step.shard}"]
         if self.stage == "train" and self._config.gpus_required:
             arguments.append(f"--gpus={self._config.gpus_required}")
+        if step.stage != step.place:
+            arguments.append(f"--step={step.stage}")
         if step.rerun:
             arguments.append("--rerun")
             arguments += [f"--set={key}={json.dumps(x)}" for key, x in step.overrides.items()]

@@ -85,7 +85,7 @@ class PoolRunner:
 
     def _start(self, step: Step) -> PoolJob:
         context: Any = FlowRunContext.get()
-        parent, pool = context.flow_run.id, self._pool(step.stage)
+        parent, pool = context.flow_run.id, self._pool(step.place)
         if not self._pulsing:
             self._pulsing, run = True, copy_context().run
             threading.Thread(target=run, args=(self._pulse, parent), daemon=True).start()
@@ -95,11 +95,11 @@ class PoolRunner:
                 self._slots[pool] = min(self._slots[pool] or job.rivals, job.rivals)
         self._by_id = {key: job for key, job in self._by_id.items() if not job.dismissed}
 
-        gpus = self._config.gpus_required if step.stage == "train" else 0
-        parameters = {"run": self.run.url, "stage": step.stage, "parent": str(parent), "gpus": gpus}
-        name = f"{short_name(self.run.url)}: {step.stage} from round {step.round}"
+        gpus = self._config.gpus_required if step.place == "train" else 0
+        parameters = {"run": self.run.url, "stage": step.place, "parent": str(parent), "gpus": gpus}
+        name = f"{short_name(self.run.url)}: {step.place} from round {step.round}"
         rivals = sum(job.slots == pool for job in self._jobs.all)
-        job = self._submit(_JOB_FLOW, step.stage, name, parameters)
+        job = self._submit(_JOB_FLOW, step.place, name, parameters)
         job.rivals, job.crowded = rivals, rivals >= (self._slots[pool] or rivals + 1)
         return job
 

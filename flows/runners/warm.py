@@ -78,17 +78,17 @@ class WarmJobs:
 
     def _acquire(self, step: Step, check: Check) -> Job:
         """The first of the stage's jobs to be free: a new one, or one that ends another shard."""
-        if job := self._take_idle(step.stage, ready=True):
+        if job := self._take_idle(step.place, ready=True):
             return job
         with self._lock:
-            if not (new := self._take_idle(step.stage, ready=False)):
+            if not (new := self._take_idle(step.place, ready=False)):
                 self.all.append(new := self._start(step))
         began = time.monotonic()
         give_way_at, say_at = began + (0 if new.crowded else PATIENCE), began + PATIENCE / 2
         try:
             while not new.is_ready():
                 check()
-                if job := self._take_idle(step.stage, ready=True):
+                if job := self._take_idle(step.place, ready=True):
                     self._release(new)
                     return job
                 now = time.monotonic()

@@ -5,8 +5,11 @@ from typing import Any
 
 from prefect.events import emit_event
 
-from ...stages.store.entries import Evaluation, Pin, Results
-from ...stages.store.news import News
+from ...stages.promotion.news import News
+from ...stages.promotion.standing import served
+from ...stages.store.entries import Evaluation, Pin
+from ...stages.store.results import Results
+from ...stages.store.rounds import Evidence
 from ...stages.store.run import Run
 from .names import run_key, short_name
 
@@ -19,9 +22,13 @@ def announce_news(url: str, news: News) -> None:
     """A rollback is a promotion too, so that whatever ships a policy also ships that."""
     for promotion in news.promotions:
         _emit("promoted", url, promotion.time, promotion.model_dump(exclude={"time"}))
-    if (served := news.breach) and served.judgement:
-        payload = _payload(served.round, served.judgement, served.breach)
-        _emit("breached", url, served.judgement.time, payload)
+    if now := news.breach:
+        _emit("breached", url, now.time, _payload(now.round, now.score, now.breach))
+
+
+def announce_failed_confirmation(url: str, ended: Evidence) -> None:
+    _, reason = ended.decision or (False, "")
+    _emit("rejected", url, ended.time, _payload(ended.scores.round, ended, reason))
 
 
 def announce_rejection(url: str, evaluation: Evaluation) -> None:
@@ -32,8 +39,8 @@ def announce_rejection(url: str, evaluation: Evaluation) -> None:
 
 
 def announce_pin(run: Run, pin: Pin) -> None:
-    champion = run.state.champions.current
-    payload = _payload(run.state.promoted_round, champion and champion.judgement, pin.reason)
+    now = served(run.state)
+    payload = _payload(run.state.promoted_round, now and now.score, pin.reason)
     _emit("pinned" if pin.round else "unpinned", run.url, pin.time, payload)
 
 

@@ -7,11 +7,11 @@ import re
 from functools import partial
 from typing import Any
 
+from ...stages.promotion.verdict import sentence, verdict
 from ...stages.report.charts import Points, Series, line_chart
+from ...stages.report.summary import summarize
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
-from ...stages.store.summary import summarize
-from ...stages.store.verdict import sentence, verdict
 from ..printing import COLUMNS, round_rows
 from .names import short_name
 
@@ -76,7 +76,8 @@ def summary_page(url: str, state: State) -> str:
 
 def _verdict(url: str, state: State) -> list[str]:
     words = verdict(state, url)
-    lines = [f"{'✓' if each.passed else '✗'} {sentence(each.finding)}" for each in words.checks]
+    marks = {"kept": "✓", "open": "?", "broken": "✗"}
+    lines = [f"{marks[each.status]} {sentence(each.text)}" for each in words.findings]
     opening = f"**{_text(words.headline)}** {_text(f'{words.detail} {words.advice}')}"
     return [opening, _bullets([*lines, *words.notes])]
 

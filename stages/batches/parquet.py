@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..spaces.definitions import Image, Space, Spaces
-from ..store.entries import FORMAT, Record
+from ..store.entries import FORMAT
+from ..store.results import Record
 from .frames import Frames, split_frames
 from .sample_batch import SampleBatch
 

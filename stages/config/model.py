@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -37,6 +38,7 @@ from .values import (
     Whole,
     Widths,
     is_schedule,
+    is_step_figure,
     value_at,
 )
 
@@ -310,11 +312,17 @@ class TrainConfig(Section):
         return self
 
 
-class Limit(Section):
-    """The range that a metric must stay in."""
+def _unset(value: Any) -> bool:
+    return value is None
 
-    min: Real | None = None
-    max: Real | None = None
+
+class Limit(Section):
+    """The range that a figure must stay in."""
+
+    min: Real | Literal["baseline"] | None = None
+    max: Real | Literal["baseline"] | None = None
+    of: Literal["last", "sum", "mean", "max", "min"] | None = Field(None, exclude_if=_unset)
+    rate: Annotated[Real, Field(ge=0, lt=1)] | None = Field(None, exclude_if=_unset)
 
     @model_validator(mode="before")
     @classmethod
@@ -326,9 +334,17 @@ class Limit(Section):
     def _can_be_kept(self) -> Self:
         if self.min is None and self.max is None:
             raise ValueError("each of evaluate.limits needs a min or a max")
-        if self.min is not None and self.max is not None and self.min > self.max:
+        if isinstance(self.min, float) and isinstance(self.max, float) and self.min > self.max:
             raise ValueError(f"evaluate.limits has a min of {self.min:g} above its max")
         return self
+
+    @property
+    def uses_baseline(self) -> bool:
+        return "baseline" in (self.min, self.max)
+
+    def on_each_episode(self, figure: str) -> bool:
+        """Whether it is on single episodes, as opposed to a figure of them all."""
+        return self.rate is not None or not {figure, self.of}.isdisjoint(("max", "min"))
 
 
 class EvaluateConfig(Section):
@@ -349,19 +365,41 @@ class EvaluateConfig(Section):
     """A controller that a round must beat: a function from observation to action, or a class whose
     instances are one."""
     limits: Annotated[dict[Metric, Limit], JUDGES] = {}
-    """What a round must keep, also in every scenario, to be promoted: each a metric and
-    `{min: …, max: …}`. Besides those of `metric` there are `min`, `max`, `std`, `length`, and
-    `info_KEY`, the mean of a number in the episodes' last info."""
+    """What a round must keep, also in every scenario: each [a figure and its
+    range](evaluating.md#limits), as `{min: …, max: …, of: …, rate: …}`."""
+    confidence: Annotated[Real, Field(ge=0.5, lt=1), JUDGES, Legacy(0.95)] = 0.95
+    """The chance that the run never calls a round fit that is not, however many rounds try."""
+    max_episodes: Annotated[int, Field(ge=2, le=1_000_000), NUMBER, Legacy(2000)] = 2000
+    """The most fresh episodes that one confirmation plays in each scenario."""
     promote: Literal["auto", "manual"] = "auto"
     """With `manual`, only `tqcflow promote` does."""
     stop_at: Annotated[Real | None, NO_EFFECT] = None
-    """Stop training once the promoted round keeps the rules, and reaches this value of `metric`."""
+    """Stop training once the promoted round keeps the rules, and reaches this value of `metric`
+    also on the episodes that did not pick it."""
     video: bool = False
     """Record one episode of each scored round, for the report. It needs the `video` extra, and a
     Gymnasium simulator that takes `render_mode="rgb_array"`."""
     tolerance: NotNegative | None = None
     """A round that scores this much below the promoted one has regressed. Unset, a tenth of the
     promoted score's size."""
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.limits or self.baseline)
+
+    @model_validator(mode="after")
+    def _limits_fit_their_figures(self) -> Self:
+        for name, limit in self.limits.items():
+            key = f"evaluate.limits.{name}"
+            if limit.of and not is_step_figure(name):
+                raise ValueError(
+                    f"{key} takes no `of`, which is for info_KEY, action_change and saturation"
+                )
+            if name == "std" and limit.rate is not None:
+                raise ValueError(f"{key} takes no rate, because one episode has no deviation")
+            if limit.uses_baseline and not self.baseline:
+                raise ValueError(f"{key} says baseline, but evaluate.baseline names no controller")
+        return self
 
 
 class Placement(Section):
@@ -404,7 +442,8 @@ class TrainPlacement(Placement):
 
 class RunOn(Section):
     """`run_on.rollout`, `run_on.train` and `run_on.evaluate` each take these keys, and only
-    `run_on.train` takes `gpus`. They cannot change a result, and apply at once."""
+    `run_on.train` takes `gpus`. They cannot change a result, and apply at once. Confirmation runs
+    where evaluate does."""
 
     rollout: Placement = Placement()
     train: TrainPlacement = TrainPlacement()
@@ -469,12 +508,21 @@ class Config(Section):
         gpus = self.run_on.train.gpus
         return 0 if gpus == "auto" or self.train.device == "cpu" else 1 if gpus == "all" else gpus
 
+    def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
+        """With these over `env.kwargs`."""
+        env = self.env.model_copy(update={"kwargs": {**self.env.kwargs, **arguments}})
+        return self.model_copy(update={"env": env})
+
+    def in_scenario(self, name: str | None) -> Self:
+        """None is the usual conditions."""
+        return self if name is None else self.with_arguments(self.evaluate.scenarios[name])
+
     def collecting_at(self, step: int) -> Self:
         """With `rollout.env_kwargs`, as they are after this many steps, among `env.kwargs`."""
         given = self.rollout.env_kwargs.items()
-        now = {key: value_at(x, step) if is_schedule(x) else x for key, x in given}
-        env = self.env.model_copy(update={"kwargs": self.env.kwargs | now})
-        return self.model_copy(update={"env": env})
+        return self.with_arguments(
+            {k: value_at(x, step) if is_schedule(x) else x for k, x in given}
+        )
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from ..errors import InputError
 from .model import BASELINE_STEPS, Config
 from .presets import preset_for
+from .proof import refuse_unprovable
 from .recipes import modern_settings
 from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
 from .settings import Setting, fields, located
@@ -39,6 +40,8 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
             f"train.recipe cannot change in a stored run: it is {recipe}, not "
             f"{config.train.recipe}. Start a new run for that."
         )
+    if given:  # a stored config always opens
+        refuse_unprovable(config.evaluate)
     return config
 
 

@@ -17,7 +17,7 @@ class Rule(Enum):
     SIMULATOR = auto()
     """Changing it changes the simulator, so `env.on_change` applies."""
     JUDGES = auto()
-    """Changing it makes the promoted round play again."""
+    """Changing it makes the promoted round be judged again."""
 
 
 FIXED, NO_EFFECT, SIMULATOR, JUDGES = Rule

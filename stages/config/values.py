@@ -67,10 +67,19 @@ Arguments = Annotated[dict[str, JsonValue], BeforeValidator(lambda x: {} if x is
 Metric = Annotated[
     str,
     _shaped(
-        r"mean|iqm|worst_tenth|success_rate|min|max|std|length|info_.+",
-        "mean, iqm, worst_tenth, success_rate, min, max, std, length or info_KEY",
+        r"mean|iqm|worst_tenth|success_rate|min|max|std|length|action_change|saturation|info_.+",
+        "mean, iqm, worst_tenth, success_rate, min, max, std, length, action_change, saturation "
+        "or info_KEY",
     ),
 ]
+
+
+ACTION_FIGURES = ("action_change", "saturation")
+
+
+def is_step_figure(name: str) -> bool:
+    """Whether each step has a value of it."""
+    return name in ACTION_FIGURES or name.startswith("info_")
 
 
 def size_in_bytes(size: str) -> int:

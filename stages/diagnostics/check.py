@@ -9,6 +9,7 @@ from typing import Any
 from ..config.model import Config
 from ..engine.runner import Runner, preflight
 from ..envs.timing import SimulatorTiming
+from ..promotion.attempts import plan_looks, shortfall
 from ..workers.machine import usable_cores
 
 
@@ -24,6 +25,9 @@ class Report:
     """What a round is expected to collect, overshoot included."""
     round_updates: int
     round_seconds: dict[str, float]
+    confirmation_episodes: int | None
+    """The fresh episodes in each condition that confirm a clean policy. None without rules."""
+    confirmation_seconds: float | None
     warnings: list[str]
 
 
@@ -44,12 +48,18 @@ def check(runner: Runner, config: Config) -> Report:
     step_seconds, evaluate = timing.seconds / timing.steps, config.evaluate
     row_seconds = timing.vector_row_seconds or step_seconds
     # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
-    matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1) + 1.2
-    scored_steps = matches * evaluate.episodes * at_least / evaluate.every
+    matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1)
+    episode_seconds = at_least * step_seconds / min(evaluate.shards, usable_cores())
+    attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, [*simulator.warnings]
+    if evaluate.has_rules:
+        fresh = next((look.episodes for look in plan_looks(evaluate, attempt) if look.risk), None)
+        warnings += (
+            [] if fresh else [f"{shortfall(evaluate, attempt)}. Raise evaluate.max_episodes."]
+        )
     seconds = {
         "rollout": steps * row_seconds / min(config.rollout.shards, usable_cores()),
         "train": updates * learner.update_seconds,
-        "evaluate": scored_steps * step_seconds / min(evaluate.shards, usable_cores()),
+        "evaluate": (matches + 1.2) * evaluate.episodes * episode_seconds / evaluate.every,
     }
     starts = {"rollout": 1, "train": 1, "evaluate": 1 / evaluate.every}
     cold = sum(share for stage, share in starts.items() if not config.run_on.of(stage).keep_warm)
@@ -64,7 +74,9 @@ def check(runner: Runner, config: Config) -> Report:
         round_steps=steps,
         round_updates=updates,
         round_seconds=seconds,
-        warnings=[*simulator.warnings, *_warnings(config, timing, steps, seconds)],
+        confirmation_episodes=fresh,
+        confirmation_seconds=fresh and fresh * matches * episode_seconds,
+        warnings=[*warnings, *_warnings(config, timing, steps, seconds)],
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from statistics import fmean
-from typing import Any, cast
+from typing import Any
 
 from ..config.model import Config
 from ..config.secrets import sanitize, secret_names
@@ -13,13 +13,13 @@ from ..envs.host import Host
 from ..envs.inspection import policy_spaces
 from ..envs.pool import Workers
 from ..errors import InputError, SimulatorError, TqcflowError
-from ..evaluate.scoring import Match, Series, score
+from ..evaluate.scoring import Match, score
 from ..policy.loading import policies_after, starting_policies
+from ..promotion.candidates import due_review
 from ..rollout.collect import play_one
 from ..rollout.stage import source_of
 from ..rollout.vector import play_vector
 from ..store.run import Run
-from ..store.serving import is_review
 from ..store.steps import Step
 from ..workers.heartbeat import Heartbeat
 
@@ -35,7 +35,7 @@ def play_again(
 ) -> tuple[int, float]:
     """The episode's length and return. Raises what the stage raised, if that happens again."""
     collected = re.fullmatch(r"r(\d+)-s(\d+)-e(\d+)", episode)
-    scored = re.fullmatch(r"(evaluation|held-out|sampled)-(\d+)", episode)
+    scored = re.fullmatch(r"(evaluation|held-out|sampled|confirm-\d+)-(\d+)", episode)
     if collected:
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
@@ -59,19 +59,26 @@ def play_again(
     if not scored:
         raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
 
-    round = round or run.state.last_trained
-    step = Step("evaluate", round)
-    if overrides or not is_review(run.state, step):
-        step = Step("evaluate", round, 0, True, overrides)
+    state, (name, _, attempt) = run.state, scored[1].partition("-")
+    if name == "confirm" and 1 <= int(attempt) <= len(state.attempts):
+        round = round or state.attempts[int(attempt) - 1].round
+    round, step = round or state.last_trained, None
+    # A confirmation, or a review that is still owed, plays under today's rules.
+    owed = state.trained(round) and round in (due_review(state, True), state.promoted_round)
+    if not overrides and (name == "confirm" or owed):
+        step = Step("review", round)
+    step = step or Step("evaluate", round, 0, True, overrides)
     config = run.assign(step).config
     if scenario not in (None, *config.evaluate.scenarios):
         raise InputError(f"round {round} has no scenario named {scenario}.")
     if baseline and not config.evaluate.baseline:
         raise InputError(f"round {round} has no evaluate.baseline.")
     policies = policies_after(run, round, config, run.state.spaces)
-    match = Match(policies, [int(scored[2])], cast(Series, scored[1]), scenario, baseline)
+    match = Match(
+        policies, range(int(scored[2]), int(scored[2]) + 1), scored[1], scenario, baseline
+    )
     with _simulating(in_process) as call:
-        played = call(score, config, match, ())
+        played = call(score, config.in_scenario(scenario), match, ())
     return played.lengths[0], played.returns[0]
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,12 +11,13 @@ from ..config.model import Config
 from ..config.resolve import resolve
 from ..errors import InputError
 from ..policy.export import export_policy
+from ..promotion.news import Watcher
+from ..report.summary import summarize, summarize_round
 from ..report.tracking import Trackers
-from ..store.news import Watcher
 from ..store.steps import Step
-from ..store.summary import summarize, summarize_round
 from .beginning import begin
 from .following import follow
+from .judging import probe_steps, review_steps
 from .opening import open_run
 from .planner import Goal, Planner, require_collecting
 from .runner import LocalRunner, preflight
@@ -39,6 +39,7 @@ class TQC:
         self._runner, self._trackers = LocalRunner(self._run), None
         try:
             self._configure(resolved)
+            self._probe()
         except BaseException:
             self.close()
             raise
@@ -128,27 +129,29 @@ class TQC:
             self._trackers.close()
         self._trackers = Trackers(self._run)
 
+    def _probe(self) -> None:
+        """If the code has changed, the promoted round gets its true score at once."""
+        watcher, stamp = Watcher(self._run), self._run.state.stamp
+        self._runner.execute_all(probe_steps(self._run))
+        if (promoted := self._run.state.promoted_round) and self._run.state.stamp != stamp:
+            for steps in review_steps(self._run, promoted):
+                self._runner.execute_all(steps)
+        watcher.report()
+
     def _reach(self, goal: Goal, after_each_stage: Callable[[], None] = lambda: None) -> None:
         planner, watcher = Planner(self._run, goal), Watcher(self._run)
 
         def execute(steps: list[Step]) -> None:
-            self._execute(steps)
+            self._runner.execute_all(steps)
             watcher.report()
             after_each_stage()
             if self._trackers and steps[0].stage != "rollout":
                 self._trackers.notify()
 
         follow(
-            planner.next_steps, planner.steps_ahead, execute, self._execute, self._runner.interrupt
+            planner.next_steps,
+            planner.steps_ahead,
+            execute,
+            self._runner.execute_all,
+            self._runner.interrupt,
         )
-
-    def _execute(self, steps: list[Step]) -> None:
-        if len(steps) == 1:
-            self._runner.execute(steps[0])
-            return
-        with ThreadPoolExecutor(self._runner.at_once) as pool:
-            try:
-                list(pool.map(self._runner.execute, steps))
-            except BaseException:
-                self._runner.interrupt()
-                raise

@@ -23,7 +23,7 @@ def follow(
         try:
             while True:
                 steps = next_steps()
-                if ahead and not (steps and steps[0].stage == "evaluate"):
+                if ahead and not (steps and steps[0].place == "evaluate"):
                     ahead.result()
                     ahead = None
                     continue

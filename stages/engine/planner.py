@@ -1,20 +1,22 @@
 """Which steps a run still needs. The flows and `TQC` both follow it."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..config.model import Config
-from ..config.resolve import STAGES, Stage, readers
+from ..config.resolve import STAGES, readers
 from ..config.settings import flatten
 from ..errors import InputError
+from ..promotion.standing import reaches, served
 from ..store.entries import Target
 from ..store.run import Run
 from ..store.schedule import shards_of
-from ..store.serving import awaits_judgement, is_review, served
 from ..store.state import State
-from ..store.steps import Step
+from ..store.steps import Rerunnable, Step
+from .judging import Judging, missing_shards
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,14 @@ class Goal:
     deadline: float | None = None
     """A `time.monotonic`. No round is begun that is expected to end after it."""
     evaluate_last: bool = True
+    """Whether it ends a flow run, whose last round is scored and whose best is confirmed."""
     stop_at: float | None = None
     """A score of the served round that also ends training."""
 
     def good_enough(self, state: State) -> bool:
-        if self.stop_at is None or not (now := served(state)).judgement or now.breach:
+        if self.stop_at is None or not (now := served(state)):
             return False
-        return (now.judgement.scores.figures()[now.rules.metric] or 0.0) >= self.stop_at
+        return now.standing in ("fit", "no_rules") and reaches(state, now.round, self.stop_at)
 
     def reached(self, state: State, round: int | None = None) -> bool:
         """By the newest trained round, or by this one."""
@@ -63,8 +66,9 @@ def total_for_more(run: Run, token: str, more: int) -> int:
 
 class Planner:
     def __init__(self, run: Run, goal: Goal) -> None:
-        self._run, self._goal = run, goal
+        self._run, self._goal, self._judging = run, goal, Judging(run)
         self._round_began, self._longest_round, self._timed = time.monotonic(), 0.0, -1
+        self._late = False
 
     def next_steps(self) -> list[Step]:
         """Steps that may run at once, or none when the goal is reached or the time is up."""
@@ -72,21 +76,24 @@ class Planner:
         last, now = state.last_trained, time.monotonic()
         between_rounds = last == len(state.rounds) or state.schedule.lag(last + 1) > 0
         expected = max(self._longest_round, now - self._round_began)
-        late = goal.deadline is not None and between_rounds and now + expected > goal.deadline
-        done = late or goal.reached(state)
+        if goal.deadline is not None and between_rounds:
+            self._late |= now + expected + self._judging.seconds_to_confirm() > goal.deadline
+        done = self._late or goal.reached(state)
+        ending, may_judge = done and goal.evaluate_last, between_rounds or done
 
-        unjudged = awaits_judgement(state) if between_rounds or done else None
         if last and not state.rounds[last - 1].evaluation:
             due = last % run.config(state.rounds[last - 1].config).evaluate.every == 0
-            if due or (done and goal.evaluate_last) or unjudged == last:
-                return _missing_shards(run, "evaluate", last)
-        if unjudged:
-            return _missing_shards(run, "evaluate", unjudged)
+            if due or ending or (may_judge and last == state.promoted_round):
+                return self._judging.rival_review() or missing_shards(run, "evaluate", last)
+        in_time = goal.deadline is None or now < goal.deadline
+        if may_judge and (steps := self._judging.next_steps(ending, goal.stop_at, in_time)):
+            self._longest_round, self._round_began = expected, math.inf  # it is no part of a round
+            return steps
         if done:
             return []
         if between_rounds and last != self._timed:
             self._round_began, self._longest_round, self._timed = now, expected, last
-        return _missing_shards(run, "rollout", last + 1) or [Step("train", last + 1)]
+        return missing_shards(run, "rollout", last + 1) or [Step("train", last + 1)]
 
     def steps_ahead(self, steps: list[Step]) -> list[Step]:
         """The next round's rollout, if it may run beside these steps and the goal needs it."""
@@ -94,7 +101,7 @@ class Planner:
         if steps[0].stage != "train" or self._goal.reached(state, number):
             return []
         independent = state.schedule.collected_by(number + 1) < number
-        return _missing_shards(self._run, "rollout", number + 1) if independent else []
+        return missing_shards(self._run, "rollout", number + 1) if independent else []
 
 
 def whole_stage(run: Run, step: Step) -> list[Step]:
@@ -103,33 +110,19 @@ def whole_stage(run: Run, step: Step) -> list[Step]:
     return [dataclasses.replace(step, shard=shard) for shard in range(shards)]
 
 
-def newest_round(run: Run, stage: Stage) -> int:
+def newest_round(run: Run, stage: Rerunnable) -> int:
     """The round that a rerun takes by default: the newest in which the stage can run."""
+    if stage == "confirm" and run.state.attempts:
+        return run.state.attempts[-1].round
     numbers = range(len(run.state.rounds), 0, -1)
     return next((n for n in numbers if run.state.inputs(stage, n) is not None), 1)
-
-
-def _missing_shards(run: Run, stage: Stage, number: int) -> list[Step]:
-    """The shards of a rollout or an evaluation that are not committed."""
-    state, first = run.state, Step(stage, number)
-    this_round, digest = state.round(number), state.digest_for(first)
-    if stage == "rollout":
-        if this_round and this_round.collected:
-            return []
-        done = set(this_round.rollouts) if this_round else set()
-    else:
-        assert this_round
-        parts = state.champions.review_parts if is_review(state, first) else this_round.parts
-        done = {shard for shard, part in parts.items() if part.config == digest}
-    shards = shards_of(run.config(digest), stage, number)
-    return [Step(stage, number, shard) for shard in range(shards) if shard not in done]
 
 
 def later_steps(run: Run, step: Step) -> Iterator[list[Step]]:
     """After a rerun with settings that are meant for later stages: those stages, in turn."""
     given = [*flatten(step.overrides)]
-    given = [setting for setting in given if step.stage not in readers(setting.key)]
-    for stage in STAGES[STAGES.index(step.stage) + 1 :]:
+    given = [setting for setting in given if step.place not in readers(setting.key)]
+    for stage in STAGES[STAGES.index(step.place) + 1 :]:
         if not given:
             return
         overrides = {

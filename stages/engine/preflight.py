@@ -8,7 +8,7 @@ from ..envs.pool import Workers
 from ..envs.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
-from ..store.entries import Record
+from ..store.results import Record
 
 
 class Preflight(Record):
@@ -41,24 +41,24 @@ def run_preflight(request: Preflight, workers: Workers) -> Findings:
 
 
 def _check_simulator(request: Preflight, workers: Workers) -> Findings:
-    from ..envs.inspection import collecting_spaces, simulator_warnings
+    from ..envs.inspection import check_variant, policy_spaces, simulator_warnings
     from ..evaluate.preflight import check_evaluation
     from ..rollout.preflight import time_simulator
 
     config = request.config
     workers.renew(config)
-    spaces, places = (
-        workers.call(collecting_spaces, config, 0),
-        (config.run_on.rollout, config.run_on.evaluate),
-    )
+    spaces, warnings = workers.call(policy_spaces, config), workers.call(simulator_warnings, config)
+    places = config.run_on.rollout, config.run_on.evaluate
     here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)
     if here == there:  # otherwise only evaluate may have what it needs
-        workers.call(check_evaluation, config)
+        check_evaluation(workers, config, spaces)
+    if config.rollout.env_kwargs:
+        workers.call(check_variant, config.collecting_at(0), spaces, "rollout.env_kwargs")
     began, timing = time.perf_counter(), None
     if request.timed:
         policies = {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
         timing = workers.call(time_simulator, config, policies)
-    seconds, warnings = time.perf_counter() - began, workers.call(simulator_warnings, config)
+    seconds = time.perf_counter() - began
     return Findings(seconds=seconds, spaces=spaces, timing=timing, warnings=warnings)
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import weakref
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol, Self
 
 from ..config.model import Config
@@ -9,7 +11,6 @@ from ..envs.pool import Workers
 from ..errors import DamagedRunError, InputError
 from ..report.tracking import require_libraries
 from ..store.run import Assignment, Run
-from ..store.serving import is_review
 from ..store.steps import Outcome, Step
 from ..train.backends.selection import WarmBackend
 from ..workers.machine import shards_at_once
@@ -97,9 +98,20 @@ class LocalRunner:
                 return Outcome.ALREADY_DONE
             raise
 
+    def execute_all(self, steps: Sequence[Step]) -> None:
+        """The shards of one stage, at once."""
+        if len(steps) == 1:
+            self.execute(steps[0])
+            return
+        with ThreadPoolExecutor(self.at_once) as pool:
+            try:
+                list(pool.map(self.execute, steps))
+            except BaseException:
+                self.interrupt()
+                raise
+
     def _done(self, step: Step) -> bool:
-        state = self.run.state
-        return not (step.rerun or is_review(state, step)) and state.has(step)
+        return not step.rerun and self.run.state.has(step)
 
     def _run_stage(self, work: Assignment) -> Outcome:
         if work.step.stage == "rollout":
@@ -110,9 +122,10 @@ class LocalRunner:
             from ..train.stage import train
 
             return train(self.run, work, self._replays, self._backend)
-        from ..evaluate.stage import evaluate
+        from ..evaluate import confirm, probe, review, stage
 
-        return evaluate(self.run, work, self.workers)
+        scoring = {"evaluate": stage.evaluate, "confirm": confirm.confirm, "review": review.review}
+        return scoring.get(work.step.stage, probe.probe)(self.run, work, self.workers)
 
     def preflight(self, request: Preflight) -> Findings:
         return run_preflight(request, self.workers)

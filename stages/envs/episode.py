@@ -57,6 +57,7 @@ class Episode:
         self._mapping, self._policies = policy_mapping, policies
         self._mapped: dict[str, str] = {}
         self._agents: dict[str, _Agent] = {}
+        self._newest_infos: Mapping[str, Mapping[str, Any]] = {}
 
     @property
     def length(self) -> int:
@@ -127,6 +128,7 @@ class Episode:
     ) -> None:
         """Take in what a reset gave. It is copied, because simulators reuse arrays."""
         infos, masks = infos or {}, masks or {}
+        self._newest_infos = infos
         for name, value in obs.items():
             track = self._agent(name)
             track.obs.append(np.array(value))
@@ -225,3 +227,14 @@ class Episode:
 
 def place_of(episode: Episode) -> Place:
     return Place(episode.id, episode.seed, episode.env_steps)
+
+
+def newest_infos(episode: Episode) -> Mapping[str, Mapping[str, Any]]:
+    """By agent, those that came with the last step."""
+    return episode._newest_infos
+
+
+def actions_of(episode: Episode, agent: str) -> np.ndarray:
+    """[steps, flat], as the simulator got them."""
+    rows = [row["actions"] for row in episode._agent(agent).decisions]
+    return np.array(rows, float).reshape(len(rows), -1 if rows else 0)

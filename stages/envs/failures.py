@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ..errors import SimulatorError, UserCodeError, WorkerKilledError
-from ..store.entries import FailedEpisode
+from ..store.results import FailedEpisode
 
 T = TypeVar("T")
 

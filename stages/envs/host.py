@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from .. import notebook_code
-from ..config.model import Config, fingerprint
+from ..config.model import Config
 from ..config.secrets import secret_names
-from ..errors import InputError, TqcflowError
 from ..workers.heartbeat import Heartbeat
 from ..workers.process import Worker
 from .time_step import Description, GoalSimulator, RenderingSimulator, Simulator, TimeStep
@@ -22,7 +21,6 @@ class Host:
     def __init__(self, heartbeat: Heartbeat) -> None:
         self.heartbeat = heartbeat
         self.instances: list[Simulator] = []
-        self._variants: dict[str, Simulator] = {}
         self._vector: VectorSimulator | None = None
         self._made_from: object = None
 
@@ -48,24 +46,9 @@ class Host:
         self.heartbeat.leave()
         return self._vector
 
-    def variant(self, config: Config, arguments: Mapping[str, Any], key: str) -> Simulator:
-        """A simulator with other arguments and the same spaces. `key` is the setting behind it."""
-        usual, name = self.simulators(config, 1)[0].description, fingerprint(arguments)
-        if name not in self._variants:
-            env = config.env.model_copy(update={"kwargs": {**config.env.kwargs, **arguments}})
-            try:
-                self._variants[name] = self._make(config.model_copy(update={"env": env}))
-            except TqcflowError as error:
-                raise error.reworded(lambda cause: f"{key}: {cause}") from error
-        spaces = self._variants[name].description.spaces
-        same_agents = spaces.keys() == usual.spaces.keys()
-        if not (same_agents and all(spaces[agent].fits(usual.spaces[agent]) for agent in spaces)):
-            raise InputError(f"{key} gives the simulator other spaces, which no policy can play.")
-        return self._variants[name]
-
     def close(self) -> None:
-        simulators = [*self.instances, *self._variants.values(), *filter(None, [self._vector])]
-        self.instances, self._variants, self._vector = [], {}, None
+        simulators = [*self.instances, *filter(None, [self._vector])]
+        self.instances, self._vector = [], None
         for simulator in simulators:
             self.heartbeat.enter_close()
             with contextlib.suppress(Exception):  # its work is done, whatever it thinks of closing

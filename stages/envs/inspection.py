@@ -1,15 +1,19 @@
 """Asking the simulator which policies it needs. This runs in a worker process."""
 
+from collections.abc import Mapping
+
 from ..config.model import Config
 from ..errors import InputError, TqcflowError
 from ..model.build import build_spec
+from ..policy.acting import refuse_lasting_state
 from ..policy.connectors import ActionPipeline
+from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
 from .hooks import Hooks
 from .host import Host
 from .identity import unwatched_links
 from .policy_mapping import map_policies
-from .time_step import Description
+from .time_step import Description, Simulator
 
 
 def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
@@ -21,7 +25,10 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
             f"rollout.hindsight needs a goal environment, which {config.env.id} is not: one agent, "
             "Dict observations with achieved_goal and desired_goal, and a compute_reward method."
         )
-    ActionPipeline.restore(config.policy.saved_connectors())
+    if config.policy.connectors:
+        ActionPipeline.restore(config.policy.saved_connectors())  # it says how to register one
+        for name, spaces in policies.items():
+            refuse_lasting_state(PolicyFile.initial(config, name, spaces))
     Hooks(config.rollout)
     if config.policy.user_encoder:
         for spaces in policies.values():
@@ -29,17 +36,23 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
     return policies
 
 
-def collecting_spaces(host: Host, config: Config, step: int) -> dict[str, Spaces]:
-    """The simulator's own, once it is known that `rollout.env_kwargs` leave them playable."""
-    spaces = policy_spaces(host, config)
-    if config.rollout.env_kwargs:
-        try:
-            changed = policy_spaces(host, config.collecting_at(step))
-        except TqcflowError as error:
-            raise error.reworded(lambda cause: f"rollout.env_kwargs: {cause}") from error
-        if changed.keys() != spaces.keys() or not all(changed[n].fits(spaces[n]) for n in spaces):
-            raise InputError("rollout.env_kwargs give the simulator other spaces.")
-    return spaces
+def variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: str) -> Simulator:
+    """A simulator with other arguments, which the usual policies must be able to play.
+
+    `key` is the setting that changed `config`'s arguments.
+    """
+    try:
+        simulator = host.simulators(config, 1)[0]
+    except TqcflowError as error:
+        raise error.reworded(lambda cause: f"{key}: {cause}") from error
+    found = map_policies(config, simulator.description.spaces).policies
+    if found.keys() != usual.keys() or not all(found[name].fits(usual[name]) for name in usual):
+        raise InputError(f"{key} gives the simulator other spaces, which no policy can play.")
+    return simulator
+
+
+def check_variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: str) -> None:
+    variant(host, config, usual, key)
 
 
 def describe_simulator(host: Host, config: Config) -> Description:

@@ -19,6 +19,7 @@ from .multi_agent import ParallelSimulator, TurnSimulator
 from .single_agent import GymSimulator
 from .time_step import Simulator, seed_globals
 from .vector import FirstOfVector, VectorSimulator
+from .wrappers import refuse_running_statistics
 
 # What a constructor raises when the config is at fault, rather than a licence server or a disk.
 _WRONG_ARGUMENTS = (
@@ -69,6 +70,7 @@ def _make_vector(config: Config, count: int) -> VectorEnv:
             f"env.vector: env.id {config.env.id} must give a gymnasium.vector.VectorEnv of "
             f"num_envs={count} simulators, but gave {found}."
         )
+    refuse_running_statistics(made)
     return made
 
 

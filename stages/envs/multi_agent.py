@@ -8,6 +8,7 @@ from ..errors import InputError, SimulatorOutputError
 from ..policy.builtin_connectors import writable
 from ..spaces.from_gymnasium import convert_spaces
 from .time_step import Description, TimeStep, call, number, seed_globals, unpack
+from .wrappers import refuse_running_statistics
 
 
 class _PettingZoo:
@@ -16,6 +17,7 @@ class _PettingZoo:
         self._ids = {str(agent): agent for agent in getattr(env, "possible_agents", ())}
         if not self._ids:
             raise InputError(f"env.id {settings.id} must list its agents in possible_agents.")
+        refuse_running_statistics(env)
         spaces = {
             name: convert_spaces(
                 call(env.observation_space, "observation_space", agent),

@@ -71,6 +71,7 @@ class Player:
         seat = turn.seat
         if self._episodes[seat] is not turn.episode:
             self._episodes[seat], self._turns[seat], self._states[seat] = turn.episode, 0, 0
+            self._actor.forget(turn.episode.env_id, turn.agent)
         self._obs[seat] = turn.obs
         if turn.mask is not None:
             if not turn.mask.any():

@@ -1,6 +1,6 @@
 """A Gymnasium environment as a simulator with one agent."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -13,13 +13,9 @@ from ..spaces.definitions import Dict
 from ..spaces.from_gymnasium import convert_spaces
 from ..spaces.masks import has_mask
 from .time_step import Description, TimeStep, call, number, seed_globals, unpack
+from .wrappers import layers, refuse_running_statistics
 
 AGENT = "agent"
-_STATISTICS = (
-    "the wrapper {} keeps running statistics that are not stored with the policy, so a served "
-    "policy will not match its scores. Remove it: policy.normalize_obs scales observations, and "
-    "is stored."
-)
 _IGNORED_MASKS = (
     "the simulator has an action_masks() method, which this run does not call. To obey it, set "
     "env.use_action_masks=true."
@@ -44,12 +40,11 @@ class GymSimulator:
         frame_rate = max(round(env.metadata.get("render_fps") or 30), 1)
         has_masks = bool(spaces.choices) and env.has_wrapper_attr("action_masks")
         self._asks_for_masks = has_masks and settings.use_action_masks
-        warnings = [
-            _STATISTICS.format(type(each).__name__) for each in _layers(env) if _adapts(each)
-        ]
+        refuse_running_statistics(env)
+        warnings = []
         if has_masks and not settings.use_action_masks:
             warnings.append(_IGNORED_MASKS)
-        time_limited = any(isinstance(each, TimeLimit) for each in _layers(env))
+        time_limited = any(isinstance(each, TimeLimit) for each in layers(env))
         self.description = Description(
             {AGENT: spaces},
             time_limited,
@@ -100,15 +95,3 @@ class GymSimulator:
         if not self._asks_for_masks or any(has_mask(holder) for holder in (obs, info)):
             return None
         return call(self._env.get_wrapper_attr("action_masks"), "action_masks")
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
-    yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from _layers(env.env)
-
-
-def _adapts(layer: Any) -> bool:
-    """Gymnasium's normalising wrappers, and the many copies of them, use these names."""
-    return bool({"obs_rms", "return_rms", "ret_rms"} & vars(layer).keys())

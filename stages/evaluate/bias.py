@@ -18,7 +18,7 @@ from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
 from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
-from ..store.entries import Calibration
+from ..store.results import Calibration
 from .scoring import Match, episodes
 
 _ROWS_AT_ONCE = 4096

@@ -1,48 +1,61 @@
-"""Putting the shards of an evaluation together."""
+"""Putting the parts of a score or of a confirmation together."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
 
 from ..errors import SimulatorOutputError
-from ..store.entries import Played, Results
 from ..store.estimates import bootstrap, wilson
+from ..store.results import Played, Results
 
 P = TypeVar("P", bound=Played)
-T = TypeVar("T")
 
 
-def pooled(parts: Sequence[Results]) -> dict[str, Any]:
-    """The episodes of all the shards, by the fields that the parts have them in."""
-    results: dict[str, Any] = {}
-    for field, first in parts[0]:
+def pooled(parts: Sequence[Results], intervals: bool = True) -> Results:
+    """The episodes of all, in order."""
+    fields = {}
+    for field, first in parts[0].results().items():
         shares = [getattr(part, field) for part in parts]
         if isinstance(first, Played):
-            results[field] = joined(shares)
-        elif field == "calibration":
-            results[field] = _chained(shares)
-        elif field.endswith("scenarios"):
-            results[field] = {name: joined([table[name] for table in shares]) for name in first}
-    return results
+            fields[field] = _joined(shares, intervals)
+        elif first:
+            fields[field] = {n: _joined([table[n] for table in shares], intervals) for n in first}
+    return Results(**fields)
 
 
-def joined(shares: Sequence[P]) -> P:
-    """The episodes of all, in order, and their intervals."""
-    lists = ("returns", "lengths", "successes", "failed_episodes")
-    whole: dict[str, Any] = {name: [x for s in shares for x in getattr(s, name)] for name in lists}
-    whole |= {name: _chained([getattr(s, name) for s in shares]) for name in ("policies", "infos")}
-    if not whole["returns"]:
-        first = whole["failed_episodes"][0]
+def _joined(shares: Sequence[P], with_intervals: bool) -> P:
+    whole = shares[0].followed_by(shares[1:])
+    if not whole.returns:
+        first = whole.failed_episodes[0]
         raise SimulatorOutputError(
             f"the simulator failed in every episode of a score. The first: episode {first.id}, "
             f"seed {first.seed}, {first.cause}"
         )
+    if not with_intervals:
+        return whole
     # Resampling one return would claim that it is certain.
-    whole["intervals"] = bootstrap(whole["returns"]) if len(whole["returns"]) > 1 else {}
-    flags = whole["successes"]
-    if any(flag is not None for flag in flags):
-        whole["intervals"]["success_rate"] = wilson(sum(map(bool, flags)), len(flags))
-    return shares[0].model_copy(update=whole)
+    intervals = bootstrap(whole.returns) if len(whole.returns) > 1 else {}
+    if any(flag is not None for flag in whole.successes):
+        intervals["success_rate"] = wilson(sum(map(bool, whole.successes)), len(whole.successes))
+    return whole.model_copy(update={"intervals": intervals})
 
 
-def _chained(tables: Sequence[Mapping[str, list[T]]]) -> dict[str, list[T]]:
-    return {name: [x for table in tables for x in table.get(name, ())] for name in tables[0]}
+def same_episodes(first: Results, second: Results, tolerance: float = 0.0) -> bool:
+    """In the usual conditions and each scenario. Figures that only one has are left out."""
+    ours, theirs = first.sets(), second.sets()
+    return ours.keys() == theirs.keys() and all(
+        _same(x, theirs[key], tolerance) for key, x in ours.items()
+    )
+
+
+def _same(first: Played, second: Played, tolerance: float) -> bool:
+    if (first.numbers(), first.lengths, first.successes) != (
+        second.numbers(),
+        second.lengths,
+        second.successes,
+    ):
+        return False
+    columns = [(first.returns, second.returns)]
+    columns += [(x, second.infos[name]) for name, x in first.infos.items() if name in second.infos]
+    return all(np.allclose(a, b, rtol=tolerance, atol=0) for a, b in columns)

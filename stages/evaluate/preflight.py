@@ -1,16 +1,25 @@
-"""Refusing evaluation settings that would fail, before any training. It runs in a worker."""
+"""Refusing evaluation settings that would fail, before any training."""
+
+from collections.abc import Mapping
 
 from ..config.model import Config
 from ..envs.host import Host
+from ..envs.inspection import check_variant
+from ..envs.pool import Workers
+from ..spaces.definitions import Spaces
 from ..user_code import find
-from .scoring import simulator_for
-from .video import camera
+from .video import FILMING, check_camera
 
 
-def check_evaluation(host: Host, config: Config) -> None:
+def check_evaluation(workers: Workers, config: Config, spaces: Mapping[str, Spaces]) -> None:
     if config.evaluate.baseline:
-        find(config.evaluate.baseline, "evaluate.baseline")
-    for scenario in config.evaluate.scenarios:
-        simulator_for(host, config, scenario)
+        workers.call(_find_baseline, config)
+    workers.code(config)  # from now on, a change of it ends the workers that have loaded it
+    for name in config.evaluate.scenarios:
+        workers.call(check_variant, config.in_scenario(name), spaces, f"evaluate.scenarios.{name}")
     if config.evaluate.video:
-        camera(host, config)
+        workers.call(check_camera, config.with_arguments(FILMING), spaces)
+
+
+def _find_baseline(host: Host, config: Config) -> None:
+    find(config.evaluate.baseline or "", "evaluate.baseline")

@@ -1,37 +1,53 @@
-"""Playing the promoted round again, after the rules or the simulator have changed."""
+"""Playing a round's fixed seeds again, because its score no longer holds."""
 
 from ..envs.pool import Workers
-from ..store.champions import alike
+from ..promotion.findings import Sample, assess
+from ..promotion.standing import Terms
 from ..store.entries import Review
+from ..store.results import Finding, Results
 from ..store.run import Assignment, Run
-from ..store.serving import is_review
-from ..store.state import State
+from ..store.state import State, with_part
 from ..store.steps import Outcome
 from ..store.stopwatch import Stopwatch
 from .playing import Matches
 from .pooling import pooled
+from .probe import current_terms
 
 
-def review(run: Run, work: Assignment, workers: Workers) -> Outcome:
-    step, watch = work.step, Stopwatch()
-    results = Matches(run, work, workers, step.round).results()
+def review(run: Run, work: Assignment, workers: Workers, round: int | None = None) -> Outcome:
+    """Of the step's round, or of another that the step's round must be compared with."""
+    round, shard, watch = round or work.step.round, work.step.shard, Stopwatch()
+    terms, inputs = current_terms(run, work, workers), run.state.inputs("review", round)
+    if terms.score(run.state, round):
+        return Outcome.ALREADY_DONE
+    results = Matches(run, work, workers, round).fixed_seeds()
     part = Review(
-        round=step.round,
-        shard=step.shard,
+        round=round,
+        shard=shard,
         config=work.digest,
-        inputs=work.inputs,
+        stamp=terms.stamp,
+        inputs=inputs or [],
         seconds=watch.seconds(),
         **results.results(),
     )
 
     def decide(state: State) -> Review | None:
-        wanted = state.digest_for(step), state.inputs("evaluate", step.round)
-        if not is_review(state, step) or wanted != (part.config, part.inputs):
+        if terms.score(state, round) or state.inputs("review", round) != part.inputs:
             return None
-        found = state.champions.review_parts | {step.shard: part}
-        parts = [each for _, each in sorted(found.items()) if alike(each, part)]
+        parts = with_part(state.rounds[round - 1].review_parts, shard, part)
         if len(parts) < work.config.evaluate.shards:
             return part
-        return part.model_copy(update=pooled(parts) | {"shard": None})
+        whole = pooled([*parts.values()])
+        findings = findings_with(state, terms, whole)
+        return part.model_copy(update=whole.results() | {"shard": None, "findings": findings})
 
+    run.remember_config(work)
     return Outcome.COMMITTED if run.log.commit(decide) else Outcome.DISCARDED
+
+
+def findings_with(
+    state: State, terms: Terms, results: Results, attempt: int | None = None
+) -> list[Finding]:
+    """How a round stands once these episodes, which prove nothing, are added to its others."""
+    samples = [*terms.samples(state, results.scores.round), Sample(attempt, results)]
+    return assess(samples, terms.rules) if terms.rules.exist else []

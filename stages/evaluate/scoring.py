@@ -1,26 +1,22 @@
-"""Playing a checkpoint's evaluation episodes. This runs in a worker process."""
+"""Playing a checkpoint's scored episodes. This runs in a worker process."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
 
 from ..config.model import Config, RolloutConfig
 from ..envs.baseline import baseline_players
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
 from ..envs.host import Host
+from ..envs.inspection import variant
 from ..envs.success import succeeded
 from ..envs.time_step import Simulator
-from ..errors import InputError
 from ..policy.policy_file import PolicyFile
-from ..seeds import evaluation_seed, generator, held_out_seed
-from ..spaces.definitions import to_numpy
-from ..store.entries import Played
-
-Series = Literal["evaluation", "held-out", "sampled"]
+from ..seeds import confirmation_seed, evaluation_seed, generator, held_out_seed
+from ..spaces.definitions import Spaces
+from ..store.results import Played
+from .figures import Figures
 
 
 @dataclass(frozen=True)
@@ -28,87 +24,97 @@ class Match:
     """Who plays which episodes, and under what conditions."""
 
     policies: dict[str, PolicyFile]
-    numbers: Sequence[int]
-    """A fixed list, so that short episodes are not favoured."""
-    series: Series = "evaluation"
-    """The deciding seeds, the held-out seeds, or the held-out seeds with the policy's noise."""
+    numbers: range
+    """Fixed beforehand, so that short episodes are not favoured."""
+    series: str = "evaluation"
+    """`evaluation`, `held-out`, `sampled` (with the policy's noise), or `confirm-ATTEMPT`."""
     scenario: str | None = None
     baseline: bool = False
 
+    @property
+    def spaces(self) -> dict[str, Spaces]:
+        return {name: policy.spaces for name, policy in self.policies.items()}
 
-def share(config: Config, shard: int, series: Series = "evaluation") -> range:
+    def seed(self, run_seed: int, number: int) -> int:
+        name, _, attempt = self.series.partition("-")
+        if name == "confirm":
+            return confirmation_seed(run_seed, int(attempt), number)
+        return (evaluation_seed if name == "evaluation" else held_out_seed)(run_seed, number)
+
+
+def share(numbers: range, shard: int, shards: int) -> range:
     """A shard's episodes."""
-    episodes, shards = config.evaluate.episodes, config.evaluate.shards
-    episodes = math.ceil(episodes / 5) if series == "sampled" else episodes
-    return range(episodes * shard // shards, episodes * (shard + 1) // shards)
+    start, stop = (numbers.start + len(numbers) * n // shards for n in (shard, shard + 1))
+    return range(start, stop)
 
 
-def simulator_for(host: Host, config: Config, scenario: str | None) -> Simulator:
-    if scenario is None:
+def fixed_share(config: Config, shard: int, one_in: int = 1) -> range:
+    """Of the fixed seeds, or of a part of them."""
+    return share(range(math.ceil(config.evaluate.episodes / one_in)), shard, config.evaluate.shards)
+
+
+def simulator_for(host: Host, config: Config, match: Match) -> Simulator:
+    """`config` has the arguments of the match's scenario."""
+    if match.scenario is None:
         return host.simulators(config, 1)[0]
-    arguments = config.evaluate.scenarios[scenario]
-    return host.variant(config, arguments, f"evaluate.scenarios.{scenario}")
+    return variant(host, config, match.spaces, f"evaluate.scenarios.{match.scenario}")
 
 
 def env_runner(
     host: Host, config: Config, match: Match, skip: Collection[str], simulator: Simulator
 ) -> EnvRunner:
     """One simulator, so that the result is the same to the last bit however it is sharded."""
-    series = match.series
-    numbers = [number for number in match.numbers if f"{series}-{number}" not in skip]
-    seed_of = evaluation_seed if series == "evaluation" else held_out_seed
+    numbers = [number for number in match.numbers if f"{match.series}-{number}" not in skip]
 
     def next_episode(played: int, steps: int) -> EpisodeSpec | None:
         if played == len(numbers):
             return None
         number = numbers[played]
         rng = generator(config.seed, "evaluate", number, "actions")
-        return EpisodeSpec(f"{series}-{number}", seed_of(config.seed, number), rng)
+        return EpisodeSpec(f"{match.series}-{number}", match.seed(config.seed, number), rng)
 
     stand_ins = baseline_players(config, match.policies) if match.baseline else None
     plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
-    mode = "sample" if series == "sampled" else "best"
+    mode = "sample" if match.series == "sampled" else "best"
     return EnvRunner(
         plain, [Slot(0, simulator, next_episode)], match.policies, mode, host.heartbeat, stand_ins
     )
 
 
-def episodes(host: Host, config: Config, match: Match, skip: Collection[str]) -> Iterator[Episode]:
-    return env_runner(
-        host, config, match, skip, simulator_for(host, config, match.scenario)
-    ).episodes()
+def episodes(
+    host: Host, config: Config, match: Match, skip: Collection[str], figures: Figures | None = None
+) -> Iterator[Episode]:
+    simulator = simulator_for(host, config, match)
+    for episode in env_runner(host, config, match, skip, simulator).steps():
+        if figures:
+            figures.follow(episode)
+        if episode.is_done():
+            yield episode
 
 
 def score(host: Host, config: Config, match: Match, skip: Collection[str]) -> Played:
-    infos = {name: [] for name in config.evaluate.limits if name.startswith("info_")}
+    figures = Figures(config, match.spaces)
+    infos = {name: [] for name in figures.names}
     by_policy = {name: [] for name in match.policies}
     returns, lengths, successes = [], [], []
-    for episode in episodes(host, config, match, skip):
+    for episode in episodes(host, config, match, skip, figures):
         for name, policy_returns in by_policy.items():
-            policy_returns.append(
-                sum(r for (_, p), r in episode.agent_rewards.items() if p == name)
-            )
+            policy_returns.append(return_of(episode, [name]))
         # Only the policies that learn count, so a frozen opponent's rewards are left out.
         returns.append(sum(by_policy[name][-1] for name in config.train.policies or by_policy))
         lengths.append(episode.length)
         successes.append(succeeded(episode, config))
-        for name, values in infos.items():
-            values.append(_last_info(episode, name.removeprefix("info_")))
+        for name, value in figures.of(episode).items():
+            infos[name].append(value)
     return Played(
-        returns=returns, lengths=lengths, successes=successes, policies=by_policy, infos=infos
+        returns=returns,
+        lengths=lengths,
+        successes=successes,
+        policies=by_policy,
+        infos=infos,
+        first=match.numbers.start,
     )
 
 
-def _last_info(episode: Episode, key: str) -> float:
-    """The mean over the agents that report it."""
-    infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
-    try:
-        values = [float(np.asarray(to_numpy(info[key])).item()) for info in infos if key in info]
-    except Exception:
-        values = []
-    if not values or not np.isfinite(values).all():
-        raise InputError(
-            f"evaluate.limits has info_{key}, but the last info of episode {episode.id} has no "
-            f"finite number named {key}."
-        )
-    return sum(values) / len(values)
+def return_of(episode: Episode, policies: Collection[str]) -> float:
+    return sum(reward for (_, name), reward in episode.agent_rewards.items() if name in policies)

@@ -1,56 +1,51 @@
 """The evaluate stage: score a checkpoint, and record whether it is promoted."""
 
 import logging
-from typing import Any
 
-from ..config.resolve import differences
-from ..config.rules import JUDGES
 from ..envs.pool import Workers
-from ..errors import InputError
-from ..store.entries import Evaluation, EvaluationPart, File, Results
+from ..promotion.decision import Decision, decide_on_score
+from ..promotion.standing import Terms, judged, same_rules
+from ..store.entries import Evaluation, EvaluationPart, File
+from ..store.results import chained
 from ..store.run import Assignment, Run
-from ..store.serving import is_review, judged_under
-from ..store.state import State
+from ..store.state import State, with_part
 from ..store.steps import Outcome
 from ..store.stopwatch import Stopwatch
 from .playing import Matches
-from .pooling import pooled
-from .promotion import Decision, judge
-from .review import review
+from .pooling import pooled, same_episodes
+from .probe import current_terms
+from .review import findings_with, review
 
 logger = logging.getLogger("tqcflow.stage")
 
 
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
-    if is_review(run.state, step):
-        return review(run, work, workers)
+    terms = current_terms(run, work, workers)
+    if rival := _rival(run.state, step.round):
+        review(run, work, workers, rival)  # if its score does not hold under these terms
+
     matches = Matches(run, work, workers, step.round)
-    results, calibration, again = matches.results(), matches.calibration(), None
-    if outdated := _outdated_champion(run.state, work, matches.basis):
-        again = Matches(run, work, workers, outdated).results(with_baseline=False)
+    results, calibration = matches.fixed_seeds(), matches.calibration()
     footage = matches.video() if config.evaluate.video and step.shard == 0 else None
     video, restored = _store_video(run, step.round, footage)
     part = EvaluationPart(
         round=step.round,
         shard=step.shard,
         config=work.digest,
+        stamp=terms.stamp,
         inputs=work.inputs,
-        rescored=again and again.scores,
-        rescored_held_out=again and again.held_out,
-        rescored_scenarios=again.scenarios if again else {},
         calibration=calibration,
         video=video,
         seconds=watch.seconds(),
         **results.results(),
     )
-
     logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
     outcome = Outcome.COMMITTED
 
     def decide(state: State) -> EvaluationPart | Evaluation | None:
         nonlocal outcome
-        outcome, entry = _settle(run, state, work, part)
+        outcome, entry = _settle(state, work, terms, part)
         return entry
 
     run.remember_config(work)
@@ -60,14 +55,10 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     return Outcome.RESTORED if restored and outcome is Outcome.REPRODUCED else outcome
 
 
-def _outdated_champion(state: State, work: Assignment, basis: str) -> int | None:
-    """The promoted round, if it must play again before this round can be compared with it."""
-    number = work.step.round
-    champion = state.champions.before(number)
-    if not champion or champion.number == number or number != state.last_trained:
-        return None
-    judgement = judged_under(state, champion, work.config.as_json())
-    return None if judgement and judgement.scores.basis == basis else champion.number
+def _rival(state: State, round: int) -> int | None:
+    """The promoted round, if this round's score is to be compared with it."""
+    rival = state.promotions.before(round)
+    return rival if rival != round == state.last_trained else None
 
 
 def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None, bool]:
@@ -86,43 +77,41 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
 
 
 def _settle(
-    run: Run, state: State, work: Assignment, part: EvaluationPart
+    state: State, work: Assignment, terms: Terms, part: EvaluationPart
 ) -> tuple[Outcome, EvaluationPart | Evaluation | None]:
-    outdated = _outdated_champion(state, work, part.scores.basis)
-    if state.inputs("evaluate", part.round) != part.inputs or not _covers(part, outdated):
+    if state.inputs("evaluate", part.round) != part.inputs:
         return Outcome.DISCARDED, None
     this_round = state.rounds[part.round - 1]
     old = this_round.evaluation
     if old and not work.step.rerun:
         return Outcome.ALREADY_DONE, None
-    rules_now = state.configs[state.digest_for(work.step)]
-    if not work.step.rerun and differences(work.config.as_json(), rules_now, JUDGES):
+    if not (
+        work.step.rerun or same_rules(terms.config, state.configs[state.digest_for(work.step)])
+    ):
         return Outcome.DISCARDED, None
 
-    found = this_round.parts | {part.shard: part}
-    parts = [each for _, each in sorted(found.items()) if each.config == part.config]
-    if not work.step.rerun and any(each.scores.basis != part.scores.basis for each in parts):
-        raise InputError(
-            f"the shards of round {part.round}'s evaluation disagree on the contents of env.files. "
-            f"Give every machine the same files, then: {run.rerun_command('evaluate', part.round)}"
-        )
-    parts = [each for each in parts if each.terms == part.terms]
+    parts = [*with_part(this_round.parts, part.shard, part).values()]
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
+    if (rival := _rival(state, part.round)) and not terms.score(state, rival):
+        return Outcome.DISCARDED, None  # it was pinned meanwhile, and must be reviewed first
 
-    results = {k: x for k, x in pooled(parts).items() if outdated or "rescored" not in k}
+    results = pooled(parts)
     video = parts[0].video if state.schedule.takes_evaluation(part.round) else old and old.video
     entry = Evaluation(
         round=part.round,
         config=part.config,
+        stamp=part.stamp,
         inputs=part.inputs,
         seconds={"total": max(each.seconds["total"] for each in parts)},
+        calibration=chained([each.calibration for each in parts]),
         video=video,
+        findings=findings_with(state, terms, results),
         promoted=False,
         reason="",
-        **results,
+        **results.results(),
     )
-    entry = entry.model_copy(update=_decide(state, work, entry)._asdict())
+    entry = entry.model_copy(update=_decide(state, work, terms, entry)._asdict())
     if old and _repeats(state, old, entry):
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
         kept = {name: getattr(old, name) for name in (*Decision._fields, "calibration")}
@@ -130,32 +119,27 @@ def _settle(
     return Outcome.SUPERSEDED if old else Outcome.COMMITTED, entry
 
 
-def _covers(part: EvaluationPart, outdated: int | None) -> bool:
-    return outdated in (None, part.rescored and part.rescored.round)
-
-
-def _decide(state: State, work: Assignment, entry: Evaluation) -> Decision:
-    champion, old = state.champions.before(entry.round), state.rounds[entry.round - 1].evaluation
+def _decide(state: State, work: Assignment, terms: Terms, entry: Evaluation) -> Decision:
+    rival, old = state.promotions.before(entry.round), state.rounds[entry.round - 1].evaluation
+    today = Terms.today(state)
+    # Only a confirmation under the run's own rules promotes, so a rerun cannot set them aside.
+    set_aside = today.rules.exist and not same_rules(terms.config, today.config)
+    if old and (entry.round != state.last_trained or set_aside or entry.round == rival):
+        return Decision(old.promoted, old.reason, old.regressed, old.candidate)
     if entry.round != state.last_trained:
-        if old:  # later rounds were judged against this decision, so it stands
-            return Decision(old.promoted, old.reason, old.regressed)
         return Decision(False, "it was scored after later rounds were trained")
-    if champion and champion.number == entry.round:
-        return Decision(False, "it has already been promoted by hand")
-    rival = entry.rescored_results() or (champion and champion.judgement)
-    return judge(entry, rival, work.config.evaluate, state.pinned)
+    if set_aside:
+        return Decision(False, "it was scored under other rules than the run's")
+    if entry.round == rival:
+        return Decision(False, "it is promoted already")
+    promoted = judged(state, rival, terms) if rival else None
+    return decide_on_score(entry, entry.findings, promoted, work.config.evaluate, state.pinned)
 
 
 def _repeats(state: State, old: Evaluation, new: Evaluation) -> bool:
-    by_hand = state.champions.current and state.champions.current.by_hand
-    decided_alike = by_hand or old.promoted == new.promoted
-    return decided_alike and old.video == new.video and _same_episodes(old, new)
-
-
-def _same_episodes(old: Results, new: Results) -> bool:
-    """Intervals are left out: the first release gave one even to a single episode."""
-    one, each = {"intervals"}, {"__all__": {"intervals"}}
-    unwanted: Any = dict.fromkeys(("scores", "held_out", "baseline"), one)
-    unwanted |= dict.fromkeys(("scenarios", "baseline_scenarios"), each)
-    first, second = (Results(**x.results()).model_dump(exclude=unwanted) for x in (old, new))
-    return first == second
+    lasting = any(each.lasting for each in state.promotions.line[-1:])
+    alike = (lasting or old.promoted == new.promoted) and old.video == new.video
+    same_terms = old.stamp in (None, new.stamp) and same_rules(
+        *(state.configs[x.config] for x in (old, new))
+    )
+    return alike and same_terms and same_episodes(old, new)

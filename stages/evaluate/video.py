@@ -1,7 +1,7 @@
 """Filming an episode. This runs in a worker process."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -9,17 +9,25 @@ import numpy as np
 
 from ..config.model import Config
 from ..envs.host import Host
+from ..envs.inspection import variant
 from ..envs.time_step import RenderingSimulator
 from ..errors import InputError
 from ..lazy import extra
+from ..spaces.definitions import Spaces
 from .scoring import Match, env_runner
 
+FILMING = {"render_mode": "rgb_array"}
+"""The arguments that `config` must have in these functions."""
 _MAX_FRAMES, _WIDTH = 2000, 480
 
 
-def camera(host: Host, config: Config) -> RenderingSimulator:
+def check_camera(host: Host, config: Config, usual: Mapping[str, Spaces]) -> None:
+    _camera(host, config, usual)
+
+
+def _camera(host: Host, config: Config, usual: Mapping[str, Spaces]) -> RenderingSimulator:
     extra("av", "video", "evaluate.video")
-    simulator = host.variant(config, {"render_mode": "rgb_array"}, "evaluate.video")
+    simulator = variant(host, config, usual, "evaluate.video")
     if not simulator.description.frame_rate:
         raise InputError("evaluate.video needs a Gymnasium simulator.")
     return cast(RenderingSimulator, simulator)
@@ -27,7 +35,7 @@ def camera(host: Host, config: Config) -> RenderingSimulator:
 
 def film(host: Host, config: Config, match: Match, skip: Collection[str]) -> bytes | None:
     """An MP4 of the match, unless all of it is skipped. The same frames give the same bytes."""
-    simulator = camera(host, config)
+    simulator = _camera(host, config, match.spaces)
 
     def frames() -> Iterator[np.ndarray]:
         for episode in env_runner(host, config, match, skip, simulator).steps():

@@ -17,8 +17,8 @@ from ..errors import InputError
 from ..policy.loading import policies_after
 from ..store.files import save_file
 from ..store.run import Run
-from .scoring import Match, env_runner
-from .video import film
+from .scoring import Match, episodes, return_of
+from .video import FILMING, film
 from .what_if import round_and_config
 
 logger = logging.getLogger("tqcflow")
@@ -60,25 +60,24 @@ def play(
     workers.renew(config)
     spaces = workers.call(policy_spaces, config)
     run.check_spaces(spaces, only_to_play=True)
-    match = Match(policies_after(run, number, config, spaces), [0], "held-out")
+    match = Match(policies_after(run, number, config, spaces), range(1), "held-out")
     modes, footage = workers.call(describe_simulator, config).render_modes, None
     if video:
-        save_file(Path(video), footage := workers.call(film, config, match, ()) or b"")
+        save_file(
+            Path(video),
+            footage := workers.call(film, config.with_arguments(FILMING), match, ()) or b"",
+        )
     elif otherwise == "film" and "rgb_array" in modes:
         try:
-            footage = workers.call(film, config, match, ())
+            footage = workers.call(film, config.with_arguments(FILMING), match, ())
         except InputError as error:
             logger.warning("there is no video: %s", error)
     screen = sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
     window = not video and otherwise == "window" and screen and "human" in modes
-    return Playback(number, *workers.call(_play, config, match, window), footage)
+    shown = config.with_arguments({"render_mode": "human"} if window else {})
+    return Playback(number, *workers.call(_play, shown, match), footage)
 
 
-def _play(host: Host, config: Config, match: Match, window: bool) -> tuple[int, float]:
-    arguments = {"render_mode": "human"} if window else {}
-    simulator = host.variant(config, arguments, "play") if window else host.simulators(config, 1)[0]
-    (episode,) = env_runner(host, config, match, (), simulator).episodes()
-    scored = config.train.policies or match.policies
-    return episode.length, sum(
-        x for (_, name), x in episode.agent_rewards.items() if name in scored
-    )
+def _play(host: Host, config: Config, match: Match) -> tuple[int, float]:
+    (episode,) = episodes(host, config, match, ())
+    return episode.length, return_of(episode, config.train.policies or match.policies)

@@ -6,18 +6,20 @@ from contextlib import closing
 from typing import Any
 
 from ..config.model import Config
-from ..config.resolve import differences, readers, resolve
-from ..config.rules import JUDGES
+from ..config.resolve import readers, resolve
 from ..config.settings import flatten
 from ..envs.pool import Workers
 from ..errors import InputError
-from ..store.checks import Rules, objections
-from ..store.entries import Evaluation, EvaluationPart
+from ..promotion.rules import Rules
+from ..promotion.screening import objections
+from ..promotion.standing import same_rules
+from ..store.entries import Evaluation
+from ..store.results import Calibration, Results, chained
 from ..store.run import Assignment, Run
 from ..store.steps import Step
 from ..workers.machine import shards_at_once
 from .playing import Matches
-from .pooling import pooled
+from .pooling import pooled, same_episodes
 
 
 def round_and_config(
@@ -40,24 +42,29 @@ def round_and_config(
 def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
     state, (number, config) = run.state, round_and_config(run, round, overrides)
 
-    def play(shard: int) -> EvaluationPart:
+    def play(shard: int) -> tuple[Results, dict[str, list[Calibration]]]:
         work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])
         matches = Matches(run, work, workers, number)
-        results = matches.results().results()
-        results["calibration"] = matches.calibration()
-        return EvaluationPart(
-            round=number, shard=shard, config="", inputs=[], seconds={}, **results
-        )
+        return matches.fixed_seeds(), matches.calibration()
 
     with ThreadPoolExecutor(shards_at_once()) as pool, closing(Workers()) as workers:
-        parts = list(pool.map(play, range(config.evaluate.shards)))
-    rules = Rules.of(config.as_json())
-    scored = Evaluation(
-        round=number, config="", inputs=[], seconds={}, promoted=False, reason="", **pooled(parts)
-    )
-    stored = state.rounds[number - 1].evaluation
-    same_rules = stored and not differences(state.configs[stored.config], config.as_json(), JUDGES)
-    if stored and same_rules and stored.results() == scored.results():
+        parts, calibrations = zip(*pool.map(play, range(config.evaluate.shards)), strict=True)
+    rules, results = Rules.of(config.as_json()), pooled(parts)
+    stored = state.rounds[number - 1].decided
+    if (
+        stored
+        and same_rules(state.configs[stored.config], config.as_json())
+        and same_episodes(stored, results)
+    ):
         return stored, rules
-    reason = "; ".join(objections(scored, rules)) or "it keeps the rules, but was only scored"
-    return scored.model_copy(update={"reason": reason}), rules
+    scored = Evaluation(
+        round=number,
+        config="",
+        inputs=[],
+        seconds={},
+        calibration=chained(calibrations),
+        promoted=False,
+        reason="; ".join(objections(results, rules)) or "it keeps the rules, but was only scored",
+        **results.results(),
+    )
+    return scored, rules

@@ -1,14 +1,19 @@
 """Choosing actions for batches of observations, in numpy."""
 
+import random
 from typing import Any
 
 import numpy as np
 
-from ..errors import DivergedError
+from ..errors import DivergedError, InputError
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
-from .connectors import ActionPipeline, ActionRecord
+from ..user_code import users_fault
+from .builtin_connectors import is_built_in
+from .connectors import ActionConnector, ActionPipeline, ActionRecord
 from .policy_file import PolicyFile
+
+_TRIED_STEPS = 4
 
 
 class Actor:
@@ -19,6 +24,18 @@ class Actor:
         self._preprocess, self._network = policy.observer(), policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
+        self._users = [
+            pair
+            for pair in zip(self.connectors.connectors, policy.connectors, strict=True)
+            if not is_built_in(pair[0])
+        ]
+        self._copies: dict[tuple[int, str], dict[int, ActionConnector]] = {}
+
+    def forget(self, env_id: int | None = None, agent: str | None = None) -> None:
+        """An episode begins, for one agent of one simulator or for all."""
+        for key in [*self._copies]:
+            if env_id in (None, key[0]) and agent in (None, key[1]):
+                del self._copies[key]
 
     def blank_states(self, rows: int) -> np.ndarray:
         """The memory at an episode's start. It has no columns if the policy is not recurrent."""
@@ -42,7 +59,45 @@ class Actor:
     ) -> Any:
         """One action as the simulator takes it. What the connectors make of `state` is kept."""
         output = (action, state if len(state) else None, fetches)
-        action, changed, _ = self.connectors(ActionRecord(env_id, agent, output)).output
+        action, changed, _ = self._pipeline(env_id, agent)(
+            ActionRecord(env_id, agent, output)
+        ).output
         if len(state):
             state[:] = changed
         return action
+
+    def _pipeline(self, env_id: int, agent: str) -> ActionPipeline:
+        """The user's connectors may keep state, so each agent's episode gets its own."""
+        if not self._users:
+            return self.connectors
+        if (env_id, agent) not in self._copies:
+            made = ActionPipeline.restore(saved for _, saved in self._users).connectors
+            self._copies[env_id, agent] = {
+                id(x): new for (x, _), new in zip(self._users, made, strict=True)
+            }
+        copies = self._copies[env_id, agent]
+        return ActionPipeline(copies.get(id(each), each) for each in self.connectors.connectors)
+
+
+def refuse_lasting_state(policy: PolicyFile) -> None:
+    """Refuse connectors whose state a new episode does not clear."""
+    actor, space = Actor(policy), policy.spaces.action
+    head, rng = actor.head, np.random.default_rng(0)
+    masks, blank = np.ones((_TRIED_STEPS, head.mask_size), bool), np.zeros((_TRIED_STEPS, 0))
+    chosen, log_probs = head.decide("random", blank, head.draw("random", rng, _TRIED_STEPS), masks)
+
+    def episode() -> list[list[float]]:
+        random.seed(0)
+        np.random.seed(0)
+        actor.forget()
+        steps, state = zip(chosen, log_probs, strict=True), actor.blank_states(1)[0]
+        with users_fault("one of policy.connectors"):
+            actions = [actor.connect(x, state, {"action_logp": p}, 0, "agent") for x, p in steps]
+            return [space.flatten(action).tolist() for action in actions]
+
+    if episode() != episode():
+        raise InputError(
+            "policy.connectors gave other actions for the same episode, so what is served would "
+            "not be what was judged. Keep a connector's state in its instance, which is made anew "
+            "for each episode, and draw any noise from numpy.random."
+        )

@@ -22,6 +22,10 @@ def standard_pipeline(space: Space, users: Sequence[dict[str, Any]] = ()) -> lis
     return [*first.saved(), *users, *ActionPipeline([*after, ImmutableActionsConnector()]).saved()]
 
 
+def is_built_in(connector: ActionConnector) -> bool:
+    return connector.transform.__module__ == type(connector).__module__ == __name__
+
+
 def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     """`function` applied inside nested dicts, lists and tuples. None stays None."""
     if isinstance(value, np.ndarray):

@@ -81,6 +81,8 @@ class CategoricalPolicy(Policy):
             logits, states = actor.forward(rows[t], states * kept)
             chosen, log_probs = actor.head.decide(mode, logits, noise[t], masks[t])
             for i in range(batch):
+                if not kept[i, 0]:
+                    actor.forget(i)
                 fetches = {"action_logp": log_probs[i]}
                 actions.append(actor.connect(chosen[i], states[i], fetches, i, "agent"))
             indices.append(chosen)

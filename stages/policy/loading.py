@@ -9,11 +9,11 @@ from pathlib import Path
 from ..config.model import Config
 from ..errors import DamagedRunError, InputError
 from ..model.user_encoder import UserEncoder
+from ..promotion.verdict import verdict
 from ..spaces import masks
 from ..spaces.definitions import Dict, Discrete, Spaces
 from ..store.checkpoints import tensor_digest
 from ..store.run import Run
-from ..store.verdict import verdict
 from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -47,6 +47,7 @@ def load_policy(
 ) -> Policy:
     """The promoted policy of a run, or that of a given round. It only reads the run.
 
+    A promoted round that is in breach is refused, unless it is named or pinned.
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
     the module that the run names as its `policy.encoder`.
     """
@@ -87,6 +88,10 @@ def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
         if state.last_trained:
             problem += f" Pass a round from 1 to {state.last_trained}, as round= or --round."
         raise InputError(f"{run.url} {problem}")
+    if round is None and words.standing == "breach" and not state.pinned:
+        raise InputError(
+            f"{run.url}: {words} To take it all the same, pass round={number} or --round {number}."
+        )
     names = list(files)
     name = names[0] if policy is None and len(names) == 1 else policy
     if name is None or name not in names:
@@ -94,7 +99,7 @@ def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
             f"{run.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
         )
     file = PolicyFile.from_bytes(run.load(files[name]))
-    doubtful = number == state.promoted_round and words.standing != "fit"
+    doubtful = number == state.promoted_round and words.standing in ("unproven", "breach")
     needs_mask = _needs_mask(run, number, name, file.spaces)
     digest = train.digest if train else tensor_digest(file.tensors())
     return Found(file, number, digest, needs_mask, str(words) if doubtful else None)

@@ -78,7 +78,8 @@ class Policy:
         return []
 
     def reset(self) -> None:
-        """Call this between episodes. Only a policy with memory has anything to forget."""
+        """Call this between episodes. It clears the policy's memory and its connectors' state."""
+        self._actor.forget()
         self._states.clear()
 
     def _read(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray]:

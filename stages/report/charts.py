@@ -13,7 +13,7 @@ T = TypeVar("T")
 _LEFT, _RIGHT, _PLOT_HEIGHT, _LINE = 54, 20, 150, 16
 _LETTER = 7.3  # a generous width for one, in a font of 12 px
 _COLOURS = ("#1f6feb", "#d9730d", "#2da44e", "#a457d4", "#6e7781", "#0a9396")
-_LEVEL_COLOURS = {"limit": "#cf222e", "baseline": "#57606a"}
+_LEVEL_COLOURS = {"limit": "#cf222e", "baseline": "#57606a", "mean": "#1f6feb"}
 _MAX_POINTS = 400
 
 
@@ -27,7 +27,7 @@ class Level(NamedTuple):
     """A dashed horizontal line."""
 
     kind: str
-    """limit or baseline"""
+    """limit, baseline or mean"""
     label: str
     value: float
 
@@ -146,8 +146,9 @@ def _outline(band: Sequence[tuple[float, float, float]]) -> Points:
 
 
 def _thinned(points: Sequence[T]) -> Sequence[T]:
-    """At most about _MAX_POINTS, always with the last."""
-    return points[:: -max(math.ceil(len(points) / _MAX_POINTS), 1)][::-1]
+    """At most about _MAX_POINTS, always with the first and the last."""
+    stride = max(math.ceil(len(points) / _MAX_POINTS), 1)
+    return [*points[:-1:stride], *points[-1:]]
 
 
 def _label(value: float) -> str:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from ..config.resolve import resolve
 from ..config.settings import flatten
-from .figures import METRICS, Groups
+from ..promotion.rules import METRICS
+from .figures import Groups
 
 
 class _Standing(NamedTuple):
@@ -16,11 +17,12 @@ class _Standing(NamedTuple):
 
 
 def compare_in_words(groups: Groups) -> str:
-    """On held-out episodes of the served rounds, by the metric that decides in the first run."""
+    """On held-out episodes of the rounds that may be shipped, by the first run's metric."""
     records = [record for group in groups.values() for record in group]
     metric, ranked = records[0].rules["metric"], []
     for name, group in groups.items():
-        scores = [(each.summary["served"] or {}).get("held_out") for each in group]
+        eligible = (each for each in group if each.verdict.standing in ("fit", "no_rules"))
+        scores = [each.summary["served"]["held_out"] for each in eligible]
         if scores := [score for score in scores if score and score[metric] is not None]:
             ends = [x for s in scores for x in s["intervals"].get(metric, [s[metric]])]
             label = f"{name} (mean of {len(scores)} seeds)" if len(scores) > 1 else name
@@ -28,7 +30,10 @@ def compare_in_words(groups: Groups) -> str:
     ranked.sort(reverse=True)
 
     fit = sum(record.verdict.standing == "fit" for record in records)
-    words = [f"Runs that serve a round which keeps their rules: {fit} of {len(records)}."]
+    ruled = sum(bool(record.rules["limits"] or record.rules["baseline"]) for record in records)
+    words = [f"Runs with rules whose promoted round is fit: {fit} of {ruled}."] if ruled else []
+    if ruled > fit:
+        words.append("The others are not ranked.")
     if ranked:
         scores = ", ".join(f"{each.name} has {each.value:.4g}" for each in ranked)
         words.append(f"By {METRICS[metric]} on held-out episodes, {scores}.")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..config.resolve import resolve
-from ..store.listing import open_runs
-from ..store.summary import summarize
-from ..store.verdict import Verdict, verdict
+from ..promotion.verdict import Verdict, verdict
 from .charts import Series
+from .evidence import Dossier, read_dossier
+from .listing import open_runs
+from .summary import summarize
 
 Key = tuple[str, ...]
 _MAX_POOLED_POINTS = 200
@@ -27,6 +28,7 @@ class Record:
     summary: dict[str, Any]
     verdict: Verdict
     video: bytes | None = None
+    dossier: Dossier | None = None
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -71,7 +73,9 @@ def read_records(addresses: Sequence[str]) -> list[Record]:
         file = promoted and promoted.evaluation and promoted.evaluation.video
         if file and file.path not in run.state.dropped:
             video = run.load(file)
-        records.append(Record(run.url, summarize(run.state), verdict(run.state, run.url), video))
+        words = verdict(run.state, run.url)
+        dossier = words.subject and read_dossier(run, words.subject)
+        records.append(Record(run.url, summarize(run.state), words, video, dossier))
     return records
 
 

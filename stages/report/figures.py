@@ -1,17 +1,14 @@
 """Which charts a report has, with the lines of the limits and the baseline."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
+from ..config.model import Limit
+from ..promotion.rules import METRICS
 from .charts import Level, line_chart
 from .curves import Key, Record, pooled_series
 
 Groups = Mapping[str, Sequence[Record]]
-METRICS = {
-    "mean": "mean return",
-    "iqm": "interquartile mean",
-    "worst_tenth": "worst tenth",
-    "success_rate": "success rate",
-}
 _LEARNER = {"critic_loss": "Critic loss", "actor_loss": "Actor loss", "alpha": "Temperature"}
 
 
@@ -27,7 +24,8 @@ def score_charts(groups: Groups) -> Iterator[str]:
         title = METRICS[metric].capitalize() if metric in METRICS else metric
         title += ", deciding seeds" if scenario is None else f", scenario {scenario}"
         levels = [x for name in groups for x in _levels(groups, name, metric, scenario)]
-        yield from _chart(groups, title, ("evaluation", *place, metric), [*dict.fromkeys(levels)])
+        key = ("evaluation", *place, *_shown(records, metric))
+        yield from _chart(groups, title, key, [*dict.fromkeys(levels)])
     yield from _chart(groups, "Return, held out", ("evaluation", "held_out", "mean"))
 
 
@@ -45,16 +43,33 @@ def training_charts(groups: Groups) -> Iterator[str]:
         yield from _chart(groups, title, key)
 
 
+def _shown(records: Sequence[Record], metric: str) -> Key:
+    """Under a limit on every episode, the most extreme of them."""
+    given = next((x.rules["limits"][metric] for x in records if metric in x.rules["limits"]), None)
+    limit = given and Limit.model_validate(given)
+    if limit and limit.of in ("max", "min") and not limit.rate:
+        return "extremes", metric, limit.of
+    return (metric,)
+
+
 def _levels(groups: Groups, name: str, metric: str, scenario: str | None) -> Iterator[Level]:
-    record = groups[name][0]
-    for end, value in record.rules["limits"].get(metric, {}).items():
-        if value is not None:
-            yield Level("limit", "at least" if end == "min" else "at most", value)
-    baseline = (record.newest_results or {}).get("baseline")
-    if baseline and scenario is not None:
-        baseline = baseline["scenarios"].get(scenario)
-    if baseline and baseline.get(metric) is not None:
-        yield Level("baseline", "baseline", baseline[metric])
+    """With several groups, each line says whose it is, unless all have it."""
+    lines = {key: [*_lines(group, metric, scenario)] for key, group in groups.items()}
+    for level in lines[name]:
+        shared = all(level in each for each in lines.values())
+        yield level if shared else level._replace(label=f"{name}: {level.label}")
+
+
+def _lines(group: Sequence[Record], metric: str, scenario: str | None) -> Iterator[Level]:
+    for end, words in ("min", "at least"), ("max", "at most"):
+        value = group[0].rules["limits"].get(metric, {}).get(end)
+        if isinstance(value, int | float):
+            yield Level("limit", words, value)
+    baselines = [(record.newest_results or {}).get("baseline") for record in group]
+    if scenario is not None:
+        baselines = [each and each["scenarios"].get(scenario) for each in baselines]
+    if values := [each[metric] for each in baselines if each and each.get(metric) is not None]:
+        yield Level("baseline", "baseline", fmean(values))
 
 
 def _chart(groups: Groups, title: str, key: Key, levels: Sequence[Level] = ()) -> Iterator[str]:

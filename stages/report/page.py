@@ -9,10 +9,11 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from ..store.verdict import sentence
+from ..promotion.rules import METRICS
+from ..promotion.verdict import sentence
 from .comparison import compare_in_words, differing_settings
 from .curves import Record, by_settings
-from .figures import METRICS, score_charts, training_charts
+from .figures import score_charts, training_charts
 
 
 def render(records: Sequence[Record]) -> str:
@@ -22,7 +23,9 @@ def render(records: Sequence[Record]) -> str:
     )
     jinja.filters |= {
         "sentence": sentence,
-        "label": METRICS.get,
+        "label": lambda figure: METRICS.get(figure, figure),
+        "svg": Markup,  # `line_chart` escapes the text that it is given
+        "number": _number,
         "json": partial(json.dumps, ensure_ascii=False),
         "base64": lambda data: base64.b64encode(data).decode(),
     }
@@ -34,8 +37,11 @@ def render(records: Sequence[Record]) -> str:
         comparison=compare_in_words(groups) if len(records) > 1 else "",
         differences=differing_settings(groups),
         labels=METRICS,
-        # `line_chart` escapes the text that it is given.
-        score_charts=map(Markup, score_charts(groups)),
-        training_charts=map(Markup, training_charts(groups)),
+        score_charts=score_charts(groups),
+        training_charts=training_charts(groups),
     )
     return page.lstrip()
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..config.model import fingerprint
 from ..store.state import State
-from ..store.summary import summarize_round
 from .curves import numbers_in
+from .summary import summarize_evaluation, summarize_round
 
 
 class Points(NamedTuple):
@@ -25,7 +25,10 @@ def points_from(state: State, first: int) -> Iterator[Points]:
     """Of the trained rounds from this one on. A run that has taken no step counts rounds."""
     for number in range(max(first, 1), state.last_trained + 1):
         this_round = state.rounds[number - 1]
-        figures = {"/".join(k): x for k, x in numbers_in(summarize_round(state, this_round))}
+        summary = summarize_round(state, this_round)
+        if this_round.evaluation:  # as it was decided then, since a point is sent only once
+            summary["evaluation"] = summarize_evaluation(this_round.evaluation)
+        figures = {"/".join(k): x for k, x in numbers_in(summary)}
         collects = state.configs[this_round.config]["rollout"]["steps"]
         step = state.steps_through(number) + (0 if collects else number)
         for part, entry in enumerate((this_round.train, this_round.evaluation)):

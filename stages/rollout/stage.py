@@ -7,12 +7,14 @@ from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
-from ..envs.inspection import collecting_spaces
+from ..envs.identity import simulator_hash
+from ..envs.inspection import check_variant, policy_spaces
 from ..envs.pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
+from ..store.rounds import Round
 from ..store.run import Assignment, Run
 from ..store.schedule import rollout_of
 from ..store.state import State
@@ -28,16 +30,19 @@ logger = logging.getLogger("tqcflow.stage")
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
     settings, simulator = rollout_of(config, step.round), workers.renew(config)
+    simulator = _as_recorded(run.state, work, simulator)
     earlier = _same_rollout(run.state, work, simulator)
     drops_replay = earlier.drops_replay if earlier else _drops_replay(run.state, work, simulator)
     source = source_of(run.state, step.round, config)
 
     if settings.steps:
         steps_before = run.state.steps_through(step.round - 1)
-        spaces = workers.call(collecting_spaces, config, steps_before)
+        spaces = workers.call(policy_spaces, config)
         run.check_spaces(spaces)
         policies = starting_policies(run, step.round, config, spaces)
-        config = config.collecting_at(steps_before)
+        if config.rollout.env_kwargs:
+            config = config.collecting_at(steps_before)
+            workers.call(check_variant, config, spaces, "rollout.env_kwargs")
         watch.lap("load")
         shard, vector = (
             (config, step, policies, source, run.state.format),
@@ -122,7 +127,7 @@ def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
         return False
     then = state.configs[before.config_of("rollout")]
     changes = list(differences(then, work.config.as_json(), SIMULATOR))
-    if before.simulator not in (None, simulator):
+    if before.simulator not in (None, simulator) and not _same_bytes(before, work.config):
         changes.append("env.version or the contents of env.files")
     if not changes:
         return False
@@ -134,6 +139,17 @@ def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
         )
     logger.warning("the simulator is another: %s, and env.on_change is %s.", news, on_change)
     return on_change == "drop_replay"
+
+
+def _as_recorded(state: State, work: Assignment, simulator: str) -> str:
+    """A round that an earlier release began keeps the hash that it gave the same files."""
+    begun = state.round(work.step.round)
+    known = begun and begun.simulator != simulator and _same_bytes(begun, work.config)
+    return (known and begun and begun.simulator) or simulator
+
+
+def _same_bytes(this_round: Round, config: Config) -> bool:
+    return this_round.simulator == simulator_hash(config.env, by_bytes=True)
 
 
 def _same_rollout(state: State, work: Assignment, simulator: str) -> Rollout | None:

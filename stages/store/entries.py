@@ -4,21 +4,16 @@ import hashlib
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from ..spaces.definitions import Spaces
-from .estimates import describe_returns
+from .results import Calibration, FailedEpisode, Finding, Played, Record, Results, Scores, Trace
 
-FORMAT = 2
+FORMAT = 3
 """Of new runs. A run keeps the format of its first entry."""
 FILE_PATH = r"(samples|checkpoints|media)/(\d+)-([a-z]+)-[\w.-]+"  # folder, round, stage
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
 class File(Record):
@@ -125,12 +120,6 @@ class Distribution(Record):
     min: float
     max: float
     quantiles: list[float] = []
-
-
-class FailedEpisode(Record):
-    id: str
-    seed: int
-    cause: str
 
 
 class EpisodeResult(Record):
@@ -266,80 +255,37 @@ class Train(_Manifest):
         return [f for _, c in sorted(self.checkpoint.items()) for f in (c.policy, c.learner)]
 
 
-class Played(Record):
-    """Episodes that were played to be scored. Those that failed are not in the lists."""
-
-    returns: list[float]
-    lengths: list[int]
-    successes: list[bool | None]
-    policies: dict[str, list[float]]
-    infos: dict[str, list[float]] = {}
-    """What `evaluate.limits` needs of each episode's last info."""
-    failed_episodes: list[FailedEpisode] = []
-    intervals: dict[str, tuple[float, float]] = {}
-    """95% bootstrap intervals, by metric. A shard's part has none."""
-
-    @property
-    def mean(self) -> float:
-        return sum(self.returns) / len(self.returns)
-
-    def figures(self) -> dict[str, Any]:
-        """Every metric. `success_rate` is None if the simulator never reports on success."""
-        reported = any(flag is not None for flag in self.successes)
-        return {
-            **describe_returns(self.returns),
-            "length": fmean(self.lengths),
-            "success_rate": fmean(map(bool, self.successes)) if reported else None,
-            **{name: fmean(values) for name, values in self.infos.items()},
-        }
-
-
-class Scores(Played):
-    """How one round's checkpoint played the seeds that decide on promotion."""
-
-    round: int
-    basis: str
-    """A hash of the simulator and of the evaluation's settings. Only equal ones compare."""
-
-
-class Calibration(Record):
-    """Weighted sums over the steps of some episodes. `evaluate/bias.py` explains them."""
-
-    weight: float
-    predicted: float
-    realised: float
-
-
-class Results(Record):
-    """All that a checkpoint played to be judged, and what the baseline made of the same seeds."""
-
-    scores: Scores
-    held_out: Played | None = None
-    """As many other seeds, which decide nothing and so flatter nothing."""
-    scenarios: dict[str, Played] = {}
-    baseline: Played | None = None
-    baseline_scenarios: dict[str, Played] = {}
-
-    def results(self) -> dict[str, Any]:
-        """These fields alone, also of a subclass."""
-        return {name: getattr(self, name) for name in Results.model_fields}
-
-    def conditions(self) -> list[tuple[str | None, Played, Played | None]]:
-        """The deciding seeds and each scenario: its name, our episodes, and the baseline's."""
-        others = [
-            (n, played, self.baseline_scenarios.get(n)) for n, played in self.scenarios.items()
-        ]
-        return [(None, self.scores, self.baseline), *others]
-
-
 class _Scored(Results, _Manifest):
-    rescored: Scores | None = None
-    """The promoted round, played again because it was judged under other rules."""
-    rescored_held_out: Played | None = None
-    rescored_scenarios: dict[str, Played] = {}
+    stamp: str | None = None
+    """The code that it was played with: see `State.stamp`. Formats 1 and 2 have none."""
+    findings: list[Finding] = []
+    """How the round then stood to each rule, by all of its stored episodes."""
+
+
+class _Evaluated(_Scored):
     calibration: dict[str, list[Calibration]] = {}
     """By policy, and then by episode."""
     video: File | None = None
+
+
+class EvaluationPart(_Evaluated):
+    """One shard's episodes. The shard that finishes last commits the Evaluation instead."""
+
+    kind: Literal["evaluation_part"] = "evaluation_part"
+    shard: int
+
+
+class Evaluation(_Evaluated):
+    kind: Literal["evaluate"] = "evaluate"
+    promoted: bool
+    candidate: bool = False
+    """Whether only its confirmation is missing."""
+    regressed: bool = False
+    reason: str
+    # Formats 1 and 2 put here what is now a Review of the promoted round.
+    rescored: Scores | None = Field(None, exclude=True)
+    rescored_held_out: Played | None = Field(None, exclude=True)
+    rescored_scenarios: dict[str, Played] = Field({}, exclude=True)
 
     def rescored_results(self) -> Results | None:
         """None also for the first release's entries, which replayed only the deciding seeds."""
@@ -354,34 +300,79 @@ class _Scored(Results, _Manifest):
         )
 
 
-class EvaluationPart(_Scored):
-    """One shard's episodes. The shard that finishes last commits the Evaluation instead."""
-
-    kind: Literal["evaluation_part"] = "evaluation_part"
-    shard: int
-
-    @property
-    def terms(self) -> tuple[str, str, int | None]:
-        """Only parts with equal terms make one evaluation."""
-        return self.config, self.scores.basis, self.rescored and self.rescored.round
-
-
-class Evaluation(_Scored):
-    kind: Literal["evaluate"] = "evaluate"
-    promoted: bool
-    regressed: bool = False
-    reason: str
-
-
-class Review(Results, _Manifest):
-    """The promoted round, played again under today's rules. Its own evaluation stays as it was."""
+class Review(_Scored):
+    """A round's fixed seeds, played again under other rules. Its evaluation stays as it was."""
 
     kind: Literal["review"] = "review"
     shard: int | None
     """The shard that finishes last commits all the shards' episodes, with None here."""
 
     def oldest_format(self) -> int:
-        return 2
+        return 3
+
+
+class Code(_Entry):
+    """What the simulator and the baseline are made of, from now on."""
+
+    kind: Literal["code"] = "code"
+    parts: dict[str, str]
+    """A hash of each of the user's modules and of `env.files`, and each package's version."""
+    replay_differs: bool = False
+    """Stored episodes no longer repeat, so something besides the parts has changed."""
+
+    def oldest_format(self) -> int:
+        return 3
+
+
+class Look(Record):
+    """A point at which an attempt looks at its episodes so far."""
+
+    episodes: int
+    risk: float
+    """The chance of confirming a round there that is not fit. With 0, it can only give up."""
+
+
+class Attempt(_Entry):
+    """A confirmation begins. All of it is fixed before any of its episodes is played."""
+
+    kind: Literal["attempt"] = "attempt"
+    number: int
+    round: int = Field(ge=1)
+    config: str
+    stamp: str
+    shards: int
+    looks: list[Look]
+
+    def oldest_format(self) -> int:
+        return 3
+
+
+class ConfirmationPart(_Scored):
+    """One shard's episodes between two looks."""
+
+    kind: Literal["confirmation_part"] = "confirmation_part"
+    attempt: int
+    look: int
+    shard: int
+
+    def oldest_format(self) -> int:
+        return 3
+
+
+class Confirmation(_Scored):
+    """How an attempt ended, with all of its episodes."""
+
+    kind: Literal["confirm"] = "confirm"
+    attempt: int
+    risk: float
+    """That of the look at which it ended. A rerun's episodes have 0, so they prove nothing."""
+    rerun: bool = False
+    promoted: bool
+    reason: str
+    traces: list[Trace] = []
+
+    def oldest_format(self) -> int:
+        return 3
 
 
 class Pin(_Entry):
@@ -393,7 +384,8 @@ class Pin(_Entry):
 
 
 Manifest = Rollout | Train | EvaluationPart | Evaluation
+Judging = Review | Code | Attempt | ConfirmationPart | Confirmation
 Entry = (
-    Configured | Target | Forked | Imported | Started | Dropped | Expired | Pin | Review | Manifest
+    Configured | Target | Forked | Imported | Started | Dropped | Expired | Pin | Judging | Manifest
 )
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 # Each is the mean of a share of the sorted returns (Agarwal et al., 2021, arXiv 2108.13264).
-_SHARES = {"mean": (0.0, 1.0), "iqm": (0.25, 0.75), "worst_tenth": (0.0, 0.1)}
+SHARES = {"mean": (0.0, 1.0), "iqm": (0.25, 0.75), "worst_tenth": (0.0, 0.1)}
 _RESAMPLES = 2000
 _AT_ONCE = 1 << 20  # values
 
 
 def _weights(count: int) -> np.ndarray:
     """[count, share]. A return that lies across the end of a share counts in part."""
-    low, high = np.transpose([*_SHARES.values()])
+    low, high = np.transpose([*SHARES.values()])
     edges = np.clip(np.arange(count + 1)[:, None] / count, low, high)
     return np.diff(edges, axis=0) / (high - low)
 
@@ -21,7 +21,7 @@ def describe_returns(returns: Sequence[float]) -> dict[str, float]:
     ordered = np.sort(returns)
     # From the lowest, so that equal returns give exactly that value and meet a limit of it.
     means = ordered[0] + (ordered - ordered[0]) @ _weights(len(ordered))
-    figures = dict(zip(_SHARES, means.tolist(), strict=True))
+    figures = dict(zip(SHARES, means.tolist(), strict=True))
     extremes = {"min": float(ordered[0]), "max": float(ordered[-1])}
     return figures | {"mean": sum(returns) / len(returns), "std": float(ordered.std()), **extremes}
 
@@ -36,7 +36,7 @@ def bootstrap(values: Sequence[float]) -> dict[str, tuple[float, float]]:
         for done in range(0, _RESAMPLES, rows)
     ]
     ends = np.quantile(np.concatenate(means), [0.025, 0.975], axis=0).T.tolist()
-    return {name: (low, high) for name, (low, high) in zip(_SHARES, ends, strict=True)}
+    return {name: (low, high) for name, (low, high) in zip(SHARES, ends, strict=True)}
 
 
 def wilson(successes: int, count: int) -> tuple[float, float]:

@@ -9,8 +9,26 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ..config.resolve import Stage
 from ..errors import DamagedRunError
-from .entries import Evaluation, EvaluationPart, Rollout, Train
+from .entries import Evaluation, EvaluationPart, Review, Rollout, Train
+from .results import Finding, Results
 from .schedule import OPEN_ROUNDS
+
+
+class Evidence(Results):
+    """Episodes that a round has played to be judged. A rerun adds to them, and removes none."""
+
+    entry: int
+    """The number of the log's entry that has them."""
+    time: str
+    config: str
+    stamp: str | None
+    findings: list[Finding]
+    attempt: int | None = None
+    """None for the fixed seeds."""
+    risk: float = 0.0
+    """The chance of a wrong verdict that they were allowed. With 0, they can only count against."""
+    decision: tuple[bool, str] | None = None
+    """Whether a confirmation promoted the round, and why."""
 
 
 class Round(BaseModel):
@@ -29,9 +47,26 @@ class Round(BaseModel):
     train: Train | None = None
     parts: dict[int, EvaluationPart] = {}
     evaluation: Evaluation | None = None
+    review_parts: dict[int, Review] = {}
+    evidence: list[Evidence] = []
 
     def config_of(self, stage: Stage) -> str:
         return self.stage_configs.get(stage, self.config)
+
+    @property
+    def confirmation(self) -> Evidence | None:
+        """The newest attempt that has ended."""
+        return next((each for each in reversed(self.evidence) if each.decision), None)
+
+    @property
+    def decided(self) -> Evaluation | None:
+        """Its evaluation, with what its confirmations then decided."""
+        decisions = [each.decision for each in self.evidence if each.decision]
+        if not (decisions and self.evaluation) or self.evaluation.promoted:
+            return self.evaluation
+        promoted, reason = next((each for each in decisions if each[0]), decisions[-1])
+        change = {"promoted": promoted, "candidate": False, "reason": reason}
+        return self.evaluation.model_copy(update=change)
 
     @property
     def shards(self) -> list[Rollout]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..config.model import Config
 from ..config.resolve import STAGES, readers, refuse_unsafe_changes, resolve
+from ..config.rules import JUDGES, marked
 from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces.definitions import Spaces
@@ -106,17 +107,24 @@ class Run:
             )
         if step.stage == "train":
             self.require_samples(step.round, "be trained again")
+        if step.stage == "confirm" and step.rerun and not state.rounds[step.round - 1].confirmation:
+            raise InputError(
+                f"round {step.round} has no confirmation to run again. To confirm it: "
+                f"tqcflow certify {shlex.quote(self.url)} --round {step.round}"
+            )
         digest = state.digest_for(step)
         config = self.config(digest)
         if step.overrides:
             settings = [*flatten(step.overrides)]
             for setting in settings:
-                if not _may_override(step.stage, setting.key):
+                if not _may_override(step, setting.key):
                     raise InputError(f"{setting.key} cannot change a rerun of {step.stage}.")
             stored, config = config, resolve(settings, config.as_json())
             refuse_unsafe_changes(stored, config)
             digest = digest if config.digest() == stored.digest() else config.digest()
         shards = shards_of(config, step.stage, step.round)
+        if step.stage == "confirm" and not step.rerun:  # an attempt keeps those that it began with
+            shards = state.attempt.shards if state.attempt else step.shard + 1
         if not 0 <= step.shard < shards:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
         return Assignment(step, config, digest, inputs)
@@ -171,7 +179,12 @@ class Run:
             self.log.commit(lambda state: None if work.digest in state.configs else entry)
 
 
-def _may_override(stage: str, key: str) -> bool:
+def _may_override(step: Step, key: str) -> bool:
     """A rerun takes its own stage's settings, and those of the stages that then follow it."""
     stages = () if key == "rollout.lag" else readers(key)  # a round's place in the schedule stays
-    return stage in stages or (bool(stages) and STAGES.index(stage) < STAGES.index(stages[0]))
+    if step.stage == "confirm" and any(
+        f"{key}.".startswith(f"{x}.") for x in marked(Config, JUDGES)
+    ):
+        return False  # it is always under the rules that it began with
+    later = bool(stages) and STAGES.index(step.place) < STAGES.index(stages[0])
+    return step.place in stages or later

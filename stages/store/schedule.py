@@ -58,4 +58,4 @@ def rollout_of(config: Config, round: int) -> RolloutConfig:
 def shards_of(config: Config, stage: str, round: int) -> int:
     if stage == "rollout":
         return rollout_of(config, round).shards
-    return config.evaluate.shards if stage == "evaluate" else 1
+    return 1 if stage in ("train", "probe") else config.evaluate.shards

@@ -1,17 +1,20 @@
 """What a run's log adds up to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..config.resolve import Stage
+from ..config.model import fingerprint
 from ..spaces.definitions import Spaces
-from .champions import Champions, Judgement
 from .entries import (
     FORMAT,
+    Attempt,
+    Code,
     Configured,
+    Confirmation,
+    ConfirmationPart,
     Dropped,
     Entry,
     Evaluation,
@@ -29,9 +32,13 @@ from .entries import (
     Target,
     Train,
 )
-from .rounds import Held, Round, Rounds
+from .promotions import Begun, Promotions
+from .results import Results
+from .rounds import Evidence, Held, Round, Rounds
 from .schedule import Schedule
-from .steps import Step
+from .steps import Step, StepKind
+
+Part = TypeVar("Part", EvaluationPart, Review)
 
 
 class State(BaseModel):
@@ -57,7 +64,15 @@ class State(BaseModel):
     """The samples that earlier rounds trained on have expired, in part or all."""
     masked: set[str] = set()
     """The policies whose actions a mask has restricted."""
-    champions: Champions = Champions()
+    code: Code | None = None
+    replay_changes: int = 0
+    """How often stored episodes were found not to repeat."""
+    attempts: list[Begun] = []
+    """Every attempt at confirmation, in order."""
+    attempt: Attempt | None = None
+    """The one that is under way."""
+    attempt_parts: list[ConfirmationPart] = []
+    promotions: Promotions = Promotions()
     pinned: int | None = None
     pins: list[Pin] = []
     learners: list[int] = []
@@ -80,12 +95,13 @@ class State(BaseModel):
         return found.train if found else None
 
     def has(self, step: Step) -> bool:
+        """Of a round's own three stages. The others find out for themselves what is left to do."""
         this_round = self.round(step.round)
         if this_round is None:
             return False
         if step.stage == "rollout":
             return step.shard in this_round.rollouts
-        return bool(this_round.train if step.stage == "train" else this_round.evaluation)
+        return bool({"train": this_round.train, "evaluate": this_round.evaluation}.get(step.stage))
 
     def digest_for(self, step: Step) -> str:
         """The config that a step starts from.
@@ -97,12 +113,27 @@ class State(BaseModel):
         this_round = self.round(step.round)
         if this_round is None:
             return self.current.digest
-        if step.stage != "evaluate":
+        if step.stage in ("rollout", "train"):
             return this_round.config_of(step.stage)
+        if step.stage == "confirm" and step.rerun and (confirmed := this_round.confirmation):
+            return confirmed.config
+        if step.stage != "evaluate":
+            return self.current.digest
         if this_round.evaluation and step.rerun:
             return this_round.evaluation.config
         decides = step.round in (self.last_trained, self.promoted_round)
         return self.current.digest if decides else this_round.config
+
+    @property
+    def stamp(self) -> str | None:
+        """What a score must have been played with, to hold today.
+
+        Formats 1 and 2 recorded no code, so until some is, only the simulator's files tell.
+        """
+        return self.stamp_of(self.code.parts) if self.code else self.simulator
+
+    def stamp_of(self, parts: Mapping[str, str]) -> str:
+        return f"{fingerprint(parts)}-{self.replay_changes}"
 
     @property
     def simulator(self) -> str | None:
@@ -127,7 +158,7 @@ class State(BaseModel):
 
     @property
     def promoted_round(self) -> int | None:
-        return self.champions.current and self.champions.current.number
+        return self.promotions.current
 
     def imports_through(self, number: int | None = None) -> list[Imported]:
         """Those that had joined by a round, or all, without the ones that they replaced."""
@@ -200,7 +231,7 @@ class State(BaseModel):
         found = self.round(number)
         return found.rows_before + found.rows if found else 0
 
-    def inputs(self, stage: Stage, number: int) -> list[str] | None:
+    def inputs(self, stage: StepKind, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
         source = self.schedule.collected_by(number) if stage == "rollout" else number - 1
         before, this_round = self.trained(source), self.round(number)
@@ -208,7 +239,7 @@ class State(BaseModel):
         follows = number == 1 or (previous and previous.collected)
         if not follows or (source > 0 and not before):
             return None
-        if stage == "evaluate":
+        if stage not in ("rollout", "train"):
             train = self.trained(number)
             return [c.policy.sha256 for c in train.checkpoint.values()] if train else None
         checkpoints = before.checkpoint.values() if before else ()
@@ -227,6 +258,7 @@ class State(BaseModel):
     def apply(self, entry: Entry) -> None:
         if not self.entries:
             self.format, self.created = entry.format, entry.time
+        promoted = self.promoted_round
         match entry:
             case Configured():
                 self.configs[entry.digest] = entry.config
@@ -252,14 +284,25 @@ class State(BaseModel):
                 self.expired = self.expired | set(entry.paths)
                 self.first_whole_round = max(self.first_whole_round, entry.first_whole_round)
             case Pin():
-                self._pin(entry)
-            case Review():
-                self.champions.review(_brief(entry), self.simulator)
+                self.pinned, self.pins = entry.round, [*self.pins, entry]
+                if entry.round:
+                    self.promotions.promote(self.rounds[entry.round - 1].number)
+                    promoted = None  # pinning the promoted round is announced too
+            case Code():
+                self.code = entry
+                self.replay_changes += entry.replay_differs
+            case Attempt():
+                self.attempts = [*self.attempts, Begun(round=entry.round, after=self.last_trained)]
+                self.attempt, self.attempt_parts = entry, []
+            case ConfirmationPart():
+                self.attempt_parts = [*self.attempt_parts, _brief(entry)]
             case _:
                 if isinstance(entry, Rollout) and entry.round > len(self.rounds):
                     self._begin(entry)
                 with self.rounds.changing(entry.round) as this_round:
                     self._record(this_round, entry)
+        if self.promoted_round != promoted:
+            self._record_promotion(entry)
         self.entries += 1
 
     def _begin(self, entry: Rollout) -> None:
@@ -267,32 +310,66 @@ class State(BaseModel):
         config = self.current.digest if self.current else entry.config
         new = Round(number=entry.round, config=config, steps_before=steps, rows_before=rows)
         self.rounds.append(new)
-        self.champions.close(self.schedule.last_settled)
+        self.promotions.close(self.schedule.last_settled)
 
-    def _record(self, this_round: Round, entry: Manifest) -> None:
+    def _record(self, this_round: Round, entry: Manifest | Review | Confirmation) -> None:
         match entry:
             case Rollout():
                 self._collect(this_round, entry)
             case Train():
-                self._forget_training(this_round, entry)
+                self._forget_training(this_round)
                 this_round.train = _brief(entry)
                 this_round.stage_configs = {**this_round.stage_configs, "train": entry.config}
                 self.learners = [
                     n for n in (*self.learners, this_round.number) if n not in entry.pruned
                 ]
             case EvaluationPart():
-                kept = {
-                    n: part for n, part in this_round.parts.items() if part.terms == entry.terms
-                }
-                this_round.parts = kept | {entry.shard: _brief(entry)}
+                this_round.parts = with_part(this_round.parts, entry.shard, _brief(entry))
             case Evaluation():
                 rescored = {"rescored": None, "rescored_held_out": None, "rescored_scenarios": {}}
                 this_round.evaluation, this_round.parts = _brief(entry, **rescored), {}
+                self._add_evidence(this_round, entry, entry)
+                if again := entry.rescored_results():
+                    with self.rounds.changing(again.scores.round) as rival:
+                        self._add_evidence(rival, again, entry)
                 if entry.round == self.last_trained:
-                    self.champions.decide(entry, self.simulator)
+                    self.promotions.decide(entry)
+            case Review(shard=int(shard)):
+                this_round.review_parts = with_part(this_round.review_parts, shard, _brief(entry))
+            case Review():
+                this_round.review_parts = {}
+                self._add_evidence(this_round, entry, entry)
+            case Confirmation():
+                decision = None if entry.rerun else (entry.promoted, entry.reason)
+                self._add_evidence(
+                    this_round,
+                    entry,
+                    entry,
+                    attempt=entry.attempt,
+                    risk=entry.risk,
+                    decision=decision,
+                )
+                if not entry.rerun:
+                    self.attempt, self.attempt_parts = None, []
+                if entry.promoted:
+                    self.promotions.promote(entry.round)
+
+    def _add_evidence(
+        self, to: Round, results: Results, entry: Evaluation | Review | Confirmation, **more: Any
+    ) -> None:
+        evidence = Evidence(
+            **results.results(),
+            entry=self.entries + 1,
+            time=entry.time,
+            config=entry.config,
+            stamp=entry.stamp or self.simulator,
+            findings=entry.findings,
+            **more,
+        )
+        to.evidence = [*to.evidence, evidence]
 
     def _collect(self, this_round: Round, entry: Rollout) -> None:
-        self._forget_training(this_round, entry)
+        self._forget_training(this_round)
         if entry.config != this_round.config_of("rollout") or this_round.simulator not in (
             None,
             entry.simulator,
@@ -306,20 +383,31 @@ class State(BaseModel):
         self.spaces = self.spaces | entry.spaces
         self.masked = self.masked | set(entry.masked or ())
 
-    def _forget_training(self, this_round: Round, cause: Rollout | Train) -> None:
+    def _forget_training(self, this_round: Round) -> None:
         if this_round.train:
-            this_round.train, this_round.evaluation, this_round.parts = None, None, {}
-            self.champions.withdraw(this_round.number, cause.time)
+            this_round.train, this_round.evaluation, this_round.evidence = None, None, []
+            this_round.parts, this_round.review_parts = {}, {}
+            self.promotions.withdraw(this_round.number)
             self.learners = [number for number in self.learners if number != this_round.number]
+            if self.attempt and self.attempt.round == this_round.number:
+                self.attempt, self.attempt_parts = None, []
 
-    def _pin(self, entry: Pin) -> None:
-        self.pinned, self.pins = entry.round, [*self.pins, entry]
-        if entry.round:
-            this_round = self.rounds[entry.round - 1]
-            played = this_round.evaluation and Judgement.of(
-                this_round.evaluation, this_round.evaluation, this_round.simulator
-            )
-            self.champions.pin(entry, entry.round, played)
+    def _record_promotion(self, cause: Any) -> None:
+        if isinstance(cause, Rollout | Train):
+            reason = f"a rerun superseded round {cause.round}"
+        elif cause.round == self.promoted_round:
+            reason = cause.reason
+        else:
+            reason = f"round {cause.round} was judged again, and {cause.reason}"
+        now = self.round(self.promoted_round or 0)
+        scores = [each for each in now.evidence if each.attempt is None] if now else []
+        self.promotions.record_change(cause.time, reason, scores[-1] if scores else None)
+
+
+def with_part(parts: Mapping[int, Part], shard: int, new: Part) -> dict[int, Part]:
+    """By shard, the new part and those that were played under the same config and code."""
+    kept = {n: x for n, x in parts.items() if (x.config, x.stamp) == (new.config, new.stamp)}
+    return dict(sorted((kept | {shard: new}).items()))
 
 
 def _brief(manifest: Any, **emptied: Any) -> Any:

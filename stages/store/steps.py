@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from ..config.resolve import Stage
 
@@ -11,16 +11,26 @@ END_OF_STEP = "tqcflow: the step has ended"
 """The last line that a warm container logs for each step."""
 
 
+Rerunnable = Literal["rollout", "train", "evaluate", "confirm"]
+StepKind = Literal[Rerunnable, "review", "probe"]
+"""A review scores a round again under today's rules. A probe looks for a change of the code."""
+
+
 @dataclass(frozen=True)
 class Step:
-    stage: Stage
+    stage: StepKind
     round: int
     shard: int = 0
     rerun: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def place(self) -> Stage:
+        """The section of `run_on` that says where it runs."""
+        return self.stage if self.stage in ("rollout", "train") else "evaluate"
+
     def __str__(self) -> str:
-        shard = "" if self.stage == "train" else f", shard {self.shard}"
+        shard = "" if self.stage in ("train", "probe") else f", shard {self.shard}"
         return f"round {self.round} {self.stage}{shard}"
 
 
@@ -31,4 +41,6 @@ class Outcome(StrEnum):
     REPRODUCED = "reproduced the stored result"
     RESTORED = "reproduced the stored result, and restored its missing or damaged files"
     SUPERSEDED = "gave another result, which supersedes the stored one"
+    ADDED = "gave other episodes, which are kept as evidence beside the stored ones"
+    UNCHANGED = "found the simulator and the baseline as they were"
     DIFFERS = "gave another result, which is not stored, because later rounds build on the old one"

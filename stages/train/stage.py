@@ -84,6 +84,6 @@ def _checkpoints(
 def _surplus_learners(state: State, round: int, settings: TrainConfig) -> list[int]:
     if settings.keep_learners == "all":
         return []
-    champion = state.champions.before(round)
+    promoted = state.promotions.before(round)
     old = (number for number in state.learners if number <= round - settings.keep_learners)
-    return [number for number in old if not champion or number != champion.number]
+    return [number for number in old if number != promoted]

@@ -13,9 +13,9 @@ import numpy as np
 from runs import command, rows, summary, tiny, train
 
 from tqcflow.stages import load_policy
+from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.store import log
 from tqcflow.stages.store.entries import FORMAT
-from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.run import Run
 
 KINDS = {

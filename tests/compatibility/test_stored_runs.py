@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runs import command, contents, summary, train
+from runs import certify, command, contents, summary, train
 
-from tqcflow.stages import TQCConfig
+from tqcflow.stages import TQCConfig, load_policy
 from tqcflow.stages.store.entries import FORMAT
 
 HERE = Path(__file__).parent
@@ -43,3 +43,24 @@ def test_a_stored_run(format, kind):
     assert {(path, data) for path, data in before.items() if "snapshots" not in path} < set(
         contents(kind).items()
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after"),
+    [("continuous", "unproven", "breach"), ("gru", "no_rules", "no_rules")],
+)
+@pytest.mark.parametrize("format", [1, 2])
+def test_certify_gives_an_earlier_releases_run_a_standing(format, kind, before, after):
+    shutil.unpack_archive(HERE / f"format-{format}.zip")
+    assert summary(kind)["standing"] == before
+    assert not certify(kind)
+    assert (summary(kind)["standing"], summary(kind)["judged"]) == (after, True)
+
+
+def test_an_earlier_releases_round_can_be_confirmed():
+    shutil.unpack_archive(HERE / "first-release.zip")
+    with pytest.warns(UserWarning, match="tqcflow certify"):
+        round = load_policy("limits").round
+    TQCConfig().evaluation(limits={"length": {"max": 99}}, baseline=None).build("limits").close()
+    assert certify("limits")
+    assert (summary("limits")["standing"], load_policy("limits").round) == ("fit", round)

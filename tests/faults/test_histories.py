@@ -25,12 +25,12 @@ from tqcflow.stages import load_policy
 from tqcflow.stages.config.builder import given_settings
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.engine.fork import fork
+from tqcflow.stages.engine.judging import certify
 from tqcflow.stages.engine.planner import Goal, Planner, later_steps, whole_stage
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.envs.pool import Workers
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.seeds import evaluation_seed
-from tqcflow.stages.store.pinning import pin
+from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
 from tqcflow.stages.store.upkeep import verify
@@ -54,14 +54,15 @@ RERUNS = st.sampled_from(
         ("evaluate", {"evaluate.limits": {}, "evaluate.baseline": None}),
     ]
 )
+EPISODES = 200
 ROUNDS_BACK = st.sampled_from([0, 0, 1, 2])
 
 
 def play(act, episodes, **kwargs):
-    """The metrics that the rules use, worked out without the evaluate stage."""
+    """The metrics that the rules use, worked out without the evaluate stage, on other seeds."""
     cart, returns, efforts = plants.Cart(**kwargs), [], []
     for number in range(episodes):
-        obs, total, over = cart.reset(seed=evaluation_seed(0, number))[0], 0.0, False
+        obs, total, over = cart.reset(seed=number)[0], 0.0, False
         while not over:
             obs, reward, _, over, info = cart.step([float(act(obs).item())])
             total += reward
@@ -75,15 +76,15 @@ def keeps_the_rules(policy, config):
 
     rules, kwargs = config["evaluate"], config["env"]["kwargs"]
     for scenario in {}, *rules["scenarios"].values():
-        figures = play(policy.act, rules["episodes"], **kwargs | scenario)
+        figures = play(policy.act, EPISODES, **kwargs | scenario)
         for metric, limit in rules["limits"].items():
             if not (limit["min"] or -np.inf) <= figures[metric] <= (limit["max"] or np.inf):
                 return False
     if not rules["baseline"]:
         return True
     controller = getattr(plants, rules["baseline"].partition(":")[2])
-    rival = play(lambda obs: np.float32(controller(obs)), rules["episodes"], **kwargs)
-    return play(policy.act, rules["episodes"], **kwargs)["mean"] > rival["mean"]
+    rival = play(lambda obs: np.float32(controller(obs)), EPISODES, **kwargs)
+    return play(policy.act, EPISODES, **kwargs)["mean"] > rival["mean"]
 
 
 class History(RuleBasedStateMachine):
@@ -104,7 +105,7 @@ class History(RuleBasedStateMachine):
     def reach(self, rounds, runner=None):
         runner = runner or self.runner
         planner = Planner(runner.run, Goal(rounds=rounds, evaluate_last=False))
-        for _ in range(20):
+        for _ in range(80):
             if not (steps := planner.next_steps()):
                 return runner.run.state.trained(rounds)
             runner.execute(steps[0])
@@ -116,7 +117,9 @@ class History(RuleBasedStateMachine):
     @initialize(shards=st.sampled_from([1, 2]), on_change=st.sampled_from(["keep", "drop"]))
     def begin(self, shards, on_change):
         config = tiny("plants:Cart").environment(on_change=f"{on_change}_replay")
-        config.rollouts(steps=10, random_steps=10, shards=shards).evaluation(shards=shards)
+        config.rollouts(steps=10, random_steps=10, shards=shards).evaluation(
+            shards=shards, max_episodes=300
+        )
         config.training(updates=2, actor_lr=0.1, keep_learners=2, replay_capacity=40)
         self.run.configure(resolve(given_settings(config)))
         self.reach(1)
@@ -148,6 +151,10 @@ class History(RuleBasedStateMachine):
             if "is pinned" not in str(error) and "was pruned" not in str(error):
                 raise
         self.reach(step.round)
+
+    @rule(back=ROUNDS_BACK)
+    def certify(self, back):
+        certify(self.run, self.earlier(back), None, self.execute)
 
     @rule(change=RULES)
     def change_the_rules(self, change):
@@ -205,12 +212,18 @@ class History(RuleBasedStateMachine):
         shown = summary(self.run.url)
         if shown["promoted_round"] is None:
             return
+        standing, rules = shown["standing"], shown["config"]["evaluate"]
+        if standing == "breach" and not shown["pinned"]:
+            with pytest.raises(InputError, match="in breach"):
+                load_policy(self.run.url)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            policy = load_policy(self.run.url)
-        assert policy.round == shown["promoted_round"]
-        assert bool(caught) == (not shown["judged"] or shown["breach"] is not None)
-        if shown["judged"]:
-            assert keeps_the_rules(policy, shown["config"]) == (shown["breach"] is None)
+            policy = load_policy(self.run.url, shown["promoted_round"])
+        assert bool(caught) == (standing in ("unproven", "breach"))
+        assert (standing == "no_rules") == (
+            shown["judged"] and not (rules["limits"] or rules["baseline"])
+        )
+        if standing in ("fit", "breach"):
+            assert keeps_the_rules(policy, shown["config"]) == (standing == "fit")
 
     @invariant()
     def the_run_is_sound(self):

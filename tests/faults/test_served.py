@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("logged")
 STRICTER = {
     "limit": ({"evaluate.limits": {"info_effort": {"max": 0}}}, "is above the limit of 0"),
     "scenario": ({"evaluate.scenarios": {"long": {"length": 9}}}, "of 9 in scenario long is above"),
-    "baseline": ({"evaluate.baseline": "plants:steer"}, "is below the baseline's"),
+    "baseline": ({"evaluate.baseline": "plants:steer"}, "it loses to the baseline"),
     "simulator": ({"env.kwargs.length": 9}, "its length of 9 is above the limit of 5"),
 }
 
@@ -40,13 +40,13 @@ def test_stricter_rules_leave_it_unjudged_and_then_in_breach(run, change, reason
     assert (summary(run)["judged"], summary(run)["breach"]) == (False, None)
 
     train(TQCConfig(), run)
-    assert "round 1 is still served, but in breach" in caplog.text
+    assert "round 1 is in breach" in caplog.text
     assert reason in summary(run)["breach"]
     assert summary(run)["rounds"][0]["evaluation"]["promoted"]  # the record stays
     with pytest.warns(UserWarning, match="but in breach"):
-        assert load_policy(run).round == 1
+        assert load_policy(run, 1).round == 1
     caplog.clear()
-    command("export", run, "--out", "policy.onnx")
+    command("export", run, "--round", 1, "--out", "policy.onnx")
     command("show", run)
     command("report", run)
     for text in caplog.text, capsys.readouterr().out, Path("report.html").read_text():
@@ -168,12 +168,6 @@ def test_serving_without_the_mask_warns(run, caplog):
 def test_a_new_run_obeys_the_action_masks_method(run):
     train(tiny("plants:Gears"), run)
     assert set(rows(run)["actions"]) == {0, 1}
-
-
-def test_a_wrapper_that_keeps_statistics_is_named(run, caplog):
-    cart().environment(wrappers=["gymnasium.wrappers:NormalizeObservation"]).build(run).close()
-    assert "the wrapper NormalizeObservation keeps running statistics" in caplog.text
-    assert "policy.normalize_obs" in caplog.text
 
 
 @pytest.mark.parametrize(

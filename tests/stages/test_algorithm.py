@@ -116,7 +116,7 @@ def test_two_writers_make_the_run_that_one_would(address, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: follow(address, Goal(rounds=6)), range(2)))
     assert digests(address) == [own["digest"] for own in train(config, tmp_path / "calm", 6)]
-    assert Run.existing(address).state.entries == 1 + 6 * 4
+    assert Run.existing(address).state.entries == 2 + 6 * 4  # with the config and the code
 
 
 def test_a_writer_that_is_overtaken_while_loading_adopts_the_winners_round(run, monkeypatch):

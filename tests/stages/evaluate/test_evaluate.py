@@ -4,9 +4,10 @@ from runs import contents, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.evaluate.promotion import judge
+from tqcflow.stages.promotion.decision import decide_on_score
+from tqcflow.stages.promotion.standing import Judged
 from tqcflow.stages.seeds import evaluation_seed
-from tqcflow.stages.store.entries import Results, Scores
+from tqcflow.stages.store.results import Results, Scores
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -73,6 +74,12 @@ def test_only_every_nth_round_and_the_last_are_scored(run):
     assert [bool(result["evaluation"]) for result in results] == [False, True, True]
 
 
+def judge(new, old, settings):
+    """Round 2 against round 1, in a run without rules."""
+    new = new.model_copy(update={"scores": new.scores.model_copy(update={"round": 2})})
+    return decide_on_score(new, [], Judged(1, None, "no_rules", old, None, [], None, ""), settings)
+
+
 @pytest.mark.parametrize(
     ("metric", "successes", "mean", "promoted", "regressed"),
     [
@@ -91,7 +98,7 @@ def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(
     def scores(successes, mean):
         flags = [n < successes for n in range(4)]
         played = {"returns": [mean] * 4, "lengths": [1] * 4, "successes": flags, "policies": {}}
-        return Results(scores=Scores(round=1, basis="", **played))
+        return Results(scores=Scores(round=1, **played))
 
     verdict = judge(
         scores(successes, mean), scores(2, -100), tiny().evaluation(metric=metric).evaluate
@@ -106,6 +113,6 @@ def test_the_verdict_against_two_successes_in_four_and_a_mean_of_minus_100(
 def test_a_tie_goes_to_the_newer_round_only_if_both_always_score_zero(old, new, promoted):
     def scores(returns):
         played = {"returns": returns, "lengths": [1, 1], "successes": [None] * 2, "policies": {}}
-        return Results(scores=Scores(round=1, basis="", **played))
+        return Results(scores=Scores(round=1, **played))
 
     assert judge(scores(new), scores(old), tiny().evaluate).promoted == promoted

@@ -11,8 +11,8 @@ from tqcflow.stages.errors import InputError
 from tqcflow.stages.evaluate.bias import compare, predict
 from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.policy.policy_file import LearnerFile
+from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.seeds import held_out_seed
-from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 from tqcflow.stages.store.upkeep import collect_garbage, verify
@@ -43,7 +43,7 @@ def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tm
 @pytest.mark.parametrize(
     ("settings", "promoted", "reason"),
     [
-        ({"limits": {"info_wear": {"max": 3}, "length": [5, 5]}}, True, "no promoted round to beat"),
+        ({"limits": {"info_wear": {"max": 3}, "length": [5, 5]}}, True, "its length of 5 (at least 5) keeps the limit of 5"),
         ({"limits": {"info_wear": {"max": 2}}}, False, "its info_wear of 3 in scenario hard is above the limit of 2"),
         ({"limits": {"worst_tenth": [99, None]}}, False, "is below the limit of 99"),
         ({"promote": "manual"}, False, "but evaluate.promote is manual"),
@@ -51,8 +51,7 @@ def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tm
 )  # fmt: skip
 def test_limits_hold_in_every_scenario(run, settings, promoted, reason):
     config = tiny("Echo").evaluation(scenarios={"hard": {"gain": 3}}, **settings)
-    train(config, run)
-    (entry,) = entries(run, "evaluate")
+    entry = train(config, run)[0]["evaluation"]
     assert entry["promoted"] == promoted
     assert reason in entry["reason"]
 
@@ -193,5 +192,6 @@ def test_a_pin_between_two_shards_has_the_first_played_again(run):
             runner.execute(Step(stage, 2))
         pin(runner.run, 1)
         assert algorithm.train()["digest"]
-    (entry,) = entries(run, "evaluate")
-    assert (entry["rescored"]["round"], len(entry["rescored"]["returns"])) == (1, 2)
+    review = entries(run, "review")[-1]
+    assert (review["round"], review["shard"], len(review["scores"]["returns"])) == (1, None, 2)
+    assert "round 1's" in entries(run, "evaluate")[0]["reason"]

@@ -48,14 +48,14 @@ def test_the_report_and_show_give_one_verdict(runs, standing, capsys):
     for text in opening, capsys.readouterr().out:
         assert re.search(HEADLINES[standing], text)
         assert re.search(
-            r"info_effort of \S+ in scenario long shift (keeps|is above) the limit", text
+            r"info_effort of .* in scenario long shift (keeps|is above) the limit", text
         )
         assert "The baseline is hooks:idle." in text
 
 
 def test_charts_have_the_rules_and_the_rounds_and_reruns_are_listed(runs):
     page = report(runs / "fit")
-    charts = dict(re.findall(r'aria-label="(.*?)"(.*?)</svg>', page))
+    charts = dict(re.findall(r'aria-label="(.*?)"(.*?)</svg>', page.partition("<h2>Scores")[2]))
     baseline = summary(runs / "fit")["rounds"][-1]["evaluation"]["baseline"]
     assert f"baseline {baseline['mean']:.4g}" in charts["Mean return, deciding seeds"]
     assert "at most 8" in charts["info_effort, scenario long shift"]
@@ -65,14 +65,33 @@ def test_charts_have_the_rules_and_the_rounds_and_reruns_are_listed(runs):
     assert "{evaluate.episodes: 11}" in outside_config
 
 
+def test_the_page_has_what_a_colleague_signs_for(runs):
+    shown, page = summary(runs / "fit"), report(runs / "fit").partition("<h2>Scores")[0]
+    opened = Run.existing(runs / "fit").state
+    fresh, train = shown["confirmation"], opened.trained(shown["promoted_round"])
+    assert page.count('<td class="kept">') == len(fresh["findings"]) == 6
+    for text in train.checkpoint["default"].policy.sha256, opened.code.parts["plants"], "Signature":
+        assert text in page
+    ahead = sum(a > b for a, b in zip(fresh["returns"], fresh["baseline"]["returns"], strict=True))
+    assert f"Lead in return: ahead in {ahead} of {fresh['episodes']}" in page
+    typical, worst = page.partition("A typical episode")[2].split("The worst episode")
+    for traces in typical, worst:
+        effort = dict(re.findall(r'aria-label="(.*?)"(.*?)</svg>', traces))["info_effort"]
+        assert (effort.count("<polyline"), effort.count('class="limit"')) == (2, 1)
+    assert worst.startswith(" in scenario long shift")
+
+
 def test_with_nothing_promoted_the_reasons_are_not_folded_away(runs):
     assert re.search(r"<details open>\s*<summary>Not promoted: 3", report(runs / "none"))
 
 
 def test_several_runs_are_compared_in_words(runs):
     best = summary(runs / "fit")["served"]["held_out"]["mean"]
-    page = report(runs / "none", runs / "fit")
-    assert f"their rules: 1 of 2. By mean return on held-out episodes, B has {best:.4g}." in page
+    page = report(runs / "breach", runs / "fit")
+    assert (
+        f"is fit: 1 of 2. The others are not ranked. By mean return on held-out episodes, B has {best:.4g}."
+        in page
+    )
 
 
 @pytest.mark.services

@@ -34,11 +34,7 @@ def test_a_changed_file_reaches_warm_workers_the_replay_and_the_score(
         algorithm.train(), algorithm.train()
     assert set(rows(run, 2)["rewards"]) == {5}
     assert replay_rewards(run) == [1] * old_rows + [5] * 40
-    assert [e["rescored"] and e["rescored"]["returns"] for e in entries(run, "evaluate")] == [
-        None,
-        [10, 10],
-        None,
-    ]
+    assert [(e["round"], e["scores"]["returns"]) for e in entries(run, "review")] == [(1, [10, 10])]
 
     cold = tmp_path / "cold"
     train(config := tariff(on_change=on_change), cold)

@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 
-from tqcflow.stages import TQCConfig
-from tqcflow.stages.evaluate.promotion import judge
-from tqcflow.stages.store.entries import Results, Scores
 from tqcflow.stages.store.estimates import bootstrap, describe_returns, wilson
 
 DISTRIBUTIONS = {
@@ -41,26 +38,3 @@ def test_intervals_from_100_episodes_cover_the_truth(draw):
             <= np.mean([low <= truth <= high for low, high in (i[name] for i in intervals)])
             < 0.99
         )
-
-
-@pytest.mark.parametrize("metric", ["mean", "iqm", "worst_tenth"])
-@pytest.mark.parametrize("name", ["normal", "skewed"])
-def test_a_candidate_one_deviation_worse_is_rarely_promoted(name, metric):
-    """Drawn independently, which is the worst case: equal seeds would cancel some of the noise."""
-    rng, draw, settings = (
-        np.random.default_rng(0),
-        DISTRIBUTIONS[name],
-        TQCConfig().evaluation(metric=metric).evaluate,
-    )
-    deviation = draw(rng, 100_000).std()
-
-    def scores(shift):
-        returns = (draw(rng, 100) + shift).tolist()
-        played = {"returns": returns, "lengths": [1], "successes": [None], "policies": {}}
-        return Results(scores=Scores(round=1, basis="", **played))
-
-    def rate(shift):
-        return np.mean([judge(scores(shift), scores(0), settings).promoted for _ in range(500)])
-
-    assert rate(-deviation) < 0.05
-    assert rate(deviation) > 0.95

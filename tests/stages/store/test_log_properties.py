@@ -12,10 +12,10 @@ from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.config.settings import Setting
 from tqcflow.stages.engine.fork import fork
 from tqcflow.stages.errors import InputError
+from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.spaces.definitions import Discrete, Spaces
 from tqcflow.stages.store import files, log
 from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Train
-from tqcflow.stages.store.pinning import pin
 from tqcflow.stages.store.publishing import publish
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step

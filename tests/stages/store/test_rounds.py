@@ -38,7 +38,7 @@ def rewrite(snapshot, change):
 
 def lengthen(state, run, rounds, scored_every=1):
     """Add copies of the run's first round, as if each were read from the log."""
-    entries = [*map(Run.existing(run).log.read, (2, 3, 4))]
+    entries = [*map(Run.existing(run).log.read, (2, 3, 5))]
     for number in range(len(state.rounds) + 1, rounds + 1):
         for entry in entries[: 2 if number % scored_every else 3]:
             fields = entry.model_dump() | {"round": number, "promoted": number == 70}

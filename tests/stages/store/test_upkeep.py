@@ -66,17 +66,17 @@ def test_each_damaged_file_is_found_and_the_named_reruns_repair_it(run, fault, c
 
 
 def test_damage_behind_a_snapshot_is_found(run):
-    entry = run / log.entry_path(4)
+    entry = run / log.entry_path(5)
     fields = json.loads(entry.read_text())
     entry.write_bytes(json.dumps(fields, indent=4).replace("\n", "\r\n").encode())
     command("verify", run)
     fields["scores"]["returns"][0] = 0.0
     entry.write_text(json.dumps(fields))
     for verb in "verify", "gc":
-        with pytest.raises(DamagedRunError, match=r"00000004.json is damaged: it was altered"):
+        with pytest.raises(DamagedRunError, match=r"00000005.json is damaged: it was altered"):
             command(verb, run)
     entry.unlink()
-    with pytest.raises(DamagedRunError, match=r"00000004.json is missing"):
+    with pytest.raises(DamagedRunError, match=r"00000005.json is missing"):
         command("verify", run)
 
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from ..config.resolve import STAGES, differences, readers
 from ..config.secrets import without_credentials
-from .entries import Calibration, Distribution, Evaluation, File, Played, Results
-from .rounds import Round
-from .serving import served
-from .state import State
-from .verdict import verdict
+from ..promotion.findings import all_kept
+from ..promotion.standing import Judged, served
+from ..promotion.verdict import verdict
+from ..store.entries import Distribution, Evaluation, File
+from ..store.results import Calibration, Played, Results
+from ..store.rounds import Evidence, Round
+from ..store.state import State
 
 
 def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
@@ -24,13 +26,15 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
     return {
         "format": state.format,
         "config": state.current and state.current.config,
-        "verdict": f"{words.headline} {words.detail}",
-        "promoted_round": now.round,
-        "pinned": now.pinned,
-        "judged": now.judgement is not None,
-        "breach": now.breach,
-        "served": now.judgement and _summarize_results(now.judgement),
-        "promotions": [each.model_dump() for each in state.champions.promotions],
+        "verdict": words.statement,
+        "standing": words.standing,
+        "promoted_round": state.promoted_round,
+        "pinned": state.pinned is not None,
+        "judged": bool(now and now.score),
+        "breach": now and now.breach,
+        "served": now and now.score and _summarize_results(now.score),
+        "confirmation": now and summarize_confirmation(now),
+        "promotions": [each.model_dump() for each in state.promotions.changes],
         "pins": [pin.model_dump(include={"time", "round", "reason"}) for pin in state.pins],
         "imports": [
             {
@@ -82,12 +86,37 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
         "digest": train and train.digest,
         "checkpoint": checkpoint,
         "metrics": train and {name: dict(values) for name, values in train.metrics.items()},
-        "evaluation": this_round.evaluation and summarize_evaluation(this_round.evaluation),
+        "evaluation": this_round.decided and summarize_evaluation(this_round.decided),
+        "confirmations": [_attempt(each) for each in this_round.evidence if each.decision],
         "seconds": {
             "rollout": max((shard.seconds["total"] for shard in shards), default=None),
             "train": train and train.seconds["total"],
             "evaluate": this_round.evaluation and this_round.evaluation.seconds["total"],
         },
+    }
+
+
+def summarize_confirmation(now: Judged) -> dict[str, Any] | None:
+    """The round's newest attempt under today's rules, with the findings of all its episodes."""
+    if not now.confirmation:
+        return None
+    return {
+        **_summarize_results(now.confirmation),
+        **_attempt(now.confirmation),
+        "confidence": now.rules.confidence,
+        "findings": [each.model_dump() for each in now.findings],
+    }
+
+
+def _attempt(ended: Evidence) -> dict[str, Any]:
+    promoted, reason = ended.decision or (False, "")
+    return {
+        "attempt": ended.attempt,
+        "time": ended.time,
+        "episodes": ended.scores.count,
+        "confirmed": all_kept(ended.findings),
+        "promoted": promoted,
+        "reason": reason,
     }
 
 
@@ -117,6 +146,7 @@ def summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
         },
         "video": evaluation.video and evaluation.video.path,
         "promoted": evaluation.promoted,
+        "candidate": evaluation.candidate,
         "regressed": evaluation.regressed,
         "reason": evaluation.reason,
     }
@@ -126,6 +156,7 @@ def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> di
     result = {
         **played.figures(),
         "intervals": {name: list(ends) for name, ends in played.intervals.items()},
+        "extremes": {name: {"min": min(x), "max": max(x)} for name, x in played.infos.items()},
         "returns": list(played.returns),
         "lengths": list(played.lengths),
         "failed_episodes": len(played.failed_episodes),

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, TqcflowError
-from .files import open_store
-from .log import entry_path
-from .run import Run
-from .serving import served
+from ..promotion.standing import served
+from ..store.files import open_store
+from ..store.log import entry_path
+from ..store.run import Run
 
 _DEPTH = 3
 
@@ -40,7 +40,7 @@ def describe_run(url: str) -> dict[str, Any]:
         return {"run": url, "error": str(error)}
     assert state.current
     now, config = served(state), state.current.config
-    played = now.judgement and (now.judgement.held_out or now.judgement.scores)
+    played = now and now.score and (now.score.held_out or now.score.scores)
     newest = state.trained(state.last_trained) or state.current
     return {
         "run": url,
@@ -48,8 +48,8 @@ def describe_run(url: str) -> dict[str, Any]:
         "seed": config["seed"],
         "rounds": state.last_trained,
         "env_steps": state.steps_through(state.last_trained),
-        "promoted_round": now.round,
+        "promoted_round": state.promoted_round,
         "held_out_mean": played and played.mean,
-        "standing": now.standing,
+        "standing": now and now.standing,
         "time": newest.time,
     }

@@ -1,9 +1,9 @@
 """Promoting a round by hand."""
 
 from ..errors import InputError
-from .entries import Pin
-from .run import Run
-from .state import State
+from ..store.entries import Pin
+from ..store.run import Run
+from ..store.state import State
 
 
 def pin(run: Run, round: int | None, reason: str | None = None) -> Pin | None:

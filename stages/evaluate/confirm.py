@@ -1,0 +1,151 @@
+"""The confirm stage: play a candidate on fresh seeds, and promote it if it is shown to be fit."""
+
+import logging
+
+from ..envs.pool import Workers
+from ..promotion.attempts import complete_parts, ending, missing_shards, under_way
+from ..promotion.decision import decide_on_confirmation
+from ..promotion.findings import Sample
+from ..promotion.standing import Terms, judged, served
+from ..store.entries import Attempt, Confirmation, ConfirmationPart
+from ..store.results import Finding, Results
+from ..store.run import Assignment, Run
+from ..store.state import State
+from ..store.steps import Outcome
+from ..store.stopwatch import Stopwatch
+from .playing import Matches
+from .pooling import pooled, same_episodes
+from .probe import current_terms
+from .review import findings_with
+from .scoring import share
+from .traces import pick
+
+logger = logging.getLogger("tqcflow.stage")
+
+
+def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
+    """Play one shard up to the attempt's next look. Whoever finds it decided ends it."""
+    if work.step.rerun:
+        return _play_again(run, work, workers)
+    terms, attempt = current_terms(run, work, workers), under_way(run.state)
+    if not attempt or attempt.round != work.step.round:
+        return Outcome.DISCARDED if run.state.attempt else Outcome.ALREADY_DONE
+    if not terms.hold_for(run.state, attempt.config, attempt.stamp):
+        return Outcome.DISCARDED
+    matches, outcome = Matches(run, work, workers, attempt.round), Outcome.ALREADY_DONE
+    if not _ending(run.state, attempt) and work.step.shard in missing_shards(run.state, attempt):
+        outcome = _play(run, work, attempt, matches)
+    if run.state.attempt == attempt and (ended := _ending(run.state, attempt)):
+        outcome = _end(run, work, attempt, matches, ended[0])
+    return outcome
+
+
+def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Outcome:
+    watch, shard = Stopwatch(), work.step.shard
+    look = len(run.state.attempt_parts) // attempt.shards
+    ends = [0, *(each.episodes for each in attempt.looks)]
+    numbers = share(range(ends[look], ends[look + 1]), shard, attempt.shards)
+    results = matches.results(numbers, f"confirm-{attempt.number}")
+    part = ConfirmationPart(
+        round=attempt.round,
+        attempt=attempt.number,
+        look=look,
+        shard=shard,
+        config=attempt.config,
+        stamp=attempt.stamp,
+        inputs=work.inputs,
+        seconds=watch.seconds(),
+        **results.results(),
+    )
+
+    def decide(state: State) -> ConfirmationPart | None:
+        known = any((each.look, each.shard) == (look, shard) for each in state.attempt_parts)
+        return part if state.attempt == attempt and not known else None
+
+    return Outcome.COMMITTED if run.log.commit(decide) else Outcome.ALREADY_DONE
+
+
+def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Finding]] | None:
+    """The episodes, their risk and the findings, if the last look has decided the attempt."""
+    parts = complete_parts(state, attempt)
+    if not parts or len(parts) < len(state.attempt_parts):
+        return None
+    terms, look = Terms(state.configs[attempt.config], attempt.stamp), parts[-1].look
+    fresh = Sample(attempt.number, pooled(parts, intervals=False), attempt.looks[look].risk)
+    findings = ending(attempt.looks, look, fresh, terms.samples(state, attempt.round), terms)
+    return None if findings is None else (fresh.results, fresh.risk, findings)
+
+
+def _end(
+    run: Run, work: Assignment, attempt: Attempt, matches: Matches, results: Results
+) -> Outcome:
+    series, rules = f"confirm-{attempt.number}", Terms.today(run.state).rules
+    traces = [matches.trace(picked, series) for picked in pick(results, rules)]
+    results = pooled([results])
+
+    def decide(state: State) -> Confirmation | None:
+        if under_way(state) != attempt or not (ended := _ending(state, attempt)):
+            return None
+        _, risk, findings = ended
+        decision = decide_on_confirmation(
+            judged(state, attempt.round),
+            findings,
+            served(state),
+            run.config().evaluate,
+            state.pinned,
+        )
+        return Confirmation(
+            round=attempt.round,
+            attempt=attempt.number,
+            config=attempt.config,
+            stamp=attempt.stamp,
+            inputs=work.inputs,
+            seconds={
+                "total": sum(x.seconds["total"] for x in state.attempt_parts) / attempt.shards
+            },
+            risk=risk,
+            findings=findings,
+            promoted=decision.promoted,
+            reason=decision.reason,
+            traces=traces,
+            **results.results(),
+        )
+
+    entry = run.log.commit(decide)
+    if entry and not entry.promoted:  # a `Watcher` logs the promotions
+        logger.info("Round %d's confirmation has ended: %s.", entry.round, entry.reason)
+    return Outcome.COMMITTED if entry else Outcome.ALREADY_DONE
+
+
+def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
+    """Other episodes than the stored ones count against the round, and give it no second chance."""
+    step, watch, terms = work.step, Stopwatch(), current_terms(run, work, workers)
+    stored = run.state.rounds[step.round - 1].confirmation
+    assert stored
+    assert stored.attempt
+    numbers = share(range(stored.scores.count), step.shard, work.config.evaluate.shards)
+    results = Matches(run, work, workers, step.round).results(numbers, f"confirm-{stored.attempt}")
+    if same_episodes(results, stored.part(numbers)):
+        return Outcome.REPRODUCED
+    results, attempt = pooled([results]), stored.attempt
+
+    def decide(state: State) -> Confirmation | None:
+        if state.inputs("confirm", step.round) != work.inputs:
+            return None
+        return Confirmation(
+            round=step.round,
+            attempt=attempt,
+            config=work.digest,
+            stamp=terms.stamp,
+            inputs=work.inputs,
+            seconds=watch.seconds(),
+            risk=0,
+            rerun=True,
+            findings=findings_with(state, terms, results, attempt),
+            promoted=False,
+            reason="it was played again",
+            **results.results(),
+        )
+
+    run.remember_config(work)
+    return Outcome.ADDED if run.log.commit(decide) else Outcome.DISCARDED

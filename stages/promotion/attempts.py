@@ -1,0 +1,108 @@
+"""An attempt at confirmation: its plan, how far it has come, and when it is over."""
+
+from collections.abc import Sequence
+
+from ..config.model import EvaluateConfig
+from ..config.proof import UNSEEN, attempt_risk, clean_episodes, episodes_needed
+from ..errors import InputError
+from ..store.entries import Attempt, ConfirmationPart, Look
+from ..store.results import Finding
+from ..store.run import Run
+from ..store.state import State
+from .findings import Sample, all_kept, assess, broken
+from .standing import Terms
+
+_FIRST_GLANCE = 10  # episodes
+
+
+def plan_looks(settings: EvaluateConfig, number: int, episodes: int | None = None) -> list[Look]:
+    """None, if too few episodes are allowed. With `episodes`, only all of those can confirm.
+
+    Each look that can confirm has twice the episodes of the one before, and half of its risk.
+    The looks before them can only give up, which costs no risk.
+    """
+    risk, most = attempt_risk(settings.confidence, number), episodes or settings.max_episodes
+    if episodes_needed(settings, risk)[0] > most:
+        return []
+    looks, size = [], episodes or episodes_needed(settings, risk / 2)[0]
+    while size < most:
+        risk /= 2
+        looks.append(Look(episodes=size, risk=risk))
+        size *= 2
+    looks.append(Look(episodes=most, risk=risk))
+    while (size := looks[0].episodes // 2) >= _FIRST_GLANCE:
+        looks.insert(0, Look(episodes=size, risk=0))
+    return looks
+
+
+def shortfall(settings: EvaluateConfig, number: int) -> str:
+    """Why `plan_looks` has none."""
+    needed, key = episodes_needed(settings, attempt_risk(settings.confidence, number))
+    return f"attempt {number} at confirmation needs at least {needed:,} episodes to show {key}"
+
+
+def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt | None:
+    """The attempt that is under way now: this one, unless another writer was first.
+
+    It spends its share of the risk as it is committed, so stopping it gains nothing.
+    """
+
+    def decide(state: State) -> Attempt | None:
+        assert state.current
+        settings, number = run.config().evaluate, len(state.attempts) + 1
+        if under_way(state) or not (state.trained(round) and state.stamp):
+            return None
+        if not (looks := plan_looks(settings, number, episodes)):
+            allowed = "--episodes" if episodes else "evaluate.max_episodes"
+            raise InputError(f"{shortfall(settings, number)}. Raise {allowed}.")
+        return Attempt(
+            number=number,
+            round=round,
+            config=state.current.digest,
+            stamp=state.stamp,
+            shards=settings.shards,
+            looks=looks,
+        )
+
+    run.log.commit(decide)
+    return under_way(run.state)
+
+
+def under_way(state: State) -> Attempt | None:
+    """An attempt lapses when the rules or the code change."""
+    attempt = state.attempt
+    holds = attempt and Terms.today(state).hold_for(state, attempt.config, attempt.stamp)
+    return attempt if holds else None
+
+
+def complete_parts(state: State, attempt: Attempt) -> list[ConfirmationPart]:
+    """Those of the looks that every shard has reached, in the order of their episodes."""
+    looks = len(state.attempt_parts) // attempt.shards
+    parts = (part for part in state.attempt_parts if part.look < looks)
+    return sorted(parts, key=lambda part: (part.look, part.shard))
+
+
+def missing_shards(state: State, attempt: Attempt) -> list[int]:
+    """Of the next look. After the last one, a single step is left to end the attempt."""
+    look = len(state.attempt_parts) // attempt.shards
+    done = {part.shard for part in state.attempt_parts if part.look == look}
+    return [n for n in range(attempt.shards) if n not in done] if look < len(attempt.looks) else [0]
+
+
+def ending(
+    looks: Sequence[Look], look: int, fresh: Sample, earlier: Sequence[Sample], terms: Terms
+) -> list[Finding] | None:
+    """The findings that an attempt ends with at this look, or None if it goes on."""
+    rules, here, last = terms.rules, looks[look], looks[-1]
+    against = [each._replace(risk=0) for each in earlier]
+    findings = assess([*against, fresh], rules)
+    if not (broken(findings) or all_kept(findings) or here == last):
+        if not here.risk or here.episodes < clean_episodes(UNSEEN, here.risk):
+            return None  # so few say too little of what more would show
+        hoped = assess(
+            [*against, fresh._replace(risk=last.risk)], rules, last.episodes / here.episodes
+        )
+        if all_kept(hoped):
+            return None
+    proven_before = any(each.risk for each in earlier)
+    return assess([*earlier, fresh], rules) if proven_before and not broken(findings) else findings

@@ -1,0 +1,109 @@
+"""Which round is judged next. It follows from the log alone, so a kill changes nothing."""
+
+from ..store.results import Results
+from ..store.state import State
+from .episodes import Episodes
+from .screening import against_round, objections, on_equal_episodes
+from .standing import Judged, Terms, judged, reaches, served
+from .statistics import mean_at_least
+
+_GROWTH = 1.5
+"""While it trains, a run grows by this factor between attempts, so that there are few."""
+_LAST_ATTEMPTS = 3
+"""How many candidates may fail when a flow run ends."""
+_CLEARLY = 0.05
+
+
+def due_review(state: State, ending: bool) -> int | None:
+    """A round that must play the fixed seeds under today's rules. `ending`: the flow run is."""
+    terms, wanted = Terms.today(state), [state.promoted_round]
+    if ending and terms.rules.exist and not _is_fit(served(state)):
+        wanted += [best_ever(state), state.last_trained]
+    return next((n for n in wanted if n and not terms.score(state, n)), None)
+
+
+def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -> int | None:
+    terms, promoted = Terms.today(state), served(state)
+    if not terms.rules.exist:
+        return None
+    if promoted and promoted.standing == "unproven" and not promoted.confirmation:
+        return promoted.round
+    if state.pinned or terms.config["evaluate"]["promote"] == "manual" or not state.last_trained:
+        return None
+    if ending:
+        return _last_try(state, promoted)
+    newest = judged(state, state.last_trained)
+    if not (newest.score and _untried(newest) and _would_win(newest, promoted)):
+        return None
+    if stop_at is not None and reaches(state, newest.round, stop_at):
+        return newest.round
+    spaced = not state.attempts or newest.round >= _GROWTH * state.attempts[-1].after
+    if not (spaced and _clearly_ahead(newest.score, promoted, terms.rules.metric)):
+        return None
+    return next(
+        each.round for each in ranked(state) if _untried(each) and _would_win(each, promoted)
+    )
+
+
+def ranked(state: State) -> list[Judged]:
+    """The rounds with a score under today's rules. Those that look fit come first, best first."""
+
+    def merit(each: Judged) -> tuple[bool, bool, float, float, int]:
+        assert each.score
+        score = each.score.part(range(terms.config["evaluate"]["episodes"]))
+        if not all(played.returns for _, played, _ in score.conditions()):
+            return False, False, 0.0, 0.0, each.round
+        figures, looks_fit = score.scores.figures(), not objections(score, each.rules)
+        metric = figures[each.rules.metric] or 0.0
+        return each.standing != "breach", looks_fit, metric, figures["mean"], each.round
+
+    terms = Terms.today(state)
+    rounds = (judged(state, number, terms) for number in range(1, state.last_trained + 1))
+    return sorted((each for each in rounds if each.score), key=merit, reverse=True)
+
+
+def best_ever(state: State) -> int | None:
+    """By each round's own evaluation, under whichever rules that was."""
+    scored = [each.evaluation for each in state.rounds if each.evaluation]
+    return max(scored, key=lambda each: each.scores.mean).round if scored else None
+
+
+def _last_try(state: State, promoted: Judged | None) -> int | None:
+    rounds = ranked(state)
+    ended = [each.confirmation.attempt for each in rounds if each.confirmation]
+    tries = sum(state.attempts[n - 1].after == state.last_trained for n in ended if n)
+    untried = [each for each in rounds if _untried(each) and each.round != state.promoted_round]
+    hopeful = [each for each in untried if _would_win(each, promoted)]
+    if hopeful and tries < _LAST_ATTEMPTS:
+        return hopeful[0].round
+    # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
+    return untried[0].round if untried and not tries and not _is_fit(promoted) else None
+
+
+def _is_fit(each: Judged | None) -> bool:
+    return each is not None and each.standing == "fit"
+
+
+def _untried(each: Judged) -> bool:
+    """A round that was fit but is not promoted may try again."""
+    return each.standing == "fit" or (each.standing == "unproven" and not each.confirmation)
+
+
+def _would_win(each: Judged, promoted: Judged | None) -> bool:
+    if not each.score or objections(each.score, each.rules):
+        return False
+    if promoted and promoted.score and _is_fit(promoted):
+        return against_round(each.score, promoted.score, each.rules.metric).status == "kept"
+    return True
+
+
+def _clearly_ahead(score: Results, promoted: Judged | None, metric: str) -> bool:
+    """Of the promoted round if that is fit, or else of the baseline."""
+    rival = score.baseline
+    if promoted and promoted.score and _is_fit(promoted):
+        score, theirs = on_equal_episodes(score, promoted.score)
+        rival = theirs.scores
+    if rival is None:
+        return True
+    leads = Episodes.of([(None, score.scores, rival)]).paired().leads(metric)[1]
+    return mean_at_least(leads, _CLEARLY) > 0

@@ -1,0 +1,102 @@
+"""A round's episodes in one condition as arrays, each beside the baseline's on the same seed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..config.model import Limit
+from ..config.values import is_step_figure
+from ..store.results import Played, Results
+from .statistics import contributions
+
+Row = dict[str, float]
+Series = tuple[object, Played, Played | None]
+"""What tells one set of seeds from another, our episodes on them, and a rival's."""
+
+
+@dataclass(frozen=True)
+class Episodes:
+    ours: list[Row]
+    theirs: list[Row | None]
+    """None where the rival did not play, or failed."""
+    failed: int
+    extra_failures: int
+    """How many more of ours failed than of the rival's, on the seeds that both played."""
+
+    @classmethod
+    def of(cls, sets: Sequence[Series]) -> "Episodes":
+        """An episode that was played again counts once, unless it then went otherwise."""
+        pairs: dict[object, tuple[Row, Row | None]] = {}
+        failed, ours_failed, theirs_failed = set(), set(), set()
+        for series, played, rival in sets:
+            theirs = dict(_rows(rival)) if rival else {}
+            for number, row in _rows(played):
+                pairs[series, number, *row.values()] = row, theirs.get(number)
+            failed |= {(series, each.id) for each in played.failed_episodes}
+            if rival:
+                ours_failed |= {(series, each.id) for each in played.failed_episodes}
+                theirs_failed |= {(series, each.id) for each in rival.failed_episodes}
+        rows = pairs.values()
+        extra = len(ours_failed) - len(theirs_failed)
+        return cls([a for a, _ in rows], [b for _, b in rows], len(failed), extra)
+
+    def __len__(self) -> int:
+        return len(self.ours)
+
+    def paired(self) -> "Episodes":
+        kept = [place for place, row in enumerate(self.theirs) if row]
+        ours, theirs = [self.ours[i] for i in kept], [self.theirs[i] for i in kept]
+        return replace(self, ours=ours, theirs=theirs)
+
+    def values(self, figure: str, theirs: bool = False) -> np.ndarray:
+        """What each episode has of a figure: for `iqm` and its kin, that is its return."""
+        own = is_step_figure(figure) or figure in ("length", "success_rate")
+        rows = self.theirs if theirs else self.ours
+        return np.array([row[figure if own else "return"] for row in rows if row], float)
+
+    def differences(self, figure: str) -> np.ndarray:
+        """Of paired episodes. Their mean is our figure minus the rival's."""
+        ours, theirs = (contributions(figure, self.values(figure, x)) for x in (False, True))
+        return ours - theirs
+
+    def leads(self, metric: str) -> tuple[str, np.ndarray]:
+        """The differences in a metric, or in the mean return if the metric is always equal."""
+        leads = self.differences(metric)
+        return (metric, leads) if leads.any() else ("mean", self.differences("mean"))
+
+    def excess(self, figure: str, limit: Limit) -> np.ndarray:
+        """How far each episode lies outside a limit. It is negative inside."""
+        values = self.values(figure)
+        low, high = (
+            self.values(figure, True) if end == "baseline" else default if end is None else end
+            for end, default in ((limit.min, -np.inf), (limit.max, np.inf))
+        )
+        # One episode is enough to keep a `max` of the lowest return, or a `min` of the highest.
+        if figure == "min" and limit.rate is None and (values <= high).any():
+            high = np.inf
+        if figure == "max" and limit.rate is None and (values >= low).any():
+            low = -np.inf
+        return np.maximum(low - values, values - high)
+
+
+def by_condition(evidence: Sequence[tuple[object, Results]]) -> dict[str | None, Episodes]:
+    """The usual conditions, as None, and each scenario. Each result comes with its series."""
+    sets: dict[str | None, list[Series]] = {}
+    for series, results in evidence:
+        for scenario, played, baseline in results.conditions():
+            sets.setdefault(scenario, []).append((series, played, baseline))
+        if results.held_out:
+            sets[None].append(("held-out", results.held_out, None))
+    return {scenario: Episodes.of(each) for scenario, each in sets.items()}
+
+
+def _rows(played: Played) -> Iterator[tuple[int, Row]]:
+    columns = {
+        "return": played.returns,
+        "length": played.lengths,
+        "success_rate": [bool(flag) for flag in played.successes],
+        **played.infos,
+    }
+    for place, number in enumerate(played.numbers()):
+        yield number, {name: float(values[place]) for name, values in columns.items()}

@@ -1,0 +1,117 @@
+"""How a score looks against the rules and another round. That picks, and proves nothing."""
+
+from collections.abc import Iterator, Mapping
+
+from ..config.model import Limit
+from ..store.results import Finding, Played, Results
+from .episodes import Episodes
+from .rules import TOLERATED_FAILURES, Rules, describe_end, describe_figure, describe_limit, where
+
+
+def screen(results: Results, rules: Rules) -> list[Finding]:
+    """Each limit in each scenario, and then the baseline."""
+    found = [
+        finding
+        for scenario, played, baseline in results.conditions()
+        for finding in _limits(played, baseline, scenario, rules.limits)
+    ]
+    if results.baseline:
+        rival = results.baseline, results.baseline_scenarios
+        found.append(_duel(results, *rival, "the baseline", rules.metric))
+    return found
+
+
+def objections(results: Results, rules: Rules) -> list[str]:
+    return [each.text for each in screen(results, rules) if each.status != "kept"]
+
+
+def on_equal_episodes(first: Results, second: Results) -> tuple[Results, Results]:
+    both = range(min(first.scores.count, second.scores.count))
+    return first.part(both), second.part(both)
+
+
+def against_round(ours: Results, theirs: Results, metric: str) -> Finding:
+    """Whether we beat another round, on the episodes that both have played."""
+    (ours, theirs), name = on_equal_episodes(ours, theirs), f"round {theirs.scores.round}"
+    if _always_zero(ours) and _always_zero(theirs) and ours.scores.round > theirs.scores.round:
+        return _finding("round", True, f"it is newer than {name}, and both always score 0")
+    return _duel(ours, theirs.scores, theirs.scenarios, name, metric)
+
+
+def compare(
+    ours: Played, theirs: Played, name: str, metric: str, scenario: str | None = None
+) -> Finding:
+    """A tie goes to the higher mean, and then to the rival."""
+    new, old = ours.figures(), theirs.figures()
+    metric = metric if new[metric] != old[metric] else "mean"
+    a, b = new[metric] or 0.0, old[metric] or 0.0
+    relation = "is above" if a > b else "is below" if a < b else "only equals"
+    text = f"its {metric.replace('_', ' ')} of {a:.6g}{where(scenario)} {relation} {name}'s {b:.6g}"
+    return _finding("baseline", a > b, text, scenario)
+
+
+def _duel(
+    ours: Results, theirs: Played, their_scenarios: Mapping[str, Played], name: str, metric: str
+) -> Finding:
+    """Failing in more episodes anywhere loses."""
+    for scenario, played, _ in ours.conditions():
+        rival = theirs if scenario is None else their_scenarios.get(scenario, played)
+        failed, their_failed = len(played.failed_episodes), len(rival.failed_episodes)
+        if failed > their_failed:  # leaving those out would flatter a policy that breaks it
+            episodes = f"{failed} of its episodes{where(scenario)}"
+            text = f"the simulator failed in {episodes}, and {their_failed} of {name}'s"
+            return _finding("failed_episodes", False, text, scenario)
+    if not (ours.scores.returns and theirs.returns):
+        text = f"the simulator failed in all of {name}'s episodes"
+        return _finding("failed_episodes", bool(ours.scores.returns), text)
+    return compare(ours.scores, theirs, name, metric)
+
+
+def _always_zero(results: Results) -> bool:
+    """As in self-play of a zero-sum game, where a tie would serve the first round for ever."""
+    return not any(
+        any(played.returns) or any(played.successes) or played.failed_episodes
+        for _, played, _ in results.conditions()
+    )
+
+
+def _limits(
+    played: Played, baseline: Played | None, scenario: str | None, limits: Mapping[str, Limit]
+) -> Iterator[Finding]:
+    failed, place = len(played.failed_episodes), where(scenario)
+    if limits and failed > TOLERATED_FAILURES * played.count:
+        episodes = f"{failed} of its {played.count} episodes{place}"
+        text = f"the simulator failed in {episodes}, too many to judge the limits"
+        yield _finding("failed_episodes", False, text, scenario)
+    for figure, limit in limits.items():
+        if limit.on_each_episode(figure):
+            episodes = Episodes.of([(None, played, baseline)])
+            passed, text = _each_episode(episodes, figure, limit, place)
+        else:
+            passed, text = _all_episodes(played, baseline, figure, limit, place)
+        yield _finding(figure, passed, text, scenario)
+
+
+def _each_episode(episodes: Episodes, figure: str, limit: Limit, place: str) -> tuple[bool, str]:
+    excess = (episodes.paired() if limit.uses_baseline else episodes).excess(figure, limit)
+    inside = int((excess <= 0).sum())
+    stated = f"its {describe_figure(figure, limit)}{place} was {describe_limit(limit)}"
+    passed = len(excess) - inside <= (limit.rate or 0) * len(excess)
+    return passed, f"{stated} in {'' if passed else 'only '}{inside} of {len(excess)} episodes"
+
+
+def _all_episodes(
+    played: Played, baseline: Played | None, figure: str, limit: Limit, place: str
+) -> tuple[bool, str]:
+    value = played.figures()[figure]
+    stated = f"its {figure} of {value:.6g}{place}"
+    for end, sign, side in (limit.min, -1, "below"), (limit.max, 1, "above"):
+        number = baseline.figures()[figure] if baseline and end == "baseline" else end
+        if end is not None and isinstance(number, float) and sign * (value - number) > 0:
+            shown = f"the baseline's {number:.6g}" if end == "baseline" else None
+            return False, f"{stated} is {side} {shown or f'the limit of {describe_end(end)}'}"
+    return True, f"{stated} keeps the limit of {describe_limit(limit)}"
+
+
+def _finding(rule: str, passed: bool, text: str, scenario: str | None = None) -> Finding:
+    return Finding(rule=rule, scenario=scenario, status="kept" if passed else "broken", text=text)

@@ -1,0 +1,102 @@
+"""What a run serves, and how that stands under today's rules. Everything else reads it here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..config.resolve import differences
+from ..config.rules import JUDGES
+from ..store.results import Finding
+from ..store.rounds import Evidence
+from ..store.state import State
+from .findings import Sample, all_kept, broken
+from .rules import Rules
+from .screening import objections
+
+Standing = Literal["fit", "no_rules", "unproven", "breach"]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a round is judged under: a stored config, and the code."""
+
+    config: Mapping[str, Any]
+    stamp: str | None
+
+    @classmethod
+    def today(cls, state: State) -> "Terms":
+        assert state.current
+        return cls(state.current.config, state.stamp)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(self.config)
+
+    def hold_for(self, state: State, config: str, stamp: str | None) -> bool:
+        """The one test of whether episodes still count. How many were asked for does not matter."""
+        return stamp == self.stamp and same_rules(state.configs[config], self.config)
+
+    def evidence(self, state: State, round: int) -> list[Evidence]:
+        """Oldest first."""
+        stored = state.rounds[round - 1].evidence
+        return [each for each in stored if self.hold_for(state, each.config, each.stamp)]
+
+    def samples(self, state: State, round: int) -> list[Sample]:
+        return [Sample(each.attempt, each, each.risk) for each in self.evidence(state, round)]
+
+    def score(self, state: State, round: int) -> Evidence | None:
+        """The round's fullest score on the fixed seeds, unless it has too few episodes."""
+        fixed = (each for each in self.evidence(state, round) if each.attempt is None)
+        best = max(fixed, key=lambda each: (each.scores.count, each.entry), default=None)
+        return best if best and best.scores.count >= self.config["evaluate"]["episodes"] else None
+
+
+def same_rules(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    return differences(first, second, JUDGES).keys() <= {"evaluate.episodes"}
+
+
+@dataclass(frozen=True)
+class Judged:
+    """How one round stands."""
+
+    round: int
+    rules: Rules
+    standing: Standing
+    score: Evidence | None
+    """Its fixed seeds, if it has played them under these terms."""
+    confirmation: Evidence | None
+    """The newest attempt that has ended under these terms."""
+    findings: list[Finding]
+    breach: str | None
+    """The rules that it broke, in words."""
+    time: str
+    """Of its newest episodes."""
+
+
+def judged(state: State, round: int, terms: Terms | None = None) -> Judged:
+    """It reads the findings that were stored with the newest episodes, and works out none."""
+    terms = terms or Terms.today(state)
+    rules, evidence, score = terms.rules, terms.evidence(state, round), terms.score(state, round)
+    findings = evidence[-1].findings if evidence else []
+    faults = [each.text for each in broken(findings)]
+    standing: Standing = "breach" if faults else "unproven"
+    if score and not rules.exist:
+        standing = "no_rules"
+    elif score and all_kept(findings):
+        standing = "fit"
+    elif score and not state.code:  # an earlier release judged it, by its score alone
+        faults = objections(score, rules)
+    confirmation = next((each for each in reversed(evidence) if each.decision), None)
+    breach, time = "; ".join(faults) or None, evidence[-1].time if evidence else ""
+    return Judged(round, rules, standing, score, confirmation, findings, breach, time)
+
+
+def served(state: State) -> Judged | None:
+    return judged(state, state.promoted_round) if state.promoted_round else None
+
+
+def reaches(state: State, round: int, value: float) -> bool:
+    """Whether the metric is at least this in every set of episodes that the round has played."""
+    terms = Terms.today(state)
+    sets = [x for each in terms.evidence(state, round) for x in (each.scores, each.held_out) if x]
+    return all((each.figures()[terms.rules.metric] or 0.0) >= value for each in sets)

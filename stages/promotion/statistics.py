@@ -1,0 +1,64 @@
+"""One-sided confidence bounds. `risk` is the chance that the truth lies beyond one.
+
+scipy is loaded on first use, so that serving a policy never needs it.
+"""
+
+import numpy as np
+
+from ..store.estimates import SHARES, describe_returns
+
+FEWEST = 10
+"""Fewer values too often agree by chance, and then their bounds claim certainty."""
+
+
+def rate_at_most(events: float, episodes: float, risk: float) -> float:
+    """The exact bound of Clopper and Pearson."""
+    from scipy.special import betaincinv
+
+    return 1.0 if events >= episodes else float(betaincinv(events + 1, episodes - events, 1 - risk))
+
+
+def rate_at_least(events: float, episodes: float, risk: float) -> float:
+    return 1 - rate_at_most(episodes - events, episodes, risk)
+
+
+def mean_at_least(values: np.ndarray, risk: float, times: float = 1.0) -> float:
+    """Student's bound, widened where rare values lie far below the others.
+
+    Student's alone takes one disaster in a hundred episodes for noise. The widening is Hall's
+    (1992, "On the removal of skewness by transformation"). With `times`, it is the bound that so
+    many times as many such values would give.
+    """
+    from scipy.special import stdtrit
+
+    if len(values) < 2:
+        return -np.inf
+    if not np.ptp(values):
+        return float(values[0])
+    count, errors = len(values) * times, values - values.mean()
+    reach = -stdtrit(count - 1, risk)
+    skew = np.mean((errors / errors.std()) ** 3) / np.sqrt(count)
+    if skew < -1e-6:
+        reach = max(reach, 3 / skew * (np.cbrt(1 + skew * (reach - skew / 6)) - 1))
+    return float(values.mean() - reach * errors.std(ddof=1) / np.sqrt(count))
+
+
+def mean_at_most(values: np.ndarray, risk: float, times: float = 1.0) -> float:
+    return -mean_at_least(-values, risk, times)
+
+
+def contributions(figure: str, values: np.ndarray) -> np.ndarray:
+    """A value for each episode, whose mean is the figure and varies as the figure does.
+
+    That is the figure plus the episode's influence on it. So the bounds of a mean serve for the
+    trimmed means and the deviation too.
+    """
+    if figure not in ("iqm", "worst_tenth", "std") or not len(values):
+        return values
+    estimate = describe_returns(values.tolist())[figure]
+    if figure == "std":
+        influence = (values - values.mean()) ** 2 / (2 * estimate or 1)
+    else:
+        low, high = SHARES[figure]
+        influence = np.clip(values, *np.quantile(values, (low, high))) / (high - low)
+    return estimate + (influence - influence.mean()) * bool(np.ptp(influence))

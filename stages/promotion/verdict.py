@@ -1,0 +1,203 @@
+"""Whether to ship, in words. The command line, the UI, the report and warnings all use these."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..config.model import EvaluateConfig
+from ..store.results import Finding, Played, Results
+from ..store.state import State
+from .attempts import plan_looks, shortfall, under_way
+from .findings import broken
+from .rules import Rules, where
+from .screening import compare, screen
+from .standing import Judged, Standing, judged, served
+
+STANDINGS: dict[Standing | None, str] = {
+    "fit": "fit",
+    "no_rules": "no rules",
+    "unproven": "unproven",
+    "breach": "in breach",
+    None: "",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    standing: Standing | None
+    headline: str
+    detail: str
+    """The score, and what is wrong, if anything is."""
+    advice: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    """Of the promoted round, or without one of the last that was tried. Failures come first."""
+    notes: list[str] = field(default_factory=list)
+    """What decides nothing."""
+    subject: Judged | None = None
+    """The round that the findings are about, if they are under today's rules."""
+
+    @property
+    def statement(self) -> str:
+        """With the evidence of a round that is fit."""
+        shown = (x for x in self.findings if self.standing == "fit" and x.scenario is None)
+        return " ".join([self.headline, self.detail, *(sentence(each.text) for each in shown)])
+
+    def __str__(self) -> str:
+        return f"{self.statement} {self.advice}".strip()
+
+
+def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict:
+    """On the promoted round, or on this one. `url` goes into the commands that it advises."""
+    now, address = judged(state, round) if round else served(state), shlex.quote(url)
+    if now is None:
+        return _nothing_promoted(state, address)
+    promoted = now.round == state.promoted_round
+    role = "not promoted" if not promoted else "pinned" if state.pinned else "promoted"
+    opening, yes, no = (
+        f"Round {now.round} is {role}",
+        *(("and", "but") if promoted else ("but", "and")),
+    )
+    if now.score is None and not now.breach:
+        return Verdict(
+            now.standing,
+            f"{opening}, {no} not yet judged under today's rules.",
+            "It has no score under the present limits, scenarios, baseline, metric and code.",
+            f"To judge it: tqcflow certify {address}",
+        )
+    findings, notes = _findings(now)
+    score = f"It has {describe_score(now.score, now.rules.metric)}." if now.score else ""
+    faults = sentence(
+        now.breach or _not_shown(now) or "it has not been confirmed on fresh episodes"
+    )
+    if now.standing == "no_rules":
+        notes.append("No limit or baseline is set, so nothing says whether that is good enough.")
+        words = f"{opening}.", score, ""
+    elif now.standing == "fit":
+        sure = f"It was confirmed at a confidence of {100 * now.rules.confidence:g}%."
+        words = f"{opening}, {yes} fit to ship.", f"{score} {sure}", ""
+    elif now.breach:
+        advise = _after_breach if now.standing == "breach" else _to_confirm
+        words = f"{opening}, {no} in breach.", f"{faults} {score}", advise(state, now, address)
+    else:
+        advice = _to_confirm(state, now, address)
+        words = f"{opening}, {no} not shown to be fit.", f"{faults} {score}", advice
+    return Verdict(now.standing, *words, findings, notes, now)
+
+
+def describe_score(results: Results, metric: str = "mean") -> str:
+    """From the seeds that did not pick the round, if it has played those."""
+    played = results.held_out or results.scores
+    count, kind = len(played.returns), "held-out episode" if results.held_out else "episode"
+    text = f"a mean return of {played.mean:.5g} over {count} {kind}{'s' if count > 1 else ''}"
+    if count > 1 and (ends := played.intervals.get("mean")):
+        text += f" (95% interval {ends[0]:.5g} to {ends[1]:.5g})"
+    value = played.figures()[metric]
+    if metric == "success_rate":
+        return f"{text}, and a success rate of {value:.0%}"
+    return (
+        text if metric == "mean" else f"{text}, and its {metric.replace('_', ' ')} is {value:.5g}"
+    )
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
+def failure_notes(results: Results) -> Iterator[str]:
+    sets: list[tuple[str, Played | None]] = [(" on the held-out seeds", results.held_out)]
+    sets += [(where(scenario), played) for scenario, played, _ in results.conditions()]
+    for place, played in sets:
+        if played and (failed := len(played.failed_episodes)):
+            yield f"The simulator failed in {failed} of {played.count} evaluation episodes{place}."
+
+
+def _nothing_promoted(state: State, address: str) -> Verdict:
+    headline = "No round is promoted, so there is nothing to ship."
+    newest = next(filter(None, (each.evaluation for each in reversed(state.rounds))), None)
+    if newest is None:
+        advice = f"Train on: tqcflow train --run {address} --more 1"
+        return Verdict(None, headline, "No round has been scored yet.", advice)
+    last = state.attempts[-1] if state.attempts else None
+    tried = judged(state, last.round) if last and last.after >= newest.round else None
+    if tried and tried.confirmation and tried.confirmation.decision:
+        subject, reason = tried, tried.confirmation.decision[1]
+    else:
+        subject, reason = judged(state, newest.round), newest.reason
+    pinning = f"tqcflow promote {address} --round {subject.round}"
+    advice = f"Train on, or change the rules. To serve it all the same: {pinning}"
+    if subject.standing in ("fit", "no_rules"):
+        advice = f"To serve it: {pinning}"
+    elif subject.standing == "unproven" and (
+        subject.confirmation or newest.candidate or _manual(state)
+    ):
+        advice = f"{_to_confirm(state, subject, address)} To serve it all the same: {pinning}"
+    detail = f"Round {subject.round} was not promoted: {reason}."
+    if subject.score:
+        return Verdict(None, headline, detail, advice, *_findings(subject), subject)
+    then = Rules.of(state.configs[newest.config])
+    return Verdict(None, headline, detail, advice, _unconfirmed(newest, then), _notes(newest, then))
+
+
+def _not_shown(now: Judged) -> str:
+    return "; ".join(each.text for each in now.findings if each.status == "open")
+
+
+def _to_confirm(state: State, now: Judged, address: str) -> str:
+    command = f"tqcflow certify {address} --round {now.round}"
+    settings, number = _settings(state), len(state.attempts) + 1
+    if not under_way(state) and settings.has_rules and not plan_looks(settings, number):
+        return f"Raise evaluate.max_episodes: {shortfall(settings, number)}."
+    if now.confirmation:
+        more = f"--episodes {4 * now.confirmation.scores.count}"
+        return f"Train on, or let more episodes decide: {command} {more}."
+    return f"To confirm it: {command}."
+
+
+def _after_breach(state: State, now: Judged, address: str) -> str:
+    if now.round != state.promoted_round:
+        return "Train on, or change the rules."
+    if state.pinned:
+        return f"It is still served. Pin another round: tqcflow promote {address} --round N"
+    refused = "load_policy and export refuse it, unless you name or pin it."
+    if _manual(state):
+        return f"{refused} Pin another round: tqcflow promote {address} --round N"
+    return f"{refused} Train on: any round that is confirmed replaces it."
+
+
+def _findings(now: Judged) -> tuple[list[Finding], list[str]]:
+    known = {(each.rule, each.scenario) for each in now.findings}
+    seen = _unconfirmed(now.score, now.rules) if now.score else []
+    found = [*now.findings, *(x for x in seen if (x.rule, x.scenario) not in known)]
+    found.sort(key=lambda each: (each.status != "broken", each.status == "kept"))
+    complete = now.findings and len(broken(now.findings)) < len(now.findings)
+    return found, _notes(now.score, now.rules, not complete) if now.score else []
+
+
+def _unconfirmed(score: Results, rules: Rules) -> list[Finding]:
+    """How the fixed seeds look, which shows nothing either way."""
+    return [
+        each.model_copy(update={"status": "open", "text": f"on the fixed seeds, {each.text}"})
+        for each in sorted(screen(score, rules), key=lambda each: each.status == "kept")
+    ]
+
+
+def _notes(score: Results, rules: Rules, with_scenarios: bool = True) -> list[str]:
+    notes = list(failure_notes(score))
+    for scenario, played, baseline in score.conditions() if with_scenarios else ():
+        if scenario is not None and baseline:
+            found = compare(played, baseline, "the baseline", rules.metric, scenario)
+            notes.append(f"On the fixed seeds, {found.text}.")
+    if score.baseline:
+        notes.append(f"The baseline is {rules.baseline}.")
+    return notes
+
+
+def _settings(state: State) -> EvaluateConfig:
+    assert state.current
+    known = EvaluateConfig.model_fields
+    stored = state.current.config["evaluate"].items()
+    return EvaluateConfig.model_validate({key: value for key, value in stored if key in known})
+
+
+def _manual(state: State) -> bool:
+    return _settings(state).promote == "manual"

@@ -1,0 +1,120 @@
+"""What a colleague signs for: how a round was confirmed, what was played, and two episodes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..promotion.episodes import Episodes
+from ..promotion.rules import Rules, describe_limit, where
+from ..promotion.standing import Judged
+from ..store.entries import Confirmation
+from ..store.results import Results, Signal, Trace
+from ..store.run import Run
+from .charts import Level, Points, Series, line_chart
+
+_OF_THE_RETURN = ("mean", "iqm", "worst_tenth", "min", "max")
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """The charts are SVG."""
+
+    round: int
+    rules: dict[str, str]
+    """What each finding's rule asks for."""
+    played: list[tuple[str, str]]
+    differences: list[str]
+    episodes: list[tuple[str, list[str]]]
+    """A title, and a chart of each signal."""
+
+
+def read_dossier(run: Run, subject: Judged) -> Dossier | None:
+    """None, unless the round has been through a confirmation under today's rules."""
+    entry = subject.confirmation and run.log.read(subject.confirmation.entry)
+    if not isinstance(entry, Confirmation):
+        return None
+    rules = subject.rules
+    asked = {name: _asked(name, rules) for name in rules.limits}
+    asked |= {
+        "baseline": f"against {rules.baseline}",
+        "failed_episodes": "the simulator's failures",
+    }
+    episodes = [(_title(each), [*_signals(each, rules)]) for each in entry.traces]
+    return Dossier(
+        subject.round, asked, [*_played(run, entry, rules)], [*_differences(entry)], episodes
+    )
+
+
+def _asked(name: str, rules: Rules) -> str:
+    limit = rules.limits[name]
+    text = f"{name}{f' ({limit.of} over steps)' if limit.of else ''} {describe_limit(limit)}"
+    if not limit.on_each_episode(name):
+        return text
+    share = f"{100 * (1 - limit.rate):g}% of episodes" if limit.rate else "every episode"
+    return f"{text}, in {share}"
+
+
+def _played(run: Run, entry: Confirmation, rules: Rules) -> Iterator[tuple[str, str]]:
+    train, count = run.state.trained(entry.round), entry.scores.count
+    assert train
+    assert run.state.code
+    yield "date", f"{entry.time[:16].replace('T', ' ')} UTC"
+    yield (
+        "episodes",
+        f"confirm-{entry.attempt}-0 to confirm-{entry.attempt}-{count - 1}, in each condition",
+    )
+    if entry.risk:
+        whole = f"of the {100 * (1 - rules.confidence):g}% that the whole run may take"
+        yield "risk", f"attempt {entry.attempt} took {100 * entry.risk:.2g}% here, {whole}"
+    yield "config", entry.config
+    yield "round's digest", train.digest
+    for name, checkpoint in train.checkpoint.items():
+        yield f"SHA-256 of policy {name}", checkpoint.policy.sha256
+    for name, version in run.state.code.parts.items():
+        yield f"code: {name}", version
+    yield "played with", ", ".join(f"{name} {version}" for name, version in entry.versions.items())
+
+
+def _differences(results: Results) -> Iterator[str]:
+    for scenario, ours, theirs in results.conditions():
+        leads = np.sort(Episodes.of([(None, ours, theirs)]).paired().differences("mean"))
+        if len(leads):
+            points = list(
+                zip(np.linspace(0, 100, len(leads)).tolist(), leads.tolist(), strict=True)
+            )
+            title = (
+                f"Lead in return{where(scenario)}: ahead in {(leads > 0).sum():,} of {len(leads):,}"
+            )
+            levels = [Level("baseline", "equal at", 0), Level("mean", "mean", float(leads.mean()))]
+            yield line_chart(
+                title, {"": Series(points)}, x_title="% of episodes, worst first", levels=levels
+            )
+
+
+def _title(trace: Trace) -> str:
+    kind = "A typical episode" if trace.kind == "typical" else "The worst episode"
+    title = f"{kind}{where(trace.scenario)}: {trace.episode}, seed {trace.seed}"
+    return (
+        title if trace.repeats else f"{title}. It went otherwise when it was played again for this"
+    )
+
+
+def _signals(trace: Trace, rules: Rules) -> Iterator[str]:
+    for name, signal in trace.policy.items():
+        series = {"policy": Series(_points(signal))}
+        if name in trace.baseline:
+            series["baseline"] = Series(_points(trace.baseline[name]))
+        figures = _OF_THE_RETURN if name == "return so far" else (name,)
+        levels = [
+            Level("limit", f"{figure} {words}" if figure != name else words, end)
+            for figure in figures
+            if (limit := rules.limits.get(figure))
+            for words, end in (("at least", limit.min), ("at most", limit.max))
+            if isinstance(end, float)
+        ]
+        yield line_chart(name, series, x_title="step", levels=levels)
+
+
+def _points(signal: Signal) -> Points:
+    return [(1 + place * signal.stride, value) for place, value in enumerate(signal.values)]

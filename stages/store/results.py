@@ -1,0 +1,182 @@
+"""What scored episodes gave, and what was found from them, as the log's entries hold it."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from .estimates import describe_returns
+
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class FailedEpisode(Record):
+    id: str
+    seed: int
+    cause: str
+
+
+class Played(Record):
+    """Episodes that were played to be scored. Those that failed are not in the lists."""
+
+    returns: list[float]
+    lengths: list[int]
+    successes: list[bool | None]
+    policies: dict[str, list[float]]
+    infos: dict[str, list[float]] = {}
+    """Each episode's `action_change` and `saturation`, and the `info_KEY` that have a limit."""
+    first: int = 0
+    """The number of the first episode. The others follow without a gap."""
+    failed_episodes: list[FailedEpisode] = []
+    intervals: dict[str, tuple[float, float]] = {}
+    """95% bootstrap intervals, by metric. A shard's part has none."""
+
+    @property
+    def mean(self) -> float:
+        return sum(self.returns) / len(self.returns)
+
+    @property
+    def count(self) -> int:
+        """With those that failed."""
+        return len(self.returns) + len(self.failed_episodes)
+
+    def numbers(self) -> list[int]:
+        """Of the episodes in the lists."""
+        failed = {_number(each) for each in self.failed_episodes}
+        return [n for n in range(self.first, self.first + self.count) if n not in failed]
+
+    def figures(self) -> dict[str, Any]:
+        """Every metric. `success_rate` is None if the simulator never reports on success."""
+        reported = any(flag is not None for flag in self.successes)
+        return {
+            **describe_returns(self.returns),
+            "length": fmean(self.lengths),
+            "success_rate": fmean(map(bool, self.successes)) if reported else None,
+            **{name: fmean(values) for name, values in self.infos.items()},
+        }
+
+    def part(self, numbers: range) -> Self:
+        """Only the episodes with these numbers."""
+        kept = [place for place, number in enumerate(self.numbers()) if number in numbers]
+        lists = {name: [getattr(self, name)[i] for i in kept] for name in _LISTS}
+        tables = {
+            field: {
+                name: [values[i] for i in kept] for name, values in getattr(self, field).items()
+            }
+            for field in _TABLES
+        }
+        failed = [each for each in self.failed_episodes if _number(each) in numbers]
+        others = {"first": numbers.start, "failed_episodes": failed, "intervals": {}}
+        return self.model_copy(update=lists | tables | others)
+
+    def followed_by(self, others: Sequence["Played"]) -> Self:
+        shares = [self, *others]
+        lists = {
+            name: [x for share in shares for x in getattr(share, name)]
+            for name in (*_LISTS, "failed_episodes")
+        }
+        tables = {name: chained([getattr(share, name) for share in shares]) for name in _TABLES}
+        return self.model_copy(update=lists | tables)
+
+
+_LISTS, _TABLES = ("returns", "lengths", "successes"), ("policies", "infos")
+
+
+def _number(episode: FailedEpisode) -> int:
+    return int(episode.id.rpartition("-")[2])
+
+
+def chained(tables: Sequence[Mapping[str, list[T]]]) -> dict[str, list[T]]:
+    return {name: [x for table in tables for x in table.get(name, ())] for name in tables[0]}
+
+
+class Scores(Played):
+    """How one round's checkpoint played in the usual conditions."""
+
+    round: int
+
+
+class Calibration(Record):
+    """Weighted sums over the steps of some episodes. `evaluate/bias.py` explains them."""
+
+    weight: float
+    predicted: float
+    realised: float
+
+
+class Results(Record):
+    """All that a checkpoint played to be judged, and what the baseline made of the same seeds."""
+
+    scores: Scores
+    held_out: Played | None = None
+    """As many other seeds, which pick no round and so flatter none."""
+    scenarios: dict[str, Played] = {}
+    baseline: Played | None = None
+    baseline_scenarios: dict[str, Played] = {}
+
+    def results(self) -> dict[str, Any]:
+        """These fields alone, also of a subclass."""
+        return {name: getattr(self, name) for name in Results.model_fields}
+
+    def conditions(self) -> list[tuple[str | None, Played, Played | None]]:
+        """The usual conditions and each scenario: its name, our episodes, and the baseline's."""
+        others = [
+            (n, played, self.baseline_scenarios.get(n)) for n, played in self.scenarios.items()
+        ]
+        return [(None, self.scores, self.baseline), *others]
+
+    def sets(self) -> dict[tuple[str | None, bool], Played]:
+        """Those of `conditions`, by scenario and by whether the baseline played."""
+        sides = ((name, enumerate(both)) for name, *both in self.conditions())
+        return {(name, bool(side)): x for name, both in sides for side, x in both if x}
+
+    def part(self, numbers: range) -> "Results":
+        """Only the episodes with these numbers, of each set."""
+        return Results(
+            scores=self.scores.part(numbers),
+            held_out=self.held_out and self.held_out.part(numbers),
+            scenarios={name: each.part(numbers) for name, each in self.scenarios.items()},
+            baseline=self.baseline and self.baseline.part(numbers),
+            baseline_scenarios={n: x.part(numbers) for n, x in self.baseline_scenarios.items()},
+        )
+
+
+Status = Literal["kept", "open", "broken"]
+"""Shown to be kept, not shown either way, or shown to be broken."""
+
+
+class Finding(Record):
+    """How a round stands to one rule, in the usual conditions or in one scenario."""
+
+    rule: str
+    """A limit's figure, `baseline`, or `failed_episodes`."""
+    scenario: str | None
+    status: Status
+    text: str
+    """A clause, such as "its mean of 3 is above the limit of 2"."""
+
+
+class Signal(Record):
+    """A value at each step of an episode."""
+
+    stride: int
+    """Each value stands for this many steps, and is the most extreme of them."""
+    values: list[float]
+
+
+class Trace(Record):
+    """An episode of a confirmation, played again to be drawn."""
+
+    kind: Literal["typical", "worst"]
+    episode: str
+    seed: int
+    scenario: str | None
+    repeats: bool
+    """Whether it gave the return again that it was picked with."""
+    policy: dict[str, Signal]
+    baseline: dict[str, Signal]
