@@ -26,7 +26,7 @@ class Judging:
         """A confirmation for which there is no time goes on in the next flow run."""
         run, state = self._run, self._run.state
         self.require_steady_code()
-        if round := due_review(state, ending):
+        if round := due_review(state, ending and not attempts.under_way(state)):
             return missing_shards(run, "review", round)
         if not in_time:
             return []

@@ -70,14 +70,20 @@ def best_ever(state: State) -> int | None:
 
 def _last_try(state: State, promoted: Judged | None) -> int | None:
     rounds = ranked(state)
-    ended = [each.confirmation.attempt for each in rounds if each.confirmation]
-    tries = sum(state.attempts[n - 1].after == state.last_trained for n in ended if n)
+    tries = [each for each in rounds if _tried_after(state, each, state.last_trained)]
     untried = [each for each in rounds if _untried(each) and each.round != state.promoted_round]
     hopeful = [each for each in untried if _would_win(each, promoted)]
-    if hopeful and tries < _LAST_ATTEMPTS:
+    # A close call takes many episodes, and the next best would be closer still.
+    decisive = all(each.standing != "unproven" or each == promoted for each in tries)
+    if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
         return hopeful[0].round
     # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
     return untried[0].round if untried and not tries and not _is_fit(promoted) else None
+
+
+def _tried_after(state: State, each: Judged, round: int) -> bool:
+    number = each.confirmation and each.confirmation.attempt
+    return bool(number and state.attempts[number - 1].after == round)
 
 
 def _is_fit(each: Judged | None) -> bool:
