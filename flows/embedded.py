@@ -4,7 +4,6 @@ Prefect would start it only once the flow is called, and leave it running if we 
 it starts while the simulator and the learner load, and it ends when its standard input closes.
 """
 
-import fcntl
 import gc
 import os
 import socket
@@ -26,6 +25,8 @@ def prefect_server(embedded: bool = True) -> Iterator[Callable[[], None]]:
     if (url := PREFECT_API_URL.value()) or not embedded:
         yield lambda: require_api(url) if url else None
         return
+
+    from ..stages import workers as workers  # it refuses Windows, which cannot pass a socket on
 
     _bypass_proxies()
     with tempfile.TemporaryFile() as output:
@@ -95,6 +96,8 @@ def _serve(descriptor: int) -> None:
     announce = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     stop = threading.Event()
+    import fcntl
+
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.settings import PREFECT_HOME

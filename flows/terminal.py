@@ -40,7 +40,7 @@ def open_streams(unattended: bool) -> None:
         encoding = getattr(getattr(sys, name), "encoding", None)
         stream = io.TextIOWrapper(file, encoding, "backslashreplace", line_buffering=True)
         setattr(sys, name, stream)
-    if unattended:
+    if unattended and hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 

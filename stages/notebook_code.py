@@ -48,7 +48,7 @@ def load(name: str, key: str) -> Any:
 
 
 def registered(env_id: str) -> Any:
-    """The spec of an id that the notebook registered for a class of its own, if it did."""
+    """The spec of an id as the parent process has it, if it has one."""
     return pickle.loads(_received[env_id]) if env_id in _received else None
 
 
@@ -60,12 +60,32 @@ def pickled(settings: str, env_id: str) -> dict[str, bytes]:
 def definitions(settings: str, env_id: str) -> dict[str, Any]:
     """What this process has defined of a config's JSON, by name."""
     found = {name: _defined(name) for name in names_in(settings)}
-    spec: Any = getattr(sys.modules.get("gymnasium"), "registry", {}).get(env_id)
-    entry = spec and spec.entry_point
-    entry = _defined(entry) if isinstance(entry, str) and entry.startswith(PREFIX) else entry
-    if getattr(entry, "__module__", None) == "__main__":
+    if spec := registered_here(env_id):
+        entry = spec.entry_point
+        entry = _defined(entry) if isinstance(entry, str) and entry.startswith(PREFIX) else entry
         found[env_id] = replace(spec, entry_point=entry)
     return {name: code for name, code in found.items() if code is not None}
+
+
+def registered_here(env_id: str) -> Any:
+    """The spec that this process has for an id. A script may have registered or replaced it."""
+    return getattr(sys.modules.get("gymnasium"), "registry", {}).get(env_id)
+
+
+def describe_registration(env_id: str) -> str:
+    """Equal in two processes that have the same spec, and empty without one."""
+    spec = registered_here(env_id)
+    if not spec:
+        return ""
+    entry = getattr(spec.entry_point, "__qualname__", spec.entry_point)
+    plain = sorted((k, x) for k, x in spec.kwargs.items() if isinstance(x, str | int | float))
+    return f"{entry if isinstance(entry, str) else ''} {plain} {spec.max_episode_steps}"
+
+
+def is_own(code: Any) -> bool:
+    """Whether one of `definitions` is code, and not only the spec of an id in some module."""
+    entry = getattr(code, "entry_point", None)
+    return entry is None or getattr(entry, "__module__", None) == "__main__"
 
 
 def receive(context: object, code: Mapping[str, bytes]) -> None:

@@ -42,6 +42,13 @@ def find(reference: str, key: str) -> Any:
     return found
 
 
+def is_imported(reference: str) -> bool:
+    """Whether finding it would import nothing that the user has not."""
+    if reference.startswith(notebook_code.PREFIX):
+        return bool(notebook_code.definitions(f'"{reference}"', ""))
+    return reference.partition(":")[0] in sys.modules
+
+
 @contextmanager
 def users_fault(what: str, place: Place | None = None) -> Iterator[None]:
     """Report an exception of the user's own code as theirs."""

@@ -170,7 +170,7 @@ def export(
         round: Export this round instead.
         policy: Its id, if the run has several.
         action_mask: Give the model an input for a mask that is not in the observation.
-        imports: A module that registers a connector of the policy. May be repeated.
+        imports: A module that has a connector or the encoder of the policy. May be repeated.
     """
 
     from ...stages.policy.export import export_policy

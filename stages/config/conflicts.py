@@ -5,6 +5,9 @@ from typing import Any
 
 from .rules import fields_of
 
+NO_STATISTICS = "none"
+"""The value of `start_statistics` that says that a model was trained without any."""
+
 # An option is on when it differs from its default.
 CONFLICTS = {
     ("policy.recurrent", "train.prioritized"): "priorities belong to rows, not to sequences",

@@ -22,10 +22,14 @@ Lines = dict[str, int]
 
 def read_source(source: str | Path) -> list[Setting]:
     """The settings of a config file, or the one setting that an environment id is."""
-    path = Path(source).expanduser()
-    if path.suffix.lower() in _PARSERS or isinstance(source, Path) or _is_file(path):
-        return read_file(path)
+    if is_config_file(source):
+        return read_file(Path(source).expanduser())
     return [Setting("env.id", source)]
+
+
+def is_config_file(source: str | Path) -> bool:
+    path = Path(source).expanduser()
+    return path.suffix.lower() in _PARSERS or isinstance(source, Path) or _is_file(path)
 
 
 def read_file(path: Path) -> list[Setting]:

@@ -103,7 +103,7 @@ class EnvConfig(Section):
     has."""
     vector: Annotated[bool, JUDGES, Legacy(False)] = False
     """The simulator is a Gymnasium `VectorEnv`: `id` is made by `make_vec`, or called with
-    `num_envs`. Every round resets all of its instances."""
+    `num_envs`. Every round resets all of its instances, and each plays at least one episode."""
     isolate: bool = False
     """Give each simulator instance a process of its own. They then also step in parallel."""
     step_timeout: Seconds | None = 600.0
@@ -142,7 +142,8 @@ class RolloutConfig(Section):
     before that."""
     env_kwargs: Annotated[dict[str, JsonValue], Legacy({})] = {}
     """Arguments over `env.kwargs`, for collecting only. For a curriculum, a number may be a
-    schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round."""
+    schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round. Such
+    a list is a schedule if `env.kwargs` has a number there, or nothing and it outlasts a round."""
     noise_repeat: Count = 1
     """Hold the policy's noise, and a random action, for this many steps."""
     hindsight: Copies = 0
@@ -154,13 +155,6 @@ class RolloutConfig(Section):
     """Classes whose methods are called as episodes are played, written like `env.wrappers`."""
     info_columns: list[str] = []
     """Keys of each step's info to store, as the columns `info_KEY`."""
-
-    @model_validator(mode="after")
-    def _schedules_rise(self) -> Self:
-        for key, value in self.env_kwargs.items():
-            if is_schedule(value) and any(a[0] >= b[0] for a, b in pairwise(value)):
-                raise ValueError(f"rollout.env_kwargs.{key} is a schedule, so its steps must rise")
-        return self
 
     @property
     def slot_steps(self) -> int:
@@ -226,7 +220,8 @@ class TrainConfig(Section):
     temperature and `huber_threshold` are then in those units."""
     outlier_factor: Annotated[Annotated[Real, Field(gt=1)] | None, Legacy(None)] = None
     """A reward or observation that lies this many times the range of the others outside that range
-    is reported, and kept out of the normalising statistics."""
+    is kept out of the normalising statistics. A reward is still learnt whole, unless it is this
+    factor squared times the size of the others, or a hundred times that at a termination."""
     huber_threshold: Annotated[Positive, Legacy(1.0)] = 1.0
     """Errors below this cost the critics their square, and larger ones their size."""
     actor_delay: Annotated[int, Field(ge=1, le=100), NUMBER, FIXED, Legacy(1)] = 1
@@ -476,7 +471,8 @@ class Config(Section):
     """[What the first policy comes from](starting.md): `logs` for the imported rows, `baseline` for
     `evaluate.baseline`, or the address of a run or of a Stable-Baselines3 `.zip`."""
     start_statistics: Annotated[str | None, FIXED, Legacy(None)] = None
-    """The file that `VecNormalize.save` wrote, if that `.zip` was trained with one."""
+    """The file that `VecNormalize.save` wrote, if that `.zip` was trained with one. `none` says
+    that it was not."""
     imports: Annotated[list[str], JUDGES, ReadBy(("rollout", "evaluate"))] = []
     """Modules that rollout and evaluate import before they make the simulator."""
     env: Annotated[EnvConfig, ReadBy(("rollout", "evaluate"))] = EnvConfig()
@@ -490,6 +486,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _options_combine(self) -> Self:
         refuse_conflicts(self)
+        for key, points in self.schedules().items():
+            if any(a[0] >= b[0] for a, b in pairwise(points)):
+                raise ValueError(f"rollout.env_kwargs.{key} is a schedule, so its steps must rise")
         return self
 
     @property
@@ -505,8 +504,10 @@ class Config(Section):
     @property
     def gpus_required(self) -> int:
         """How many a train stage must see, if a runner has placed it."""
-        gpus = self.run_on.train.gpus
-        return 0 if gpus == "auto" or self.train.device == "cpu" else 1 if gpus == "all" else gpus
+        gpus, device = self.run_on.train.gpus, self.train.device
+        if device == "cpu" or (gpus, device) == ("auto", "auto"):
+            return 0
+        return gpus if isinstance(gpus, int) else self.train.data_parallel
 
     def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
         """With these over `env.kwargs`."""
@@ -517,12 +518,21 @@ class Config(Section):
         """None is the usual conditions."""
         return self if name is None else self.with_arguments(self.evaluate.scenarios[name])
 
+    def schedules(self) -> dict[str, list[tuple[int, float]]]:
+        """Of `rollout.env_kwargs`. Another list of pairs, such as waypoints, is a plain value."""
+        pairs = {key: x for key, x in self.rollout.env_kwargs.items() if is_schedule(x)}
+        return {key: x for key, x in pairs.items() if self._is_scheduled(key, x)}
+
+    def _is_scheduled(self, key: str, points: list[tuple[int, float]]) -> bool:
+        if key in self.env.kwargs:
+            return isinstance(self.env.kwargs[key], int | float)
+        steps = [step for step, _ in points]
+        return all(x >= 0 and x % 1 == 0 for x in steps) and max(steps) >= self.rollout.steps
+
     def collecting_at(self, step: int) -> Self:
         """With `rollout.env_kwargs`, as they are after this many steps, among `env.kwargs`."""
-        given = self.rollout.env_kwargs.items()
-        return self.with_arguments(
-            {k: value_at(x, step) if is_schedule(x) else x for k, x in given}
-        )
+        now = {key: value_at(points, step) for key, points in self.schedules().items()}
+        return self.with_arguments(self.rollout.env_kwargs | now)
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json())

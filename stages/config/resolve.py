@@ -13,7 +13,8 @@ from .presets import preset_for
 from .proof import refuse_unprovable
 from .recipes import modern_settings
 from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
-from .settings import Setting, fields, located
+from .secrets import refuse_passwords
+from .settings import Setting, fields, flatten, located
 
 Stage = Literal["rollout", "train", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -27,6 +28,8 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
         for key, legacy in marked(Config, Legacy).items():
             table, name = locate(tree, key)
             table.setdefault(name, legacy.value)
+    for setting in given:
+        refuse_passwords(setting)
     for setting in settings:
         _assign(tree, setting)
     try:
@@ -57,6 +60,13 @@ def _built_in(given: Sequence[Setting]) -> list[Setting]:
         *(Setting(key, value, "train.recipe modern") for key, value in recipe.items()),
         *(Setting(key, value, f"preset {name}") for key, value in preset.items()),
     ]
+
+
+def built_in_values(config: Config, given: Sequence[Setting]) -> dict[str, Any]:
+    """What each setting would be in a new run with this run's recipe, if nobody gave it."""
+    fixed = [Setting("preset", config.preset), Setting("train.recipe", config.train.recipe)]
+    settings = [*flatten(Config().as_json()), *_built_in([*fixed, *given]), *fixed]
+    return {each.key: each.value for each in settings}
 
 
 def differences(

@@ -9,8 +9,10 @@ from urllib.parse import quote, quote_plus
 
 from ..errors import InputError
 from .model import Config
+from .settings import Setting, located
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_PASSWORD = re.compile(r'(://[^/:@\s"]*:)(?!\$\{\w+\}@|\{\{)(?!\d+[/?])[^\s"]+@')
 _SHORTEST = 4  # masking a shorter value would garble other text, and so give it away
 _SHORTEST_START = 32  # of a long value that someone else's message has cut short
 _MAX_LINE = 2000
@@ -41,6 +43,22 @@ def sanitize(text: str, names: Sequence[str]) -> str:
         line if len(line) <= _MAX_LINE else f"{line[:_MAX_LINE]}…" for line in text.split("\n")
     )
     return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+def refuse_passwords(setting: Setting) -> None:
+    if _PASSWORD.search(json.dumps(setting.value, default=str)):
+        raise InputError(
+            located(
+                setting.origin,
+                f"{setting.key} has a password in an address, and a config is stored and shown. "
+                "Write ${NAME} in its place, and put it in the environment variable NAME.",
+            )
+        )
+
+
+def without_passwords(value: Any) -> Any:
+    """A copy of a JSON value that an earlier release may have stored one in."""
+    return json.loads(_PASSWORD.sub(r"\1***@", json.dumps(value)))
 
 
 def without_credentials(address: str) -> str:

@@ -56,6 +56,11 @@ def flatten(
             raise InputError(located(origin(key), message))
 
 
+def field_of(key: str) -> str:
+    """The setting that a key is or leads into: env.kwargs for env.kwargs.leak."""
+    return key if key in fields() else field_of(key.rpartition(".")[0])
+
+
 def _inside_table(key: str) -> bool:
     """Whether the key leads into a setting whose own keys are the user's, like env.kwargs."""
     return any(

@@ -42,8 +42,10 @@ def check(runner: Runner, config: Config) -> Report:
     length = fmean(timing.lengths) if timing.lengths else None
     at_least = length or config.env.max_episode_steps or timing.steps
     slots = config.rollout.shards * config.rollout.num_envs
-    unit = 1 if config.env.vector else at_least  # which a slot always plays to its end
-    steps = round(slots * math.ceil(config.rollout.slot_steps / unit) * unit)
+    each = math.ceil(config.rollout.slot_steps / at_least) * at_least  # whole episodes
+    if config.env.vector and each:
+        each = max(config.rollout.slot_steps, at_least)
+    steps = round(slots * each)
     updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
     step_seconds, evaluate = timing.seconds / timing.steps, config.evaluate
     row_seconds = timing.vector_row_seconds or step_seconds
@@ -99,14 +101,15 @@ def _warnings(
             f"a round will collect about {steps:,} steps, not rollout.steps "
             f"({config.rollout.steps:,}), because every slot plays whole episodes."
         )
-    each = config.rollout.slot_steps
-    typical = fmean(timing.lengths) if timing.lengths else timing.steps
-    if config.env.vector and 0 < each < typical:
-        slots = config.rollout.shards * config.rollout.num_envs
+    if (
+        timing.terminations > 1
+        and len(timing.lengths) == timing.terminations
+        and len({*timing.lengths}) == 1 < timing.lengths[0]
+    ):
         warnings.append(
-            f"a round gives each simulator {each:,} steps before all are reset, but an episode "
-            f"takes about {typical:,.0f}, so its later states are never seen. Raise rollout.steps "
-            f"to {math.ceil(typical) * slots:,} or more, or lower rollout.num_envs."
+            f"every episode terminated at step {timing.lengths[0]:,}. If that is a time limit, the "
+            "learner takes it for the task's end. Return it as truncated, or set "
+            f"env.max_episode_steps to {timing.lengths[0] - 1}."
         )
     starting = seconds.get("starting stages", 0)
     work = sum(seconds.values()) - starting

@@ -51,7 +51,9 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
     lost = sorted(file.path for file in gone if file.stage != "train")
     mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost)
     forked.log.commit(lambda copy: mark if copy.entries == len(history) else None)
-    forked.log.commit(lambda _: Configured(digest=config.digest(), config=config.as_json()))
+    keys = forked.state.current and forked.state.current.from_file
+    entry = Configured(digest=config.digest(), config=config.as_json(), from_file=keys)
+    forked.log.commit(lambda _: entry)
     return forked
 
 

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..config.builder import Source, given_settings
+from ..config.files import is_config_file
 from ..config.model import Config
 from ..config.presets import preset_for
-from ..config.resolve import refuse_unsafe_changes, resolve
+from ..config.resolve import built_in_values, refuse_unsafe_changes, resolve
+from ..config.settings import Setting, field_of, flatten
 from ..errors import InputError
+from ..store.entries import Configured
 from ..store.run import Run
 from .beginning import needs_origin, origin_settings
 
@@ -36,8 +39,9 @@ def open_run(
     # With imports or a copied policy it adds to the stored config, unless it picks a preset.
     has_data = run.state.imports or run.state.start
     adds = has_data and all(each.key not in ("preset", "train.recipe") for each in given)
-    stored = None
+    stored, run.from_file = None, _keys_of_whole_file(source)
     if run.state.current and (run.state.rounds or adds or source is None):
+        given = [*_withdrawn(run.state.current, run.from_file, given), *given]
         config = resolve(given, stored := run.state.current.config)
         if run.state.rounds:
             refuse_unsafe_changes(run.config(), config)
@@ -49,6 +53,33 @@ def open_run(
     if needs_origin(run, config):
         config = resolve([*given, *origin_settings(config, given)], stored)
     return run, config
+
+
+def _keys_of_whole_file(source: Source | None) -> list[str] | None:
+    """Of a file that names the simulator. One that does not only holds changes."""
+    if not (isinstance(source, str | Path) and is_config_file(source)):
+        return None
+    keys = {field_of(each.key) for each in given_settings(source)}
+    return sorted(keys) if "env.id" in keys else None
+
+
+def _withdrawn(stored: Configured, keys: list[str] | None, given: list[Setting]) -> list[Setting]:
+    """What the file gave before goes back to its default, so that deleting a line undoes it."""
+    if keys is None:
+        return []
+    config = resolve([], stored.config)
+    defaults = built_in_values(config, given)
+    if stored.from_file is not None:
+        return [Setting(key, defaults[key], "no longer in the file") for key in stored.from_file]
+    named = {field_of(each.key) for each in given}
+    now = {each.key: each.value for each in flatten(config.as_json())}
+    for key in "env.kwargs", "env.wrappers", "evaluate.scenarios", "evaluate.limits":
+        if now[key] and key not in named:
+            raise InputError(
+                f"the run has {key}, and the file does not. An earlier release did not record "
+                f"whether the file gave it. Put it in the file, or drop it: --set {key}=null"
+            )
+    return []
 
 
 def new_folder(env_id: str) -> Path:

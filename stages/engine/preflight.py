@@ -7,7 +7,7 @@ from ..config.model import Config
 from ..envs.pool import Workers
 from ..envs.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
-from ..spaces.definitions import Spaces
+from ..spaces.definitions import ObservedRange, Spaces
 from ..store.results import Record
 
 
@@ -16,6 +16,8 @@ class Preflight(Record):
     config: Config
     timed: bool = False
     """Whether to step the simulator, or run updates, as well."""
+    observe: bool = False
+    """Whether to find the range of its observations."""
     spaces: dict[str, Spaces] = {}
     """For the learner: what the simulator's preflight found."""
     gpus: int = 0
@@ -27,6 +29,9 @@ class Findings(Record):
     """Spent on timing, as opposed to starting up."""
     spaces: dict[str, Spaces] = {}
     timing: SimulatorTiming | None = None
+    registration: str = ""
+    """What `env.id` stands for there, if it is a registered id."""
+    observed: ObservedRange | None = None
     learner: str = ""
     update_seconds: float = 0.0
     warnings: list[str] = []
@@ -41,9 +46,9 @@ def run_preflight(request: Preflight, workers: Workers) -> Findings:
 
 
 def _check_simulator(request: Preflight, workers: Workers) -> Findings:
-    from ..envs.inspection import check_variant, policy_spaces, simulator_warnings
+    from ..envs.inspection import check_variant, policy_spaces, registration, simulator_warnings
     from ..evaluate.preflight import check_evaluation
-    from ..rollout.preflight import time_simulator
+    from ..rollout.preflight import observe_range, time_simulator
 
     config = request.config
     workers.renew(config)
@@ -54,12 +59,21 @@ def _check_simulator(request: Preflight, workers: Workers) -> Findings:
         check_evaluation(workers, config, spaces)
     if config.rollout.env_kwargs:
         workers.call(check_variant, config.collecting_at(0), spaces, "rollout.env_kwargs")
-    began, timing = time.perf_counter(), None
-    if request.timed:
-        policies = {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
-        timing = workers.call(time_simulator, config, policies)
+
+    def policies() -> dict[str, PolicyFile]:
+        return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
+
+    began = time.perf_counter()
+    timing = workers.call(time_simulator, config, policies()) if request.timed else None
     seconds = time.perf_counter() - began
-    return Findings(seconds=seconds, spaces=spaces, timing=timing, warnings=warnings)
+    return Findings(
+        seconds=seconds,
+        spaces=spaces,
+        timing=timing,
+        registration=workers.call(registration, config),
+        observed=workers.call(observe_range, config, policies()) if request.observe else None,
+        warnings=warnings,
+    )
 
 
 def _check_learner(request: Preflight) -> Findings:

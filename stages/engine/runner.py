@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 from ..config.model import Config
 from ..envs.pool import Workers
 from ..errors import DamagedRunError, InputError
+from ..notebook_code import describe_registration
 from ..report.tracking import require_libraries
 from ..store.run import Assignment, Run
 from ..store.steps import Outcome, Step
@@ -51,13 +52,23 @@ class Runner(Protocol):
 def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Findings, Findings]:
     """Refuse a config that the simulator or the learner would fail on, writing nothing."""
     require_libraries(config.track)
-    simulator = runner.preflight(Preflight(stage="rollout", config=config))
+    origin = open_origin(config) if needs_origin(runner.run, config) else None
+    observe = bool(origin and origin.needs_observations)
+    simulator = runner.preflight(Preflight(stage="rollout", config=config, observe=observe))
     runner.run.check_spaces(simulator.spaces)
-    if needs_origin(runner.run, config):
-        open_origin(config).require_spaces(simulator.spaces, config.env.id)
+    if describe_registration(config.env.id) not in ("", simulator.registration):
+        raise InputError(
+            f"this script registers {config.env.id} otherwise than it is where rollout runs. "
+            "Register it in a module, and list that in `imports`."
+        )
+    if origin:
+        origin.require_spaces(simulator.spaces, config.env.id)
+    if origin and simulator.observed:
+        origin.check_observations(simulator.observed)
     gpus = 0 if runner.local else config.gpus_required
+    shapes = {name: each.shapes_only() for name, each in simulator.spaces.items()}
     learner = runner.preflight(
-        Preflight(stage="train", config=config, timed=timed, spaces=simulator.spaces, gpus=gpus)
+        Preflight(stage="train", config=config, timed=timed, spaces=shapes, gpus=gpus)
     )
     if timed:  # only now, because it builds networks that the learner might have refused
         simulator = runner.preflight(Preflight(stage="rollout", config=config, timed=True))

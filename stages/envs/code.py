@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..config.model import Config, fingerprint
-from ..notebook_code import PREFIX
+from ..notebook_code import PREFIX, describe_registration
 from ..policy.connectors import ActionPipeline
 from .host import Host
 from .identity import file_hash, file_stamp, parse
@@ -60,8 +60,7 @@ def _named_modules(config: Config, parts: dict[str, str]) -> Iterator[str]:
     names += [wrapper.id for wrapper in env.wrappers]
     with suppress(gymnasium.error.Error):
         spec = gymnasium.spec(env.id.rpartition(":")[2])
-        plain = {k: x for k, x in spec.kwargs.items() if isinstance(x, str | int | float)}
-        parts[spec.id] = fingerprint([plain, spec.max_episode_steps])
+        parts[spec.id] = fingerprint(describe_registration(spec.id))
         names += [
             each if isinstance(each, str) else f"{getattr(each, '__module__', '')}:"
             for each in (spec.entry_point, spec.vector_entry_point)

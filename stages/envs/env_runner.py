@@ -19,6 +19,7 @@ from .policy_mapping import map_policies
 from .time_step import Simulator, TimeStep
 
 MAX_STEPS = 100_000  # of an episode that has no time limit
+UNENDING = "the episode has not ended. Set env.max_episode_steps."
 
 
 class EpisodeSpec(NamedTuple):
@@ -155,8 +156,7 @@ class EnvRunner:
         elif episode.length >= (
             MAX_EPISODE_STEPS if simulator.description.time_limited else MAX_STEPS
         ):
-            message = "the episode has not ended. Set env.max_episode_steps."
-            raise SimulatorOutputError(message, place_of(episode))
+            raise SimulatorOutputError(UNENDING, place_of(episode))
 
     def _watched(
         self, episode: Episode, step: int, call: Callable[..., TimeStep], *args: Any

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..config.model import Config
 from ..errors import InputError, TqcflowError
 from ..model.build import build_spec
+from ..notebook_code import describe_registration
 from ..policy.acting import refuse_lasting_state
 from ..policy.connectors import ActionPipeline
 from ..policy.policy_file import PolicyFile
@@ -30,6 +31,10 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
         for name, spaces in policies.items():
             refuse_lasting_state(PolicyFile.initial(config, name, spaces))
     Hooks(config.rollout)
+    if config.rollout.env_kwargs:
+        from .make import refuse_doubtful_schedules  # the train stage's image has no Gymnasium
+
+        refuse_doubtful_schedules(config)
     if config.policy.user_encoder:
         for spaces in policies.values():
             build_spec(config, spaces)  # it acts here, and so must be found here
@@ -57,6 +62,10 @@ def check_variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: 
 
 def describe_simulator(host: Host, config: Config) -> Description:
     return host.simulators(config, 1)[0].description
+
+
+def registration(host: Host, config: Config) -> str:
+    return describe_registration(config.env.id)
 
 
 def simulator_warnings(host: Host, config: Config) -> list[str]:

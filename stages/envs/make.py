@@ -3,15 +3,26 @@
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import Parameter, signature
+from numbers import Real
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from .. import notebook_code
 from ..config.model import Config, EnvConfig
 from ..config.secrets import expand
+from ..config.values import is_schedule
 from ..errors import InputError, IsVectorError, SimulatorError, TqcflowError
 from ..spaces.from_gymnasium import old_gym_advice
 from ..user_code import describe, find, import_module
@@ -86,8 +97,15 @@ def _make(config: Config, **more: Any) -> Any:
     return made
 
 
+def _spec(name: str) -> EnvSpec:
+    """Without a version it is the newest, as in `gymnasium.make`."""
+    namespace, stem, version = parse_env_id(name)
+    newest = find_highest_version(namespace, stem) if version is None else version
+    return gymnasium.spec(get_env_id(namespace, stem, newest))
+
+
 def _registered_vector(name: str, limit: int | None, **kwargs: Any) -> VectorEnv:
-    spec = gymnasium.spec(name)
+    spec = _spec(name)
     # A native one takes a limit only if it was registered with one.
     if limit and (spec.max_episode_steps or not spec.vector_entry_point):
         kwargs["max_episode_steps"] = limit
@@ -108,6 +126,32 @@ def _factory(env: EnvConfig) -> Callable[..., Any]:
     # -1 removes the registered limit, so that ours can be the longer one.
     limit = {"max_episode_steps": -1} if env.max_episode_steps else {}
     return functools.partial(gymnasium.make, name, disable_env_checker=True, **limit)
+
+
+def refuse_doubtful_schedules(config: Config) -> None:
+    """A list of pairs in `rollout.env_kwargs` must be read as the argument's own default is."""
+    env, schedules = config.env, config.schedules()
+    for key, value in config.rollout.env_kwargs.items():
+        if is_schedule(value) and key not in env.kwargs:
+            default = _default_argument(env, key)
+            if default is not Parameter.empty and isinstance(default, Real) != (key in schedules):
+                raise InputError(
+                    f"rollout.env_kwargs.{key} may be a schedule or a plain list. Say which by "
+                    f"giving env.kwargs.{key} too: a number for a schedule, or else a list."
+                )
+
+
+def _default_argument(env: EnvConfig, key: str) -> Any:
+    factory: Any = _factory(env)
+    with suppress(KeyError, TypeError, ValueError):
+        if getattr(factory, "func", None) in (gymnasium.make, _registered_vector):
+            spec = _spec(factory.args[0])
+            if key in spec.kwargs:
+                return spec.kwargs[key]
+            entry = spec.entry_point or spec.vector_entry_point
+            factory = load_env_creator(entry) if isinstance(entry, str) else entry
+        return signature(factory).parameters[key].default
+    return Parameter.empty
 
 
 def _as_it_is(instance: Any, render_mode: str | None = None, **kwargs: Any) -> Any:

@@ -60,7 +60,7 @@ class Workers:
 
     def code(self, config: Config) -> dict[str, str]:
         """What the simulator and the baseline are made of, as `Code.parts` has it."""
-        simulator, notebook = self.renew(config), _notebook(config)
+        simulator, notebook = self.renew(config), _notebook(config, own_only=True)
         key = config.digest()
         if (parts := self._parts.get(key)) is None:
             parts, stamps = self.call(find_sources, config, notebook.modules)
@@ -175,8 +175,9 @@ class Workers:
             return worker
 
 
-def _notebook(config: Config) -> NotebookHash:
-    return NotebookHash(notebook_code.definitions(config.model_dump_json(), config.env.id))
+def _notebook(config: Config, own_only: bool = False) -> NotebookHash:
+    found = notebook_code.definitions(config.model_dump_json(), config.env.id).items()
+    return NotebookHash({k: x for k, x in found if not own_only or notebook_code.is_own(x)})
 
 
 def _close(host: Host, config: Config) -> None:

@@ -9,6 +9,8 @@ class SimulatorTiming:
     seconds: float
     lengths: list[int]
     """Of the episodes that ended."""
+    terminations: int
+    """How many of those terminated."""
     time_limited: bool
     repeats: bool
     """Whether the same seed and actions gave the same observations and rewards again."""

@@ -1,18 +1,20 @@
 """Gymnasium's vector simulators: all their instances as arrays, or one of them as a plain one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ..config.model import EnvConfig
 from ..errors import SimulatorOutputError
 from ..spaces.definitions import to_numpy
 from ..spaces.from_gymnasium import convert_spaces
 from ..spaces.masks import KEY, has_mask, joint_masks
+from .autoreset import Autoreset
 from .time_step import LARGEST, call, seed_globals, unpack
+from .wrappers import layers
 
 
 class Seen(NamedTuple):
@@ -39,10 +41,12 @@ class VectorSimulator:
 
     def __init__(self, env: VectorEnv, settings: EnvConfig, images: bool) -> None:
         self._env, self.count, self._limit = env, env.num_envs, settings.max_episode_steps
-        self._mode = _mode(env)
+        self.autoreset = Autoreset(env)
+        self.time_limited = bool(self._limit or getattr(env.spec, "max_episode_steps", None))
         single = env.single_observation_space, env.single_action_space
         self.spaces = convert_spaces(*single, settings.id, settings.action_bounds, images)
         self._all_allowed = np.ones((self.count, self.spaces.choices), bool)
+        self._ask_for_masks = mask_method(env) if self.spaces.choice else None
 
     def reset(self, seed: int) -> Seen:
         seed_globals(seed)
@@ -55,11 +59,15 @@ class VectorSimulator:
         obs, rewards, terminateds, truncateds, info = unpack(result, "step")
         new = following = self._see(obs, info)
         rewards, real = self._column(rewards, "rewards", np.float64), ~self._resetting
-        terminateds = self._column(terminateds, "terminateds", bool) & real
-        truncateds = self._column(truncateds, "truncateds", bool) & real
+        terminateds = self._column(terminateds, "terminateds", bool)
+        truncateds = self._column(truncateds, "truncateds", bool)
         ended = terminateds | truncateds
-        if self._mode == AutoresetMode.SAME_STEP and ended.any():
-            new = self._final(new, info, ended)
+        self.autoreset.check_resets(rewards[~real], ended[~real])
+        final_obs, final_info = self.autoreset.after_step(obs, info, ended)
+        mode = self.autoreset.mode
+        if mode == AutoresetMode.SAME_STEP and ended.any():
+            new = self._final(new, final_obs, final_info, ended)
+
         late = np.zeros_like(ended)
         if self._limit:
             self._ages += real
@@ -67,12 +75,12 @@ class VectorSimulator:
             truncateds |= late
             self._ages[ended | late] = 0
 
-        interrupted = bool(late.any()) and self._mode != AutoresetMode.DISABLED
+        interrupted = bool(late.any()) and mode != AutoresetMode.DISABLED
         if interrupted:  # nothing but a reset of all can end those episodes
             following, self._ages[:] = self._reset(), 0
-        elif self._mode == AutoresetMode.DISABLED and (ended | late).any():
+        elif mode == AutoresetMode.DISABLED and (ended | late).any():
             following = self._reset_some(new, ended | late)
-        if self._mode == AutoresetMode.NEXT_STEP:
+        if mode == AutoresetMode.NEXT_STEP:
             self._resetting = np.zeros_like(ended) if interrupted else ended
         return VectorStep(new, rewards, terminateds, truncateds, real, interrupted, following)
 
@@ -94,12 +102,12 @@ class VectorSimulator:
             )
         return Seen(after.obs, np.where(chosen[:, None], after.masks, before.masks))
 
-    def _final(self, after_reset: Seen, info: Any, ended: np.ndarray) -> Seen:
-        final, space = _final_obs(info), self.spaces.observation
+    def _final(self, after_reset: Seen, final: Any, info: Any, ended: np.ndarray) -> Seen:
+        space = self.spaces.observation
         obs, masks = after_reset.obs.copy(), after_reset.masks.copy()
         if isinstance(final, list) or getattr(final, "dtype", None) == np.dtype(object):
             final = space.unflatten(self._patched(obs, final, ended))
-        seen = self._see(final, info.get("final_info"), ended)
+        seen = self._see(final, info, ended)
         obs[ended], masks[ended] = seen.obs[ended], seen.masks[ended]
         return Seen(obs, masks)
 
@@ -111,8 +119,10 @@ class VectorSimulator:
         return obs
 
     def _see(self, obs: Any, info: Any, used: Any = True) -> Seen:
-        """Only the `used` rows must be finite."""
+        """Only the `used` rows must be finite. With those it is of a past state."""
         holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.choice
+        if not holder and self._ask_for_masks and used is True:
+            holder = {KEY: call(self._ask_for_masks, "action_masks")}
         try:
             rows, masks = self.spaces.observation.flatten_batch(obs, self.count), self._all_allowed
             if holder and action:
@@ -144,6 +154,9 @@ class FirstOfVector(gymnasium.Env[Any, Any]):
         self._env, self.metadata = env, env.metadata
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
+        self._autoreset = Autoreset(env)
+        if ask := mask_method(env):
+            self.action_masks = lambda: _first(ask())
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         obs, info = unpack(self._env.reset(seed=seed), "reset")
@@ -152,8 +165,10 @@ class FirstOfVector(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, Any]:
         obs, *numbers, info = unpack(self._env.step(_batched(action)), "step")
         reward, terminated, truncated = map(_first, numbers)
-        if (terminated or truncated) and _mode(self._env) == AutoresetMode.SAME_STEP:
-            obs, info = _final_obs(info), info.get("final_info", info)
+        obs, final_info = self._autoreset.after_step(
+            obs, info, np.array([terminated or truncated], bool)
+        )
+        info = info if final_info is None else final_info
         return _first(obs), reward, terminated, truncated, _first_info(info)
 
     def render(self) -> Any:
@@ -163,17 +178,18 @@ class FirstOfVector(gymnasium.Env[Any, Any]):
         self._env.close()
 
 
-def _mode(env: VectorEnv) -> AutoresetMode:
-    return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-
-
-def _final_obs(info: Any) -> Any:
-    if not isinstance(info, Mapping) or info.get("final_obs") is None:
-        raise SimulatorOutputError(
-            "an episode ended, and its last observation is lost: a vector simulator whose "
-            "autoreset_mode is SAME_STEP must put it in info['final_obs']."
-        )
-    return info["final_obs"]
+def mask_method(env: VectorEnv) -> Callable[[], Any] | None:
+    """It gives [simulators, flags], from the vector's `action_masks` or from its members'."""
+    for layer in layers(env):
+        if isinstance(layer, VectorEnv) and hasattr(layer, "action_masks"):
+            return layer.action_masks  # pyright: ignore[reportAttributeAccessIssue]
+    inner = env.unwrapped
+    if (
+        isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
+        and inner.call("has_wrapper_attr", "action_masks")[0]
+    ):
+        return lambda: np.array([np.hstack([*each]) for each in inner.call("action_masks")])
+    return None
 
 
 def _first(values: Any) -> Any:

@@ -1,7 +1,7 @@
 """From flat observations to a network's input: normalised numbers, and one-hot categories."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,10 @@ from .tensors import Tensors
 if TYPE_CHECKING:
     from ..spaces.definitions import Space
 
-_CONSTANT = 1e-8  # a column that has varied less than this is not scaled up
+_ROUNDING = 1e-13
+"""A column that varies by less than this share of its size, or of the others', is constant."""
+_COARSE = 1e-8  # what formats 1 and 2 took for constant, whatever the units
+FINE = "obs.fine"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Moments:
     count: int
     mean: np.ndarray
     squares: np.ndarray
+    fine: bool = True
+    """Whether tiny units count. A stored policy acts as it did, until it trains on."""
 
     @classmethod
     def empty(cls, size: int) -> "Moments":
@@ -37,15 +42,24 @@ class Moments:
         squares = self.squares + ((rows - mean) ** 2).sum(axis=0) + between
         return Moments(count, self.mean + shift * (len(rows) / count), squares)
 
+    def deviations(self) -> np.ndarray:
+        """What each column is divided by. One that has not varied is not scaled up."""
+        std = np.sqrt(self.squares / max(self.count, 1))
+        size = np.maximum(np.abs(self.mean), min(std.max(initial=0), 1))
+        return np.where(std > (_ROUNDING * size + 1e-30 if self.fine else _COARSE), std, 1)
+
     def tensors(self) -> Tensors:
         count = np.array([self.count], np.int64)
-        return {"obs.count": count, "obs.mean": self.mean, "obs.squares": self.squares}
+        tensors = {"obs.count": count, "obs.mean": self.mean, "obs.squares": self.squares}
+        matters = (self.deviations() != replace(self, fine=False).deviations()).any()
+        return tensors | ({FINE: np.ones(1, np.int64)} if matters else {})
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Moments | None":
         if "obs.count" not in tensors:
             return None
-        return cls(int(tensors["obs.count"][0]), tensors["obs.mean"], tensors["obs.squares"])
+        count = int(tensors["obs.count"][0])
+        return cls(count, tensors["obs.mean"], tensors["obs.squares"], FINE in tensors)
 
 
 class ObsPreprocessor:
@@ -74,11 +88,7 @@ class ObsPreprocessor:
             self.tensors["categories"] = np.array([*categories], np.int64)
             self.tensors["offsets"] = ends - [values.stop for values in categories.values()]
         if moments and moments.count:
-            std = np.sqrt(moments.squares[numbers] / moments.count)
-            scaling = {
-                "mean": moments.mean[numbers],
-                "scale": 1 / np.where(std > _CONSTANT, std, 1),
-            }
+            scaling = {"mean": moments.mean[numbers], "scale": 1 / moments.deviations()[numbers]}
             scaling |= {"low": np.array(-clip), "high": np.array(clip)}
             # In the observations' own precision, so that float64 is rounded only when centred.
             self.tensors |= {name: values.astype(dtype) for name, values in scaling.items()}

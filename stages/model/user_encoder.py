@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..user_code import describe, find
 from .layers import Layer
 from .ops import OPSET, Ops
+from .ops.onnx_ops import onnx_runner
 from .tensors import Shape, Tensors, TensorSpec
 
 _IN_USE = threading.Lock()  # a call lends our tensors to the one module
@@ -63,6 +64,9 @@ class UserEncoder(Layer):
         with _IN_USE:
             module = _shared(self.reference, self.space).to(rows.device)
             own = _floats(module)
+            for layer in module.modules() if rows.is_cuda else ():
+                if isinstance(layer, torch.nn.RNNBase):  # cuDNN has no backward pass in eval()
+                    layer.train().dropout = 0.0
             if {name: x.numel() for name, x in own.items()} != {
                 name: math.prod(shape) for name, shape, _ in self.shapes
             }:
@@ -74,12 +78,11 @@ class UserEncoder(Layer):
 @cache
 def describe_encoder(reference: str, space: str) -> UserEncoder:
     """Build the module, and try it."""
-    torch, module = _library("torch", reference), _shared(reference, space)
+    module = _shared(reference, space)
     features = getattr(module.module, "features_dim", None)
     if not isinstance(features, int | np.integer):
         raise InputError(f"policy.encoder {reference} needs features_dim: the width of its output.")
-    lowest = [np.clip(0, *leaf.bounds()) for leaf in module.space.leaves()]
-    rows = torch.tensor(np.tile(np.concatenate(lowest), (2, 1)).astype(module.space.flat_dtype))
+    rows = _sample_rows(module.space)[:2]
     try:
         shape = tuple(module(rows).shape)
     except Exception as error:
@@ -92,7 +95,9 @@ def describe_encoder(reference: str, space: str) -> UserEncoder:
     tensors = _floats(module).items()
     shapes = tuple((name, tuple(x.shape) or (1,), x.requires_grad) for name, x in tensors)
     try:
-        return UserEncoder(reference, space, int(features), shapes, _trace(module, rows))
+        return UserEncoder(
+            reference, space, int(features), shapes, _checked(module, _trace(module, rows))
+        )
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
         return UserEncoder(reference, space, int(features), shapes, no_graph=cause)
@@ -136,11 +141,30 @@ def _construct(reference: str, space: str, seed: int) -> Any:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             made.module = kind(to_gymnasium(made.space))
+            if isinstance(made.module, torch.nn.Module) and any(
+                map(torch.nn.parameter.is_lazy, _floats(made).values())
+            ):
+                made.eval()(_sample_rows(made.space))  # lazy layers get their shapes from a call
     except Exception as error:
         raise InputError(f"policy.encoder {reference} cannot be made: {describe(error)}") from error
     if not isinstance(made.module, torch.nn.Module):
         raise InputError(f"policy.encoder {reference} is no torch.nn.Module.")
     return made.eval()
+
+
+def _sample_rows(space: Any) -> Any:
+    """Observations from all over the space, and then the one that is nearest to zero."""
+    import torch
+
+    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    rows = np.random.default_rng(0).uniform(
+        np.maximum(low, np.minimum(high, 0) - 1e3),
+        np.minimum(high, np.maximum(low, 0) + 1e3),
+        (4, space.size),
+    )
+    whole = space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")
+    rows[:, whole] = rows[:, whole].round()
+    return torch.tensor(np.vstack([rows, np.clip(0, low, high)]).astype(space.flat_dtype))
 
 
 def _unflatten(space: Any, rows: Any) -> Any:
@@ -153,8 +177,7 @@ def _unflatten(space: Any, rows: Any) -> Any:
     return values.reshape(-1, *space.shape)
 
 
-def _trace(module: Any, rows: Any) -> str:
-    import onnx
+def _trace(module: Any, rows: Any) -> bytes:
     import torch
 
     sink: Any = io.BytesIO()
@@ -173,7 +196,27 @@ def _trace(module: Any, rows: Any) -> str:
             do_constant_folding=False,
             keep_initializers_as_inputs=True,
         )
-    graph, trained = onnx.load_from_string(sink.getvalue()).graph, _floats(module)
+    return sink.getvalue()
+
+
+def _checked(module: Any, model: bytes) -> str:
+    """The model's graph without the trained tensors, if it does what the module does.
+
+    A trace keeps one side of a branch on the data, and one value of `len(x)`.
+    """
+    import onnx
+
+    run, rows = onnx_runner(model), _sample_rows(module.space)
+    for batch in rows, rows[:1], rows[-1:], rows[1:4]:
+        ours = module(batch).detach().numpy()
+        (theirs,) = run({"rows": batch.numpy()})
+        if ours.shape != theirs.shape or not np.allclose(
+            theirs, ours, 1e-3, 1e-3 * np.abs(ours).max()
+        ):
+            raise ValueError(
+                "its trace gives other features. Does it branch on its input, or use len(x)?"
+            )
+    graph, trained = onnx.load_from_string(model).graph, _floats(module)
     for tensor in graph.initializer:
         if tensor.name in trained:
             tensor.ClearField("raw_data")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .outliers import FEW, sane_range
+from .outliers import FEW, absurd_rewards, sane_range
 
 _ROUNDING = 1e-12  # of a reward: a spread below this share is no signal
 
@@ -18,7 +18,7 @@ class ValueScale(NamedTuple):
     offset: Any = 0.0
     scale: Any = 1.0
     limit: Any = np.inf
-    """No reward in the replay is larger in these units, except outliers, which are cut to it."""
+    """No reward in the replay is larger in these units, except absurd ones, which are cut to it."""
 
     @classmethod
     def fit(
@@ -27,18 +27,21 @@ class ValueScale(NamedTuple):
         """The offset is the one value that suits all rows best, and the scale is its error's.
 
         Each row's error is taken to add up over the horizon, like the steps of a random walk.
+        A rare large reward sets neither, and reaches the critics whole.
         """
-        sane = np.ones(len(returns), bool)
+        real = usual = np.ones(len(returns), bool)
         if outlier_factor:
+            real = ~absurd_rewards(returns, discounts == 0, outlier_factor, FEW * n_step)
             low, high = sane_range(returns, outlier_factor, FEW * n_step)
-            sane = (returns >= low) & (returns <= high)
-        returns, ending = returns[sane], 1 - discounts[sane]
+            usual = real & (returns >= low) & (returns <= high)
+        every_row, every_ending = returns[real], 1 - discounts[real]
+        returns, ending = returns[usual], 1 - discounts[usual]
         horizon = 1 / max(ending.mean(), 1 / len(returns) / 100)  # γ may be 1
         offset = returns.mean() * horizon if ending.any() else 0.0
         errors, size = returns - offset * ending, np.abs(returns).max()
         spread = errors.std() if errors.std() > _ROUNDING * size else size or 1.0
         scale = spread * np.sqrt(horizon)
-        return cls(offset, scale, max(np.abs(errors).max() / scale, 1.0))
+        return cls(offset, scale, max(np.abs(every_row - offset * every_ending).max() / scale, 1.0))
 
     def rewards(self, returns: Any, discounts: Any) -> Any:
         """n-step returns in the critics' units, in numpy or torch."""

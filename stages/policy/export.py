@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..model.ops.onnx_ops import OnnxOps, Value
+from ..model.ops.onnx_ops import OnnxOps, Value, onnx_runner
 from ..model.tensors import under
-from ..spaces.definitions import Box, Dict, Discrete, Space, Spaces
+from ..model.user_encoder import UserEncoder, describe_encoder
+from ..spaces.definitions import Box, Dict, Discrete, Spaces
 from ..spaces.masks import KEY
 from ..store.files import save_file
 from ..store.run import Run
+from ..user_code import is_imported
 from .connectors import ActionPipeline
+from .export_check import check_export, flat_dtype, stored_observations
 from .loading import find_policy
 from .policy_file import PolicyFile
 
@@ -29,12 +33,24 @@ def export_policy(
     if found.warning:
         logger.warning("%s", found.warning)
     if found.needs_mask and not action_mask:
-        logger.warning(
-            "this policy learned with an action mask, and a model without one may choose a "
-            "forbidden action. Pass --action-mask to give the model an input for it."
-        )
-    metadata = {"round": str(found.round), "digest": found.digest}
-    save_file(out, to_onnx(found.file, metadata, action_mask))
+        logger.info("This policy learned with an action mask, so the model has the input %s.", KEY)
+    file, masked = _with_todays_trace(found.file), action_mask or found.needs_mask
+    model = to_onnx(file, {"round": str(found.round), "digest": found.digest}, masked)
+    check_export(onnx_runner(model), file, stored_observations(run, found), masked)
+    save_file(out, model)
+
+
+def _with_todays_trace(policy: PolicyFile) -> PolicyFile:
+    """An encoder that was not traced where it trained is traced now, if its code is here."""
+    encoder = policy.spec.encoder
+    for layer in policy.spec.encoder_layers(UserEncoder):
+        if encoder and not layer.graph and is_imported(layer.reference):
+            traced = describe_encoder(layer.reference, layer.space)
+            layers = tuple(traced if each is layer else each for each in encoder.layers)
+            return replace(
+                policy, spec=replace(policy.spec, encoder=replace(encoder, layers=layers))
+            )
+    return policy
 
 
 def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = False) -> bytes:
@@ -48,7 +64,9 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
     def operator(name: str, *operands: Any, **attributes: Any) -> str:
         return ops.node(name, *operands, **attributes).name
 
-    obs = ops.cast(ops.input("obs", _dtype(observation), observation.size), observation.flat_dtype)
+    obs = ops.cast(
+        ops.input("obs", flat_dtype(observation), observation.size), observation.flat_dtype
+    )
     state = network.memory and ops.input("state", np.float32, network.state_size)
     tensors = constants(under("actor", policy.weights))
     preprocess = partial(preprocessor.forward, ops, constants(preprocessor.tensors))
@@ -65,7 +83,7 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
     for connector in ActionPipeline.restore(policy.connectors, policy.modules).connectors:
         actions = connector.onnx(operator, actions)
     shape = action.shape if isinstance(action, Box | Discrete) else (action.size,)
-    ops.output("action", Value(ops, actions), _dtype(action), *shape)
+    ops.output("action", Value(ops, actions), flat_dtype(action), *shape)
     if state:
         ops.output("new_state", state, np.float32, network.state_size)
     return ops.model(metadata | {"spaces": policy.spaces.model_dump_json()})
@@ -82,10 +100,3 @@ def _mask(ops: OnnxOps, spaces: Spaces, obs: Value, as_input: bool) -> Value | N
         place = spaces.observation.columns(KEY)
         return ops.cast(ops.columns(obs, place.start, place.stop), bool)
     return None
-
-
-def _dtype(space: Space) -> np.dtype:
-    """Nested spaces are flat rows, as in the sample files."""
-    if isinstance(space, Discrete):
-        return np.dtype(np.int64)
-    return np.dtype(space.dtype) if isinstance(space, Box) else space.flat_dtype

@@ -66,6 +66,7 @@ def load_policy(
 @dataclass(frozen=True)
 class Found:
     file: PolicyFile
+    name: str
     round: int
     digest: str
     needs_mask: bool
@@ -102,7 +103,7 @@ def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
     doubtful = number == state.promoted_round and words.standing in ("unproven", "breach")
     needs_mask = _needs_mask(run, number, name, file.spaces)
     digest = train.digest if train else tensor_digest(file.tensors())
-    return Found(file, number, digest, needs_mask, str(words) if doubtful else None)
+    return Found(file, name, number, digest, needs_mask, str(words) if doubtful else None)
 
 
 def _needs_mask(run: Run, round: int, name: str, spaces: Spaces) -> bool:

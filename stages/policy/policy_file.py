@@ -11,7 +11,7 @@ from ..config.model import Config
 from ..model.build import build_spec, infer_spec
 from ..model.ops.numpy_ops import NUMPY
 from ..model.plain import from_data, to_data
-from ..model.preprocessor import Moments, ObsPreprocessor
+from ..model.preprocessor import FINE, Moments, ObsPreprocessor
 from ..model.spec import ModelSpec
 from ..model.tensors import Tensors, require_shapes, under, with_prefix
 from ..model.user_encoder import UserEncoder
@@ -58,7 +58,8 @@ class PolicyFile:
         tensors, description = unpack(data)
         spaces = Spaces.model_validate(description["spaces"])
         spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
-        require_shapes(tensors, spec.policy_shapes(spaces.observation.without_images.size))
+        required = {name: x for name, x in tensors.items() if name != FINE}
+        require_shapes(required, spec.policy_shapes(spaces.observation.without_images.size))
         return cls(
             spaces,
             spec,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..config.resolve import STAGES, differences, readers
-from ..config.secrets import without_credentials
+from ..config.secrets import without_credentials, without_passwords
 from ..promotion.findings import all_kept
 from ..promotion.standing import Judged, served
 from ..promotion.verdict import verdict
@@ -25,7 +25,7 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
         reruns += _reruns(state, this_round)
     return {
         "format": state.format,
-        "config": state.current and state.current.config,
+        "config": state.current and without_passwords(state.current.config),
         "verdict": words.statement,
         "standing": words.standing,
         "promoted_round": state.promoted_round,
@@ -46,7 +46,7 @@ def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, 
             }
             for each in state.imports_through()
         ],
-        "reruns": reruns,
+        "reruns": without_passwords(reruns),
         "rounds": summaries,
     }
 

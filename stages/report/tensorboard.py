@@ -1,10 +1,12 @@
 """A run's points as one file of TensorBoard events."""
 
 import os
+import re
 import struct
 from importlib import import_module
 from pathlib import Path
 
+from ..errors import InputError
 from ..lazy import extra
 from ..store.files import DiskStore
 from ..store.run import Run
@@ -17,6 +19,7 @@ class TensorBoard:
     """The log decides every byte of the file. So whatever of it is there tells what is missing."""
 
     def __init__(self, folder: str | Path) -> None:
+        require_folder(folder)
         extra("tensorboardX", "tensorboard", "TensorBoard output")
         self._folder, self._settled, self._offset = Path(folder).expanduser(), 0, 0
 
@@ -38,6 +41,13 @@ class TensorBoard:
             os.pwrite(file.fileno(), wanted[len(found) :], self._offset + len(found))
         self._settled = max(state.last_trained - 1, self._settled)
         self._offset += sum(len(record) for number, record in records if number <= self._settled)
+
+
+def require_folder(folder: str | Path) -> None:
+    if re.match(r"\w{2,}:/", str(folder)):
+        raise InputError(
+            f"TensorBoard's events are appended to a file, so {folder} must be a folder on this machine."
+        )
 
 
 def _record(points: Points) -> bytes:

@@ -11,7 +11,7 @@ from ..config.secrets import sanitize, secret_names, without_credentials
 from ..lazy import extra
 from ..store.run import Run
 from .mlflow import MLflow
-from .tensorboard import TensorBoard
+from .tensorboard import TensorBoard, require_folder
 
 _LAST_WAIT = 60.0  # seconds
 
@@ -19,6 +19,7 @@ logger = logging.getLogger("tqcflow")
 
 
 def require_libraries(settings: TrackConfig) -> None:
+    require_folder(settings.tensorboard or "")
     for key, module in ("tensorboard", "tensorboardX"), ("mlflow", "mlflow"):
         if getattr(settings, key) and not find_spec(module):
             extra(module, key, f"track.{key}")

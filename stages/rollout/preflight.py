@@ -1,6 +1,7 @@
 """A brief try of the simulator, for `check`. This runs in a worker process."""
 
 import time
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -13,33 +14,18 @@ from ..envs.success import succeeded
 from ..envs.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
+from ..spaces.definitions import ObservedRange
 from .postprocess import postprocess
 from .vector import play_vector
 
-_SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS = 3.0, 3000, 50, 10
+_SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS, _RESETS = 3.0, 3000, 50, 10, 100
 
 
 def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> SimulatorTiming:
-    simulator = host.simulators(config, 1)[0]
-
-    def next_episode(episodes: int, steps: int) -> EpisodeSpec:
-        rng = generator(config.seed, "check", episodes)
-        return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
-
-    def play_briefly(limit: int) -> tuple[int, list[Episode]]:
-        deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
-        env_runner = EnvRunner(
-            config, [Slot(0, simulator, next_episode)], policies, "sample", host.heartbeat
-        )
-        for steps, episode in zip(count(1), env_runner.steps(), strict=False):
-            episodes[episode.id] = episode
-            if episode.is_done():
-                postprocess(episode, config.rollout, env_runner.hooks, "policy")
-                succeeded(episode, config)
-            if steps >= limit or time.monotonic() > deadline:
-                break
-        return steps, list(episodes.values())
-
+    simulator, play_briefly = (
+        host.simulators(config, 1)[0],
+        partial(_play_briefly, host, config, policies),
+    )
     start = time.perf_counter()
     steps, episodes = play_briefly(_STEPS)
     seconds = time.perf_counter() - start
@@ -48,10 +34,45 @@ def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) 
         steps,
         seconds,
         [episode.length for episode in episodes if episode.is_done()],
+        sum(x.is_done() and all(map(x.is_terminated, x.get_agents())) for x in episodes),
         simulator.description.time_limited,
         all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
         _time_vector(host, config, policies) if config.env.vector else None,
     )
+
+
+def observe_range(host: Host, config: Config, policies: dict[str, PolicyFile]) -> ObservedRange:
+    """Of the first agent."""
+    episodes = _play_briefly(host, config, policies, _STEPS)[1]
+    played = [x for each in episodes if (x := each.trajectory(each.get_agents()[0])).count]
+    changes = np.concatenate([np.abs(x["new_obs"] - x["obs"].astype(float)) for x in played])
+    simulator, deadline, firsts = host.simulators(config, 1)[0], time.monotonic() + _SECONDS, []
+    while len(firsts) < _RESETS and (len(firsts) < 3 or time.monotonic() < deadline):
+        host.heartbeat.enter()
+        firsts.append(next(iter(simulator.reset(len(firsts)).obs.values())))
+        host.heartbeat.leave()
+    ends = (np.min(firsts, axis=0), np.max(firsts, axis=0), changes.max(axis=0))
+    return ObservedRange(*(each.tolist() for each in ends))
+
+
+def _play_briefly(
+    host: Host, config: Config, policies: dict[str, PolicyFile], limit: int
+) -> tuple[int, list[Episode]]:
+    def next_episode(episodes: int, steps: int) -> EpisodeSpec:
+        rng = generator(config.seed, "check", episodes)
+        return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
+
+    deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
+    slot = Slot(0, host.simulators(config, 1)[0], next_episode)
+    env_runner = EnvRunner(config, [slot], policies, "sample", host.heartbeat)
+    for steps, episode in zip(count(1), env_runner.steps(), strict=False):
+        episodes[episode.id] = episode
+        if episode.is_done():
+            postprocess(episode, config.rollout, env_runner.hooks, "policy")
+            succeeded(episode, config)
+        if steps >= limit or time.monotonic() > deadline:
+            break
+    return steps, list(episodes.values())
 
 
 def _time_vector(host: Host, config: Config, policies: dict[str, PolicyFile]) -> float:

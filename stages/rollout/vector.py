@@ -11,8 +11,10 @@ from ..batches.parquet import Labels, to_parquet
 from ..batches.returns import add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
+from ..config.values import MAX_EPISODE_STEPS
+from ..envs.env_runner import MAX_STEPS, UNENDING
 from ..envs.host import Host
-from ..errors import SimulatorError
+from ..errors import Place, SimulatorError, SimulatorOutputError
 from ..policy.acting import Actor
 from ..policy.batch_actions import ToEnvActions
 from ..policy.policy_file import PolicyFile
@@ -72,7 +74,11 @@ def play_vector(
     source: Source,
     rows: int | None = None,
 ) -> Recording:
-    """From a reset of all, until there are `rows` steps, or the shard's share of the round's."""
+    """From a reset of all, until there are `rows` steps, or the shard's share of the round's.
+
+    A round also goes on until every simulator has ended an episode, or its later states would never
+    be seen.
+    """
     (policy,), simulator = policies.values(), host.vector(config)
     actor, to_env, count = Actor(policy), ToEnvActions(policy.spaces.action), simulator.count
     mode = "random" if source == "random" else "sample"
@@ -88,9 +94,13 @@ def play_vector(
         host.heartbeat.leave()
         return result
 
+    longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
     seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
     noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
-    while missing > 0:
+    unfinished = np.full(count, rows is None)
+    while missing > 0 or unfinished.any():
+        if unfinished.any() and len(steps) >= longest:
+            raise SimulatorOutputError(UNENDING, Place(f"r{round}-s{shard}", seed, len(steps)))
         outputs = seen.obs
         if mode == "sample":
             outputs, states = actor.forward(seen.obs, states)
@@ -105,11 +115,15 @@ def play_vector(
         returns += running[ended].tolist()
         cut = result.truncateds | (result.interrupted & ~ended)
         running[ended | cut] = 0
+        unfinished &= ~(ended | cut)
         if states.size:
             states[ended | cut | ~real] = 0
         outcome = (result.rewards, result.terminateds, cut, real)
         steps.append((*seen, *result.new, actions, chosen, log_probs, *outcome))
         seen, missing = result.next, missing - np.count_nonzero(real)
+
+    if simulator.autoreset.is_watching:
+        watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
 
     *columns, real = map(np.array, zip(*steps, strict=True))
     return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns)

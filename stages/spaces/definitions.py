@@ -6,7 +6,7 @@ They are stored with a run, so that training and serving need no simulator.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -272,8 +272,20 @@ class Spaces(BaseModel):
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""
         return _layout(self.model_dump()) == _layout(other.model_dump())
 
+    def shapes_only(self) -> "Spaces":
+        """A Box of very many values loses its bounds, which would make a message too large."""
+        return Spaces.model_validate(_with_few_bounds(self.model_dump()))
+
     def __str__(self) -> str:
         return f"observations {self.observation}, actions {self.action}"
+
+
+class ObservedRange(NamedTuple):
+    """What a brief try of a simulator gave, for each value of a flat observation."""
+
+    lowest_start: list[float]
+    highest_start: list[float]
+    largest_step: list[float]
 
 
 def _layout(tree: Any) -> Any:
@@ -282,3 +294,13 @@ def _layout(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
     return tree["shape"] if tree.get("type") == "box" else {k: _layout(x) for k, x in tree.items()}
+
+
+def _with_few_bounds(tree: Any) -> Any:
+    if isinstance(tree, tuple):
+        return [*map(_with_few_bounds, tree)]
+    if not isinstance(tree, dict):
+        return tree
+    if tree.get("type") == "box" and len(tree["low"]) + len(tree["high"]) > 200:
+        return tree | {"low": [-1], "high": [1]}
+    return {key: _with_few_bounds(part) for key, part in tree.items()}

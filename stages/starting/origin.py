@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..policy.policy_file import LearnerFile, PolicyFile
-from ..spaces.definitions import Box, Space, Spaces
+from ..spaces.definitions import Box, ObservedRange, Space, Spaces
 
 
 class Origin(ABC):
@@ -16,6 +16,8 @@ class Origin(ABC):
     spaces: dict[str, Spaces]
     settings: dict[str, Any]
     """The keys that describe its actor and its preprocessing."""
+    needs_observations = False
+    """Whether it must be checked against what the simulator really gives."""
 
     @abstractmethod
     def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
@@ -24,6 +26,9 @@ class Origin(ABC):
     def learner(self, policy_id: str, policy: PolicyFile) -> LearnerFile | None:
         """Its critics and optimisers, if they fit the policy's spec."""
         return None
+
+    def check_observations(self, observed: ObservedRange) -> None:  # noqa: B027 (most need none)
+        """Refuse it, if it saw its observations in other units."""
 
     def require_spaces(self, spaces: Mapping[str, Spaces], simulator: str) -> None:
         """Only the observations' bounds may differ, since no policy reads them."""

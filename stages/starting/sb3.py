@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-import logging
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,17 +12,22 @@ from typing import Any
 
 import numpy as np
 
+from ..config.conflicts import NO_STATISTICS
 from ..errors import InputError, TqcflowError
 from ..model.preprocessor import Moments
 from ..policy.policy_file import PolicyFile
-from ..spaces.definitions import Box, Dict, Discrete, Space, Spaces
+from ..spaces.definitions import Box, Dict, Discrete, ObservedRange, Space, Spaces
 from ..store.files import open_store
 from .inert_pickle import array, read_pickle
 from .origin import Origin
 
 _ACTIVATIONS = {"ReLU": "relu", "ELU": "elu", "Tanh": "tanh"}
 
-logger = logging.getLogger("tqcflow")
+_PLAIN = (
+    "stable_baselines3.common.torch_layers.FlattenExtractor",
+    "stable_baselines3.common.torch_layers.CombinedExtractor",
+)
+_RAW = 1e6  # no network learns from larger values that are not normalised
 
 
 class SB3Model(Origin):
@@ -35,12 +40,22 @@ class SB3Model(Origin):
             saved = json.loads(archive.read("data"))
             # With `weights_only`, torch builds nothing but tensors.
             state = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
-            options = _field(saved, "policy_kwargs")
-            activation = getattr(options.get("activation_fn"), "name", "ReLU")
-            self._layers = self._actor_layers({k: x.numpy() for k, x in state.items()}, activation)
+            # These are read from their printed forms, since a script's class is pickled whole.
+            options = saved["policy_kwargs"]
+            activation = _class_name(options.get("activation_fn", "ReLU"))
+            arrays = {name: tensor.numpy() for name, tensor in state.items()}
+            self._layers = self._actor_layers(arrays, saved, activation)
             self._parts = _parts(_field(saved, "observation_space"))
             observation = self._parts.get(None) or Dict(spaces=self._parts)
             spaces = Spaces(observation=observation, action=_space(_field(saved, "action_space")))
+            self._last = [self._flat(saved, name) for name in ("_last_original_obs", "_last_obs")]
+        # Their input is (observation − offset) · gain, after any statistics.
+        self._offsets, self._gains = (
+            {key: np.full(x.size, n, float) for key, x in self._parts.items()} for n in (0, 1)
+        )
+        for key, part in self._parts.items():
+            if _is_image(part) and options.get("normalize_images", True):
+                self._gains[key] /= 255
         self.spaces = {"default": spaces}
         self.settings = {
             "policy.hidden": [len(bias) for _, bias in self._layers[:-1]],
@@ -50,32 +65,52 @@ class SB3Model(Origin):
             "policy.normalize_obs": False,
             "policy.recurrent": None,
         }
-        if statistics:
+        if statistics and statistics != NO_STATISTICS:
             self._read_statistics(statistics)
-        elif self._was_normalized(saved):
-            logger.warning(
-                "%s was trained with VecNormalize, and acts wrongly without its statistics. Name "
-                "their file in start_statistics.",
-                address,
-            )
+        elif not statistics and all(each is not None for each in self._last):
+            self._suspect_statistics(observation)
 
     def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
-        weights = {}
-        for number, (weight, bias) in enumerate(self._layers):
-            ordered = weight[:, self._feature_order()] if number == 0 else weight
-            weights |= {f"actor.{number}.weight": ordered, f"actor.{number}.bias": bias}
-        weights = {name: np.ascontiguousarray(x, np.float32) for name, x in weights.items()}
+        (weight, bias), *others = self._layers
+        weight = weight[:, self._feature_order()].astype(float)
+        numbers = sorted((k for k, x in self._parts.items() if isinstance(x, Box)), key=str)
+        offsets, gains = (
+            np.hstack([[], *(x[k] for k in numbers)]) for x in (self._offsets, self._gains)
+        )
+        weight[:, : len(gains)] *= gains
+        layers = [(weight, bias - weight[:, : len(gains)] @ offsets), *others]
+        weights = {
+            f"actor.{number}.{name}": np.ascontiguousarray(x, np.float32)
+            for number, layer in enumerate(layers)
+            for name, x in zip(("weight", "bias"), layer, strict=True)
+        }
         return replace(blank, weights=weights, moments=self._moments)
 
+    def check_observations(self, observed: ObservedRange) -> None:
+        """A plain model's last observation followed from the one before, or from a reset."""
+        (before, last), (low, high, step) = self._last, map(np.array, observed)
+        slack = (high - low) / 4 + 1e-6 * np.abs(high)
+        started = ((last >= low - slack) & (last <= high + slack)).all()
+        if not (started or (np.abs(np.subtract(last, before)) <= 5 * step + slack).mean() > 0.9):  # pyright: ignore
+            raise self._needs_statistics()
+
     def _actor_layers(
-        self, state: dict[str, np.ndarray], activation: str
+        self, state: dict[str, np.ndarray], saved: dict[str, Any], activation: str
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """The last one gives the means and then the log σ, as ours does."""
         numbers = sorted({int(k.split(".")[2]) for k in state if k.startswith("actor.latent_pi.")})
+        extractor = str(saved["policy_kwargs"].get("features_extractor_class", _PLAIN[0]))
+        module = saved["policy_class"].get("__module__", "")
         obstacles = {
             "it uses gSDE, whose means are clipped": "actor.log_std" in state,
-            "it has a feature extractor with weights": any("features_ext" in k for k in state),
             "it is not SAC or TQC": "actor.log_std.weight" not in state,
+            "it has a feature extractor with weights": any("features_ext" in k for k in state),
+            f"it has the feature extractor {_class_name(extractor)}": not any(
+                x in extractor for x in _PLAIN
+            ),
+            "its policy is a class of your own": not module.startswith(
+                ("stable_baselines3.", "sb3_contrib.")
+            ),
             f"its activation is {activation}, not ReLU, ELU or Tanh": activation
             not in _ACTIVATIONS,
             "its actor has no hidden layer": not numbers,
@@ -103,10 +138,34 @@ class SB3Model(Origin):
         keys = sorted(theirs, key=lambda key: (isinstance(self._parts[key], Discrete), key))
         return np.concatenate([theirs[key] for key in keys])
 
-    def _was_normalized(self, saved: dict[str, Any]) -> bool:
-        """With a VecNormalize, a model keeps its last observation both raw and as it saw it."""
-        raw, seen = (saved.get(name) for name in ("_last_original_obs", "_last_obs"))
-        return bool(raw) and raw != seen and bool(saved.get("_vec_normalize_env", True))
+    def _flat(self, saved: dict[str, Any], name: str) -> np.ndarray | None:
+        """The first simulator's observation of this name, if the model has trained."""
+        if not saved.get(name):
+            return None
+        value = _field(saved, name)
+        parts = [value] if None in self._parts else [value[k] for k in sorted(self._parts)]
+        return np.concatenate([array(part)[0].ravel() for part in parts])
+
+    def _suspect_statistics(self, space: Space) -> None:
+        """The file does not say whether it had a VecNormalize, but its last two observations tell.
+
+        With one, they are the same moment raw and normalised. Without, they are a step apart.
+        """
+        (before, last), bounds = self._last, [leaf.bounds() for leaf in space.leaves()]
+        assert before is not None
+        assert last is not None
+        low, high = np.concatenate(bounds, axis=1)
+        inside = [((x >= low - 1e-3) & (x <= high + 1e-3)).all() for x in (before, last)]
+        if last.dtype != before.dtype or inside == [True, False]:
+            raise self._needs_statistics()
+        self.needs_observations = True
+
+    def _needs_statistics(self) -> InputError:
+        return InputError(
+            f"start_from {self.name} looks trained with VecNormalize, and would act wrongly without "
+            f"its statistics. Name their file in start_statistics, or if it had none, set that to "
+            f"{NO_STATISTICS}."
+        )
 
     def _read_statistics(self, address: str) -> None:
         with _reading("start_statistics", address, "a file that VecNormalize saved") as data:
@@ -116,7 +175,7 @@ class SB3Model(Origin):
             found = (
                 saved["obs_rms"] if isinstance(saved["obs_rms"], dict) else {None: saved["obs_rms"]}
             )
-            means, variances, count = [], [], 1
+            means, variances, count, clip = [], [], 1, float(array(saved["clip_obs"]))
             for key in sorted(self._parts, key=str):
                 size = self._parts[key].size
                 if key in found:
@@ -128,10 +187,19 @@ class SB3Model(Origin):
                     means.append(np.zeros(size))
                     variances.append(np.ones(size))
                 else:
-                    raise InputError(f"start_statistics {address} leaves out the part {key!r}.")
+                    mean, deviation = self._stand_in_statistics(key, clip)
+                    means.append(mean)
+                    variances.append(deviation**2)
             self._moments = Moments(count, np.hstack(means), np.hstack(variances) * count)
-            clip = float(array(saved["clip_obs"]))
         self.settings |= {"policy.normalize_obs": True, "policy.obs_clip": clip}
+
+    def _stand_in_statistics(self, key: Any, clip: float) -> tuple[np.ndarray, np.ndarray]:
+        """For a part that they left raw. The first layer undoes them, and they clip nothing."""
+        part: Any = self._parts[key]
+        low, high = (np.clip(x, -_RAW, _RAW) for x in part.bounds())
+        mean, deviation = (low + high) / 2, np.maximum(high - low, 1e-6) / min(clip, 2)
+        self._offsets[key], self._gains[key] = -mean / deviation, self._gains[key] * deviation
+        return mean, deviation
 
 
 @contextmanager
@@ -154,6 +222,20 @@ def _field(saved: dict[str, Any], name: str) -> Any:
     value = saved[name]
     pickled = value.get(":serialized:")
     return read_pickle(base64.b64decode(pickled)) if pickled else value
+
+
+def _class_name(printed: Any) -> str:
+    return re.split(r"\W", str(printed).rstrip("'>"))[-1]
+
+
+def _is_image(space: Space) -> bool:
+    """As they tell one, whose pixels they then divide by 255."""
+    pixels = isinstance(space, Box) and (space.dtype, space.low, space.high) == (
+        "uint8",
+        (0,),
+        (255,),
+    )
+    return pixels and isinstance(space, Box) and len(space.shape) == 3
 
 
 def _parts(space: Any) -> dict[Any, Space]:

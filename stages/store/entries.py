@@ -65,6 +65,8 @@ class Configured(_Entry):
     digest: str
     config: dict[str, Any]
     current: bool = True
+    from_file: list[str] | None = None
+    """The keys that its config file gave. Formats 1 and 2 did not record them."""
 
 
 class Target(_Entry):

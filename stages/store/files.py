@@ -130,7 +130,8 @@ class DiskStore(Store):
             return file.read_bytes()
         except FileNotFoundError:
             # NFS remembers that a name was missing, until its folder is opened again.
-            os.close(os.open(file.parent, os.O_RDONLY))
+            with contextlib.suppress(PermissionError):  # Windows opens no folder
+                os.close(os.open(file.parent, os.O_RDONLY))
             return file.read_bytes()
 
     def _names(self, folder: str, prefix: str) -> list[str]:
@@ -174,7 +175,10 @@ class DiskStore(Store):
 
 
 def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows opens no folder
+        return
     try:
         os.fsync(descriptor)
     finally:

@@ -39,6 +39,8 @@ class Run:
     def __init__(self, store: Store) -> None:
         self.store, self.url = store, store.url
         self.log, self.cache = Log(store), SampleCache(store)
+        self.from_file: list[str] | None = None
+        """The keys of the config file that it is about to be configured from."""
 
     @classmethod
     def for_writing(cls, address: str | Path) -> "Run":
@@ -71,13 +73,16 @@ class Run:
 
     def configure(self, config: Config) -> None:
         """Make this the config of the rounds to come. The first call creates the run."""
-        entry = Configured(digest=config.digest(), config=config.as_json())
+        known = self.state.current.from_file if self.state.current else []
+        keys = known if self.from_file is None else self.from_file
+        entry = Configured(digest=config.digest(), config=config.as_json(), from_file=keys)
 
         def decide(state: State) -> Configured | None:
             if state.rounds:
                 refuse_unsafe_changes(self.config(), config)
             # A stored config that only lacks newer keys is the same config.
-            return None if state.current and self.config().as_json() == entry.config else entry
+            same = state.current and self.config().as_json() == entry.config
+            return None if same and keys == known else entry
 
         self.log.commit(decide)
         newest = self.state.round(len(self.state.rounds))

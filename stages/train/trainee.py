@@ -10,7 +10,7 @@ from ..config.model import Config, TrainConfig
 from ..config.values import value_at
 from ..errors import DivergedError, InputError
 from ..model.heads import ActionHead
-from ..model.outliers import FEW, sane_range
+from ..model.outliers import FEW, absurd_rewards, sane_range
 from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..seeds import generator
@@ -107,10 +107,7 @@ class Trainee:
         moments, fresh = self.policy.moments, {}
         for samples in self._run.state.samples(self._round, self._name):
             batch = load_transitions(self._run, samples.file, self._config.train)
-            obs = self._without_outliers(batch, "obs", samples.file.path, FEW)
-            self._without_outliers(
-                batch, "n_step_return", samples.file.path, FEW * self._config.train.n_step
-            )
+            obs = self._without_outliers(batch, samples.file.path)
             moments = moments and moments.merged(obs)
             self._new_rows += batch.count
             if self._new_rows * obs.shape[1] < _KEPT_VALUES:
@@ -179,25 +176,23 @@ class Trainee:
         self.learner_state = LearnerFile(setup.spec, tensors)
         return statistics
 
-    def _without_outliers(self, batch: SampleBatch, name: str, path: str, few: int) -> np.ndarray:
-        """A column, with each absurd value reported and moved to the edge of the others."""
-        values, factor = batch[name], self._config.train.outlier_factor
-        if factor is None:
-            return values
-        sane = values.clip(*sane_range(values, factor, few))
-        if (absurd := np.argwhere(sane != values)).size:
-            row, *index = absurd[0]
-            logger.warning(
-                "%s is %.6g in row %d of %s/%s, far from all other rows. It is kept out of the "
-                "normalising statistics; see train.outlier_factor.",
-                *(
-                    f"{name}{[*map(int, index)] or ''}",
-                    values[*absurd[0]],
+    def _without_outliers(self, batch: SampleBatch, path: str) -> np.ndarray:
+        """The observations, with outliers moved to the edge of the others. It reports them."""
+        train, obs, returns = self._config.train, batch["obs"], batch["n_step_return"]
+        if (factor := train.outlier_factor) is None:
+            return obs
+        sane = obs.clip(*sane_range(obs, factor))
+        absurd = absurd_rewards(returns, batch["n_step_discount"] == 0, factor, FEW * train.n_step)
+        for name, wrong in ("obs", sane != obs), ("n_step_return", absurd):
+            for row, *index in np.argwhere(wrong)[:1].tolist():
+                logger.warning(
+                    "%s is %.6g in row %d of %s, far from all other rows. It is taken for a broken "
+                    "reading; see train.outlier_factor.",
+                    f"{name}{index or ''}",
+                    batch[name][row, *index],
                     row,
-                    self._run.url,
-                    path,
-                ),
-            )
+                    f"{self._run.url}/{path}",
+                )
         return sane
 
     def _require_finite(self, values: dict[str, np.ndarray | float]) -> None:

@@ -1,5 +1,6 @@
 """A learner's networks and optimisers, as torch tensors on one device."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from ..model.network import Network
 from ..model.ops.torch_ops import TorchOps
 from ..model.tensors import Tensors, under
+from .backends.devices import set_tf32
 from .learner import ADAM_BETAS, ADAM_EPSILON, LearnerSetup
 from .transitions import Histories
 
@@ -23,7 +25,8 @@ class Adam:
     def __init__(self, tensors: dict[str, Tensor], names: Iterable[str], reduce: Reduce) -> None:
         names = sorted(names)
         self._trained, self._reduce = [tensors[name].requires_grad_() for name in names], reduce
-        gpu = tensors["updates"].is_cuda
+        if gpu := tensors["updates"].is_cuda:  # one optimiser serves captured and eager updates
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         self._adam = torch.optim.Adam(
             self._trained, betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True, capturable=gpu
         )
@@ -99,8 +102,7 @@ class TrainingState:
     def load(self, setup: LearnerSetup) -> None:
         """Take on another state of the same model, in place, because a CUDA graph reads it."""
         if self.ops.device != "cpu":
-            torch.set_float32_matmul_precision("high" if self.settings.tf32 else "highest")
-            torch.backends.cudnn.allow_tf32 = self.settings.tf32
+            set_tf32(self.settings.tf32)
         with torch.no_grad():
             for name, tensor in self.tensors.items():
                 tensor.copy_(self.ops.constant(setup.tensors[name]))

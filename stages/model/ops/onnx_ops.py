@@ -1,8 +1,9 @@
 """The operations as nodes of an ONNX graph, for export. Values are [batch, columns]."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ class Value:
 
     def __mul__(self, other: Any) -> "Value":
         return self.graph.node("Mul", self, other)
+
+
+def onnx_runner(model: bytes) -> Callable[[dict[str, np.ndarray]], list[np.ndarray]]:
+    """From a model's inputs to its outputs."""
+    runtime = extra("onnxruntime", "onnx", "checking an ONNX model")
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return partial(session.run, None)
 
 
 class OnnxOps:
@@ -80,8 +90,8 @@ class OnnxOps:
         """Splice in the graph that was traced when the run began."""
         if not layer.graph:
             raise InputError(
-                f"policy.encoder {layer.reference} could not be traced for ONNX where round 1 "
-                f"trained, so it cannot be exported: {layer.no_graph}"
+                f"policy.encoder {layer.reference} could not be traced for ONNX, so it cannot "
+                f"be exported: {layer.no_graph}"
             )
         traced = self._onnx.GraphProto.FromString(base64.b64decode(layer.graph))
         graph = self._onnx.compose.add_prefix_graph(traced, "encoder/")

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 from ...errors import InputError
 
@@ -49,14 +50,27 @@ def keeping_torch_settings() -> Iterator[None]:
     """The learners set torch's threads and precision, which belong to whoever calls us."""
     import torch
 
-    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
-    convolutions = torch.backends.cudnn.allow_tf32
+    threads, before = torch.get_num_threads(), [each.fp32_precision for each in _precisions()]
     try:
         yield
     finally:
         torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)
-        torch.backends.cudnn.allow_tf32 = convolutions
+        for each, precision in zip(_precisions(), before, strict=True):
+            if each.fp32_precision != precision:
+                each.fp32_precision = precision
+
+
+def set_tf32(allowed: bool) -> None:
+    for each in _precisions():
+        each.fp32_precision = "tf32" if allowed else "ieee"
+
+
+def _precisions() -> list[Any]:
+    """Torch's older settings raise once anyone has used these."""
+    import torch
+
+    cudnn: Any = torch.backends.cudnn
+    return [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
 
 
 @cache
@@ -71,10 +85,11 @@ def _obstacle(first: int, count: int) -> str | None:
     seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if first + count > seen:
         return f"torch {torch.__version__} sees {seen} GPUs"
-    for number in range(first, first + count):
-        try:
-            (torch.ones(1, device=f"cuda:{number}") + 1).item()
-        except RuntimeError as error:
-            cause = str(error).partition("\n")[0]
-            return f"torch {torch.__version__} cannot run on GPU {number} ({cause})"
+    if count > 1:  # only the ranks use them, and a kernel here would hold memory on each
+        return None
+    try:
+        (torch.ones(1, device=f"cuda:{first}") + 1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        return f"torch {torch.__version__} cannot run on GPU {first} ({cause})"
     return None

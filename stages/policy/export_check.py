@@ -1,0 +1,97 @@
+"""Holding an exported model to `load_policy`, before it is written."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import DamagedRunError, InputError
+from ..model.user_encoder import UserEncoder
+from ..spaces.definitions import Box, Discrete, Space
+from ..spaces.masks import KEY
+from ..store.run import Run
+from ..user_code import is_imported
+from .loading import Found
+from .policy_file import PolicyFile
+from .serving import Policy
+
+Model = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+_STEPS, _BATCHES = 3, (16, 3, 1)
+_CLOSE = 1e-3  # of an action's range
+_TIES = 0.1
+"""The share of discrete actions that rounding may decide otherwise."""
+
+
+def flat_dtype(space: Space) -> np.dtype:
+    """Of a model's input or output. Nested spaces are flat rows, as in the sample files."""
+    if isinstance(space, Discrete):
+        return np.dtype(np.int64)
+    return np.dtype(space.dtype) if isinstance(space, Box) else space.flat_dtype
+
+
+def stored_observations(run: Run, found: Found) -> np.ndarray:
+    """[steps, batch, flat], from the round's samples. A copy without them gets made-up ones."""
+    from ..batches.parquet import from_parquet
+
+    rng, shape, space = (
+        np.random.default_rng(0),
+        (_STEPS, _BATCHES[0]),
+        found.file.spaces.observation,
+    )
+    for samples in run.state.samples(found.round, found.name)[-1:]:
+        with suppress(DamagedRunError):
+            rows = from_parquet(run.load(samples.file))[0]["obs"]
+            return rows[rng.integers(len(rows), size=shape)]
+    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    rows = np.clip(rng.integers(-1, 3, (*shape, space.size)), low, high)
+    return rows.astype(space.flat_dtype)
+
+
+def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> None:
+    """Without its encoder's code, which was checked when it was traced, only batches are compared."""
+    space, encoders = policy.spaces.action, policy.spec.encoder_layers(UserEncoder)
+    has_code = all(is_imported(each.reference) for each in encoders)
+    try:
+        exported = [_play_model(model, policy, obs[:, :size], masked) for size in _BATCHES]
+    except Exception as error:  # the runtime's errors share no base
+        raise InputError(
+            f"the ONNX model fails, so it is not written: {str(error)[:300]}"
+        ) from error
+    wanted = _play_policy(policy, obs) if has_code else exported[0]
+    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    whole = space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")
+    errors = np.concatenate([np.abs(x - wanted[:, : x.shape[1]]) for x in exported], axis=1)
+    wrong = (~(errors <= _CLOSE * (high - low))).mean(axis=(0, 1))
+    wrong[whole] -= _TIES
+    if (wrong > 0).any():
+        raise InputError(
+            f"the ONNX model's actions differ from load_policy's by up to {errors.max():.3g}, so it "
+            "is not written. An encoder that branches on its input does that, and so does a "
+            "connector that keeps state, or whose onnx method is not its transform."
+        )
+
+
+def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
+    size, spaces, actions = obs.shape[1], policy.spaces, []
+    feed = {KEY: np.ones((size, sum(spaces.choice.n)), bool)} if masked and spaces.choice else {}
+    if policy.spec.actor.memory:
+        feed["state"] = np.zeros((size, policy.spec.actor.state_size), np.float32)
+    for rows in obs:
+        action, *state = model(feed | {"obs": rows.astype(flat_dtype(spaces.observation))})
+        feed |= {"state": state[0]} if state else {}
+        actions.append(action.reshape(size, -1))
+    return np.array(actions, float)
+
+
+def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
+    policy, observation, action = Policy(file), file.spaces.observation, file.spaces.action
+    return np.array(
+        [
+            [
+                action.flatten(policy.act(observation.unflatten(row), agent=str(n)))
+                for n, row in enumerate(rows)
+            ]
+            for rows in obs
+        ],
+        float,
+    )
