@@ -1,5 +1,6 @@
 """The automations that tell someone when a scheduled run needs attention."""
 
+import re
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -37,7 +38,15 @@ def find_block(slug: str) -> UUID:
                 "name it as TYPE/NAME, such as slack-webhook/alerts."
             ) from None
     if not block.block_schema or "notify" not in block.block_schema.capabilities:
-        raise InputError(f"--notify {slug} is a block that cannot send notifications.")
+        raise InputError(
+            f"--notify {slug} is a block that cannot send notifications. For a plain address, "
+            "make a block of the type Custom Webhook."
+        )
+    if kind == "custom-webhook" and not re.search(r"{{\s*body\s*}}", str(block.data)):
+        raise InputError(
+            f"--notify {slug} would send empty alerts. Give the block JSON data such as "
+            '{"text": "{{subject}}: {{body}}"}.'
+        )
     return block.id
 
 

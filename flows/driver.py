@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from prefect.task_runners import ThreadPoolTaskRunner
 
@@ -13,15 +14,15 @@ from ..stages.engine.following import follow
 from ..stages.engine.judging import probe_steps
 from ..stages.engine.planner import Goal, Planner
 from ..stages.engine.runner import Runner
+from ..stages.errors import TqcflowError
 from ..stages.promotion.news import Watcher
 from ..stages.report.tracking import Trackers
-from ..stages.store.rounds import Round
 from ..stages.store.steps import Outcome, Step
 from .progress import Meter, Progress
 from .retries import patiently
 from .tasks import run_steps
 from .ui.artifacts import Artifacts
-from .ui.events import announce_failed_confirmation, announce_news, announce_rejection
+from .ui.events import Announcer
 from .ui.logs import logger
 
 FLOW_OPTIONS: dict[str, Any] = {
@@ -36,7 +37,17 @@ class Driver:
     def __init__(self, runner: Runner, run_on: RunOn) -> None:
         self._runner, self._run_on, self._run = runner, run_on, runner.run
         self._artifacts, self._watcher = Artifacts(runner.run), Watcher(runner.run)
-        self._probed = False
+        self._announcer, self._probed = Announcer(runner.run), False
+
+    def __enter__(self) -> Self:
+        self._announcer.catch_up()  # what an earlier flow left unsent
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """A step may have committed just as the flow was stopped."""
+        with suppress(TqcflowError):
+            self._run.log.refresh()
+        self._announcer.catch_up(last=True)
 
     def probe(self) -> None:
         """Once in a flow run, look for a change of the simulator or the baseline."""
@@ -74,31 +85,22 @@ class Driver:
             self._runner.interrupt()
 
         execute_ahead = partial(run_steps, self._runner, self._run_on, giving_up=giving_up)
+        finished = False
         try:
             self.probe()
             follow(next_steps, planner.steps_ahead, execute, execute_ahead, stop_ahead)
+            finished = True
         finally:
             trackers.close()
-            self._artifacts.update(progress, last=True)
+            with suppress(TqcflowError):
+                self._run.log.refresh()
+            self._artifacts.finish(meter.advance(self._run.state) or progress, finished)
 
     def run(self, steps: Sequence[Step]) -> list[Outcome]:
         """Run one stage's steps, and announce what they decide or change."""
-        state, first = self._run.state, steps[0]
-        before = (this_round := state.round(first.round)) and this_round.model_copy()
         outcomes = run_steps(self._runner, self._run_on, steps)
-        if first.place != "evaluate" and not first.rerun:
-            return outcomes
-        patiently(self._run.log.refresh, self._run_on)
-        announce_news(self._run.url, self._watcher.report())
-        if before and (after := state.round(first.round)):
-            self._announce_rejections(before, after)
+        if steps[0].place == "evaluate" or steps[0].rerun:
+            patiently(self._run.log.refresh, self._run_on)
+            self._watcher.report()
+            self._announcer.catch_up()
         return outcomes
-
-    def _announce_rejections(self, before: Round, after: Round) -> None:
-        state, old, new = self._run.state, before.evaluation, after.evaluation
-        rejected = new and not (new.promoted or new.candidate) and new.round == state.last_trained
-        if new and rejected and (old and (old.scores, old.reason)) != (new.scores, new.reason):
-            announce_rejection(self._run.url, new)
-        ended = after.confirmation
-        if ended and ended != before.confirmation and after.number != state.promoted_round:
-            announce_failed_confirmation(self._run.url, ended)

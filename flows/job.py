@@ -23,12 +23,12 @@ from ..stages.store.run import Run
 from ..stages.store.steps import Step
 from ..stages.train.backends.devices import require_gpus
 from .doorbell import ANSWERED, ASKED, Doorbell, ring
-from .labels import ANSWER, JOBS_PULSE, REQUEST, leave_label, leaving_failures
+from .labels import ANSWER, JOBS_PULSE, REQUEST, at_once, leave_label, leaving_failures
+from .pulse import Silence
 from .retries import patiently
 from .ui.logs import logger
 
-SILENCE = 30.0  # seconds without a pulse, after which the parent counts as dead
-_OUTAGE = 300.0  # and for how long Prefect itself may be away
+_OUTAGE = 300.0  # seconds that Prefect may be away
 
 
 @flow(name="tqcflow-job", persist_result=False)
@@ -69,17 +69,19 @@ def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"
     both = FlowRunFilter.model_validate({"id": {"any_": [this_run, parent]}})
 
     def watch() -> None:
-        taken, pulse, pulsed, reached = 0, None, time.monotonic(), time.monotonic()
+        taken, silence, reached = 0, Silence(), time.monotonic()
         with get_client(sync_client=True) as client:
             while not over.is_set():
                 rung.clear()
                 try:
-                    found = {each.id: each for each in client.read_flow_runs(flow_run_filter=both)}
+                    with silence.asking():
+                        found = {
+                            x.id: x for x in at_once(client.read_flow_runs, flow_run_filter=both)
+                        }
                 except Exception:
-                    pulsed = time.monotonic()  # the parent cannot show that it lives either
-                    if pulsed - reached > _OUTAGE:
+                    if time.monotonic() - reached > _OUTAGE:
                         os._exit(1)
-                    over.wait(doorbell.poll)
+                    over.wait(1)
                     continue
                 reached, ours, theirs = time.monotonic(), found.get(this_run), found.get(parent)
                 number, step = json.loads(
@@ -89,10 +91,9 @@ def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"
                     requests.put((taken := number, step) if step else None)
                     if not step:
                         return
-                if theirs and theirs.labels.get(JOBS_PULSE) != pulse:
-                    pulse, pulsed = theirs.labels.get(JOBS_PULSE), reached
+                silence.hear(theirs and theirs.labels.get(JOBS_PULSE))
                 running = all(x and x.state and x.state.is_running() for x in (ours, theirs))
-                if not running or reached - pulsed > SILENCE:
+                if not running or silence.is_fatal:
                     with contextlib.suppress(Exception):
                         ended = Cancelled(message="The flow that it worked for has stopped.")
                         client.set_flow_run_state(this_run, ended, force=True)

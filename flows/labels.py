@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
@@ -16,9 +16,11 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from ..stages.errors import error_to_data
 
+T = TypeVar("T")
 RESULT = "tqcflow.result"
 FAILURE = "tqcflow.failure"
 PULSE = "tqcflow.pulse"
+ALIVE = "tqcflow.alive"
 # Between a flow and its jobs in work pools. They take turns to write a job's labels.
 REQUEST = "tqcflow.request"
 ANSWER = "tqcflow.answer"
@@ -34,12 +36,17 @@ def set_label(client: SyncPrefectClient, flow_run: UUID, name: str, text: str) -
     """
     for pause in _QUICK_PAUSES:
         try:
-            return _no_retries().copy().run(client.update_flow_run_labels, flow_run, {name: text})
+            return at_once(client.update_flow_run_labels, flow_run, {name: text})
         except httpx.HTTPError as error:
             if not isinstance(error, httpx.HTTPStatusError) or error.response.status_code != 503:
                 break
         time.sleep(pause)
     client.update_flow_run_labels(flow_run, {name: text})
+
+
+def at_once(request: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Without the client's retries, which hide an outage, and then lag behind its end."""
+    return _no_retries().copy().run(request, *arguments, **options)
 
 
 @cache  # making Prefect's settings takes longer than a request

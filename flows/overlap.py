@@ -5,23 +5,21 @@ can keep its slot. Here a flow run shows that it is alive by changing a label. S
 err, the store still makes two writers safe.
 """
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from itertools import count
 from typing import Any
 
+import httpx
 from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Crashed
 
-from .labels import PULSE
-
-BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a run counts as dead
+from .labels import PULSE, at_once
+from .pulse import SILENCE, Silence, pulsing
 
 
 @contextmanager
@@ -30,25 +28,11 @@ def exclusive(this_run: FlowRun) -> Iterator[str | None]:
     if this_run.deployment_id is None:
         yield None
         return
-    phase, stop = "waiting", threading.Event()
-    with get_client(sync_client=True) as client:
-
-        def pulse() -> None:
-            for beat in count():
-                with suppress(Exception):
-                    client.update_flow_run_labels(this_run.id, {PULSE: f"{phase} {beat}"})
-                if stop.wait(BEAT):
-                    return
-
-        thread = threading.Thread(target=pulse, daemon=True)
-        thread.start()
-        try:
-            reason = _superseded(client, this_run) or _blocked(client, this_run)
-            phase = phase if reason else "working"
-            yield reason
-        finally:
-            stop.set()
-            thread.join(BEAT)
+    phase = "waiting"
+    with get_client(sync_client=True) as client, pulsing(this_run.id, PULSE, lambda: phase):
+        reason = _superseded(client, this_run) or _blocked(client, this_run)
+        phase = phase if reason else "working"
+        yield reason
 
 
 def _siblings(client: SyncPrefectClient, this_run: FlowRun, **conditions: Any) -> list[FlowRun]:
@@ -80,17 +64,15 @@ def _blocked(client: SyncPrefectClient, this_run: FlowRun) -> str | None:
 
 
 def _is_working(client: SyncPrefectClient, other: FlowRun) -> bool:
-    """Watches for a change rather than comparing clocks, which differ between machines."""
-    seen, deadline = other.labels.get(PULSE), time.monotonic() + SILENCE
-    while time.monotonic() < deadline:
+    silence = Silence(other.labels.get(PULSE))
+    while not silence.is_fatal:
         time.sleep(1)
-        now = client.read_flow_run(other.id)
-        if not now.state or not now.state.is_running():
+        with suppress(httpx.HTTPError), silence.asking():
+            other = at_once(client.read_flow_run, other.id)
+        if not other.state or not other.state.is_running():
             return False
-        if (pulse := now.labels.get(PULSE)) != seen:
-            if str(pulse).startswith("working"):
-                return True
-            seen, deadline = pulse, time.monotonic() + SILENCE
+        if silence.hear(pulse := other.labels.get(PULSE)) and str(pulse).startswith("working"):
+            return True
     message = f"It gave no sign of life for {SILENCE:g} s, so the next run took over."
     client.set_flow_run_state(other.id, Crashed(message=message), force=True)
     return False

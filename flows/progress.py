@@ -27,6 +27,10 @@ class Progress:
         left = timedelta(seconds=round(self.seconds_left))
         return f"{score}, {self.steps_per_second:,.0f} steps/s, {left} left"
 
+    def briefly(self) -> str:
+        """For a card in the UI, which cuts a longer text off."""
+        return f"Round {self.round}, {timedelta(seconds=round(self.seconds_left))} left"
+
     def __str__(self) -> str:
         return f"Round {self.round}: {self.steps:,} steps, {self.figures()}"
 

@@ -48,14 +48,15 @@ class Extent:
             if count < 1:
                 raise InputError(f"{flag} cannot be {count}: it should be at least 1.")
         try:
-            if self.max_time is not None:
+            if self.max_time and self.max_time.strip():  # a form's empty field is no limit
                 parse_duration(self.max_time)
         except ValueError as error:
             raise InputError(f"--max-time cannot be {self.max_time!r}: {error}.") from None
 
     def goal(self, run: Run, token: str, began: float) -> Goal:
         """`token` names the flow run, and `began` is a `time.monotonic`."""
-        deadline = began + parse_duration(self.max_time) if self.max_time else None
+        max_time = (self.max_time or "").strip()
+        deadline = began + parse_duration(max_time) if max_time else None
         stop_at = run.config().evaluate.stop_at
         if self.steps:
             return Goal(steps=self.steps, deadline=deadline, stop_at=stop_at)

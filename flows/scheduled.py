@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from prefect import flow
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 from pydantic import Field
@@ -41,13 +42,9 @@ def scheduled_flow(
     now = datetime.now(UTC)
     due = this_run.expected_start_time or now
     name_flow_run(f"{short_name(run)}: {due:%Y-%m-%d %H:%M} UTC")
-    # A run that starts late still ends on time. A retry by hand starts its clock anew.
-    late = (
-        max((now - due).total_seconds(), 0)
-        if this_run.auto_scheduled and this_run.run_count <= 1
-        else 0
+    began = time.monotonic() - max(
+        (now - _clock_start(context.client, this_run)).total_seconds(), 0
     )
-    began = time.monotonic() - late
     with exclusive(this_run) as reason:
         if reason:
             logger.info("Skipped. %s", reason)
@@ -55,3 +52,13 @@ def scheduled_flow(
         with prepare(None, run, read_overrides(overrides), runner, in_flow=True) as prepared:
             train(prepared, extent, began)
     return None
+
+
+def _clock_start(client: Any, this_run: FlowRun) -> datetime:
+    """A run that starts late, or is evicted, still ends on time. A retry by hand starts anew."""
+    states = sorted(client.read_flow_run_states(this_run.id), key=lambda state: state.timestamp)
+    ended = [place for place, state in enumerate(states) if state.is_final()]
+    if not ended and this_run.auto_scheduled and this_run.expected_start_time:
+        return this_run.expected_start_time
+    running = (state.timestamp for state in states[max(ended, default=0) :] if state.is_running())
+    return next(running, datetime.now(UTC))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.context import FlowRunContext
 from prefect.states import Completed
 
 from ..stages.config.model import RunOn
@@ -26,7 +25,7 @@ from .labels import RESULT, leave_label, leaving_failures
 from .request import Overrides, read_overrides
 from .retries import patiently
 from .runners import RunnerName, open_runner
-from .ui.events import announce_news
+from .ui.events import Announcer
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name, step_name
 
@@ -40,6 +39,11 @@ def requested_steps(
     if overrides and not rerun:
         raise InputError("overrides need rerun, because a round's config is fixed otherwise.")
     number = newest_round(run, stage) if round is None else round
+    if rerun and number > len(run.state.rounds):
+        raise InputError(
+            f"round {number} has not begun, so it cannot be rerun: {run.url} has "
+            f"{len(run.state.rounds)} rounds. tqcflow train adds more."
+        )
     return whole_stage(run, Step(stage, number, 0, rerun, overrides or {}))
 
 
@@ -65,15 +69,15 @@ def stage_flow(
         overrides: Texts such as "train.gamma=0.98", over the settings that the stage ran with.
         runner: Where the stage runs.
     """
-    if shard is None:
-        name_flow_run(f"{short_name(str(run))}: {stage}")
+    name_flow_run(f"{short_name(str(run))}: {stage}")
     with leaving_failures():
         opened, settings = patiently(lambda: Run.existing(run), RunOn()), read_overrides(overrides)
         steps = requested_steps(opened, stage, round, rerun, settings)
         config = resolve([*flatten(settings)], opened.config().as_json())
         with closing(open_runner(runner, opened, config)) as placed:
             if shard is None:
-                outcomes = _run_stage(placed, config.run_on, steps)
+                with Driver(placed, config.run_on) as driver:
+                    outcomes = _run_stage(driver, opened, steps)
             else:
                 outcomes = [_run_shard(placed, Step(stage, steps[0].round, shard, rerun, settings))]
 
@@ -85,10 +89,9 @@ def stage_flow(
     return names
 
 
-def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome]:
-    run, first = runner.run, steps[0]
+def _run_stage(driver: Driver, run: Run, steps: list[Step]) -> list[Outcome]:
+    first, stamp = steps[0], run.state.stamp
     name_flow_run(f"{short_name(run.url)}: round {first.round} {first.stage}")
-    driver, stamp = Driver(runner, run_on), run.state.stamp
     if first.place == "evaluate":
         driver.probe()
     outcomes = driver.run(steps)
@@ -108,15 +111,15 @@ def _run_stage(runner: Runner, run_on: RunOn, steps: list[Step]) -> list[Outcome
 
 
 def _run_shard(runner: Runner, step: Step) -> Outcome:
-    """As a job of the first release's pool runner, its parent announces what changes."""
     name_flow_run(step_name(runner.run.url, step))
-    watcher, outcome = Watcher(runner.run), runner.execute(step)
+    watcher, announcer = Watcher(runner.run), Announcer(runner.run)
+    announcer.catch_up()
+    outcome = runner.execute(step)
     logger.info("%s %s.", str(step).capitalize(), outcome)
     leave_label(RESULT, outcome.name)
-    context: Any = FlowRunContext.get()
-    if not (context.flow_run.deployment_id and context.flow_run.parent_task_run_id):
-        runner.run.log.refresh()
-        announce_news(runner.run.url, watcher.report())
+    runner.run.log.refresh()
+    watcher.report()
+    announcer.catch_up(last=True)
     return outcome
 
 

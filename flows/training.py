@@ -11,6 +11,7 @@ from ..stages.engine.beginning import begin
 from ..stages.engine.planner import require_collecting
 from ..stages.report.summary import summarize
 from .driver import FLOW_OPTIONS, Driver
+from .killed import marking_killed_flows
 from .request import Extent, Overrides, Prepared, prepare, read_overrides
 from .retries import patiently
 from .runners import RunnerName
@@ -70,7 +71,8 @@ def train(prepared: Prepared, extent: Extent, began: float) -> None:
     goal = patiently(lambda: extent.goal(run, str(flow_run.id), began), run_on)
     if goal.reached(run.state) and not goal.good_enough(run.state):
         logger.info("The run already has %d rounds. --more adds some.", run.state.last_trained)
-    Driver(prepared.runner, run_on).reach(goal)
+    with marking_killed_flows(run.url), Driver(prepared.runner, run_on) as driver:
+        driver.reach(goal)
     if goal.good_enough(run.state):
         logger.info("Stopped: the promoted round has reached evaluate.stop_at (%g).", goal.stop_at)
     elif not goal.reached(run.state):

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial
-from typing import Any
+from typing import Any, TextIO
 
 from .config.files import parse_assignments
 from .engine.preflight import Preflight, run_preflight
@@ -46,10 +46,10 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--gpus", type=int, default=0, help="fail unless this many are usable")
     parser.add_argument("--debug", action="store_true", help="show tracebacks")
     # For the container runner: reply in JSON on stdout, and stop when stdin closes. With
-    # TQCFLOW_KEEP_WARM, go on to the steps that arrive on stdin. That is no flag, because an image
-    # of the first release would refuse one.
+    # TQCFLOW_KEEP_WARM, go on to the steps that arrive on stdin. A preflight's request comes there
+    # too, since it may be too long for an argument.
     parser.add_argument("--attached", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--preflight", help=argparse.SUPPRESS)
+    parser.add_argument("--preflight", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.preflight and None in (arguments.run, arguments.round):
         parser.error("--run and --round are required")
@@ -58,7 +58,7 @@ def _parse() -> argparse.Namespace:
     return arguments
 
 
-def _preflight(request: str) -> Any:
+def _preflight(request: bytes) -> Any:
     with closing(Workers()) as workers:
         findings = run_preflight(Preflight.model_validate_json(request), workers)
     return findings.model_dump(mode="json")
@@ -70,6 +70,14 @@ def _execute(runner: LocalRunner, step: Step, attached: bool) -> str:
         watcher.report()
         logger.info("%s %s.", str(step).capitalize(), outcome)
     return outcome.name
+
+
+@cache
+def _replies() -> TextIO:
+    """What was stdout. From now on, whatever the user's code prints goes to stderr."""
+    ours = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return ours
 
 
 def _answer(work: Callable[[], Any], arguments: argparse.Namespace, stays: bool) -> int:
@@ -85,14 +93,14 @@ def _answer(work: Callable[[], Any], arguments: argparse.Namespace, stays: bool)
         if not arguments.attached:
             print(f"error: {error}" if known else f"error: {error!r}", file=sys.stderr)
     if arguments.attached:
-        print(json.dumps(reply), flush=True)
+        print(f"\n{json.dumps(reply)}", file=_replies(), flush=True)
     if stays and not status:
-        print(END_OF_STEP, file=sys.stderr, flush=True)
+        print(f"\n{END_OF_STEP}", file=sys.stderr, flush=True)
     return status
 
 
 def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
-    for line in open(0, "rb", buffering=0):  # noqa: SIM115 (it closes when the runner is gone)
+    for line in open(0, "rb"):  # noqa: SIM115 (it closes when the runner is gone)
         requests.put(line)
     os._exit(1)
 
@@ -104,9 +112,10 @@ def main() -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     if arguments.attached:
+        _replies()
         threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     if arguments.preflight:
-        return _answer(partial(_preflight, arguments.preflight), arguments, stays=False)
+        return _answer(lambda: _preflight(requests.get()), arguments, stays=False)
 
     stays = arguments.attached and "TQCFLOW_KEEP_WARM" in os.environ
     with ExitStack() as stack:

@@ -24,3 +24,26 @@ class Wrong(torch.nn.Flatten):
 
     def __init__(self, space):
         super().__init__()
+
+
+class Branching(torch.nn.Module):
+    features_dim = 4
+
+    def __init__(self, space):
+        super().__init__()
+        self.layer = torch.nn.Linear(16, 4)
+
+    def forward(self, x):
+        return self.layer((x / 255 if x.max() > 1 else x + 1).flatten(1))
+
+
+class Counting(Branching):
+    def forward(self, x):
+        return self.layer(x.reshape(len(x), -1))
+
+
+class Lazy(torch.nn.Sequential):
+    features_dim = 4
+
+    def __init__(self, space):
+        super().__init__(torch.nn.LazyLinear(4))

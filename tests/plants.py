@@ -179,3 +179,61 @@ class Gauged(Cart):
 
     def reward(self):
         return 2e9 if self.glitches("reward") else self.shift + self.pay * super().reward()
+
+
+class Ledge(gym.Env):
+    """It pays a little more the nearer it stands to a ledge. At random it falls once in 5,000 steps."""
+
+    observation_space, action_space = spaces.Box(-2, 2, (1,)), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.t = self.np_random.uniform(-0.1, 0.1), 0
+        return np.float32([self.place]), {}
+
+    def step(self, action):
+        self.place, self.t = 0.9 * self.place + 0.133 * float(action[0]), self.t + 1
+        fell = self.place > 0.58
+        reward = -1000 if fell else 0.1 + 0.02 * self.place
+        return np.float32([self.place]), reward, fell, self.t == 100, {}
+
+
+class Hot(Cart):
+    """Its readings are float64, and in kelvin."""
+
+    def __init__(self):
+        super().__init__(length=20)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def observe(self):
+        return 300.0 + super().observe().astype(float)
+
+
+class Speckled(Cart):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, (1, 4, 4), np.uint8)
+
+    def observe(self):
+        return self.np_random.integers(256, size=(1, 4, 4), dtype=np.uint8)
+
+
+class Route(Cart):
+    def __init__(self, waypoints=((0, 0),), wind=0.0):
+        super().__init__(wage=np.sum(waypoints) + wind)
+
+    def reward(self):
+        return self.wage
+
+
+class Wide(Cart):
+    """Each of its many readings has bounds of its own."""
+
+    def __init__(self, features):
+        super().__init__()
+        self.observation_space = spaces.Box(
+            -np.arange(9, features + 9, dtype="f4") / 7, np.arange(9, features + 9, dtype="f4") / 3
+        )
+
+    def observe(self):
+        return np.resize(super().observe(), self.observation_space.shape)

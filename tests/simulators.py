@@ -417,3 +417,14 @@ def rivals():
     from zoo import Shifts
 
     return Shifts(odd_one="b")
+
+
+class Hesitant(Patient):
+    """Waits only in a score's episodes."""
+
+    def reset(self, seed=None, options=None):
+        self.scored = seed < 2**30
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return (Patient if self.scored else Target).step(self, action)

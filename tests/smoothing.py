@@ -10,6 +10,9 @@ class Smooth(ActionConnector):
         self.level = 0.8 * self.level + 0.2 * actions
         return self.level, states, fetches
 
+    def onnx(self, op, actions):
+        return op("Mul", actions, 0.2)  # which is right only in an episode's first step
+
 
 class SmoothForEver(ActionConnector):
     history = []

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
+from plants import Gears
 from simulators import Chooser, Counter, Nested
 
 
@@ -39,3 +40,53 @@ class Spoilt(gym.vector.VectorWrapper):
         if self.how == "nan":
             rewards[-1] = np.nan
         return obs, rewards, *flags, info
+
+
+class Fives(gym.vector.VectorEnv):
+    """Counts to five, and resets within that step."""
+
+    single_observation_space, single_action_space = (
+        gym.spaces.Box(0, 9, (1,)),
+        gym.spaces.Box(-1, 1, (1,)),
+    )
+
+    def __init__(self, num_envs, gives, mode=None):
+        self.num_envs, self.gives = num_envs, gives
+        self.metadata = {"autoreset_mode": mode} if mode else {}
+
+    def reset(self, *, seed=None, options=None):
+        self.obs, self.count = np.zeros((self.num_envs, 1), np.float32), np.zeros(self.num_envs)
+        return self.obs, {}
+
+    def step(self, actions):
+        self.obs += 1
+        self.count += 1
+        over, info = self.count >= 5, {"count": self.count}
+        if over.any() and self.gives != "nothing":
+            info["final_obs"] = self.obs if self.gives == "live obs" else self.obs.copy()
+            info["final_info"] = {
+                "count": self.count if self.gives == "live info" else self.count.copy()
+            }
+        self.obs[over], self.count[over] = 0, 0
+        return self.obs, np.ones(self.num_envs), np.zeros_like(over), over, info
+
+
+class Reusing(Counter):
+    def step(self, action):
+        return *super().step(action)[:4], {"count": self.t}
+
+
+def reusing(num_envs, kind):
+    return getattr(gym.vector, kind)(
+        [lambda: Reusing(5, "truncated")] * num_envs, autoreset_mode="SameStep"
+    )
+
+
+class Geared(gym.vector.VectorWrapper):
+    def action_masks(self):
+        return np.tile([True, True, False], (self.num_envs, 1))
+
+
+def gears(num_envs, own):
+    made = SyncVectorEnv([Gears] * num_envs)
+    return Geared(made) if own else made

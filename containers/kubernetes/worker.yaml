@@ -31,21 +31,30 @@ spec:
     spec:
       serviceAccountName: worker
       securityContext: {runAsNonRoot: true}
-      containers:
-        - name: worker
+      # A worker reads the template only when it creates the pool, so edits would never arrive.
+      initContainers:
+        - name: pool
           image: tqcflow-worker
           args:
             - prefect
-            - worker
-            - start
-            - --pool=tqcflow
+            - work-pool
+            - create
+            - tqcflow
             - --type=kubernetes
             - --base-job-template=/template/job-template.json
+            - --overwrite
+          env: [{name: PREFECT_API_URL, value: "http://server:4200/api"}]
+          volumeMounts: [{name: template, mountPath: /template}]
+      containers:
+        - name: worker
+          image: tqcflow-worker
+          args: [prefect, worker, start, --pool=tqcflow, --type=kubernetes]
           # For the commands that you run in this pod.
           envFrom: [{secretRef: {name: store}}]
           env:
             - {name: PREFECT_API_URL, value: "http://server:4200/api"}
             - {name: PREFECT_WORKER_QUERY_SECONDS, value: "3"}
             - {name: PREFECT_INTEGRATIONS_KUBERNETES_OBSERVER_NAMESPACES, value: tqcflow}
-          volumeMounts: [{name: template, mountPath: /template}]
+            # Or a pod that is still pending would outlive its flow.
+            - {name: PREFECT_WORKER_ENABLE_CANCELLATION, value: "true"}
       volumes: [{name: template, configMap: {name: job-template}}]

@@ -19,6 +19,7 @@ def import_(
     source: str | None = None,
     column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
     time: str | None = None,
+    time_format: str | None = None,
     reward: str | None = None,
     replace: bool = False,
     actions: Literal["env", "normalized"] | None = None,
@@ -34,7 +35,8 @@ def import_(
         files: Parquet or CSV tables, folders of them, or Minari datasets.
         source: An environment id or config file, which a new run needs.
         column: OURS=THEIRS, such as rewards=profit or obs=level,wanted. May be repeated.
-        time: A column of times. A gap in them ends an episode.
+        time: The column of times, unless it is named like one. A gap in them ends an episode.
+        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
         reward: module:function of (obs, action, new_obs), which computes each row's reward.
         replace: Take the earlier import of these files out of the replay.
         actions: Whether they are in the simulator's units (the default), or in [-1, 1].
@@ -55,7 +57,9 @@ def import_(
         columns["time"] = [time]
     if reward:
         columns["rewards"] = []
-    options = Options(columns, actions, policy, decimal_comma, encoding, reward, replace)
+    options = Options(
+        columns, actions, policy, decimal_comma, encoding, reward, replace, time_format
+    )
     import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
 
 

@@ -129,26 +129,25 @@ def promote(
     if auto == (round is not None):
         raise InputError("give either --round N or --auto.")
     opened = Run.existing(run)
-    watcher = Watcher(opened)
+    watcher, before = Watcher(opened), opened.state.model_copy(deep=True)
     entry = pin(opened, round, reason)
-    news = watcher.report()
+    watcher.report()
     logger.info("%s", policy_line(opened))
     if entry is None:
         return
     # Only now, because a rollback must not wait for Prefect, or fail with it.
     from ..embedded import flush_clients, prefect_server
     from ..ui.artifacts import refresh_summary
-    from ..ui.events import announce_news, announce_pin
+    from ..ui.events import Announcer
 
     try:
         with prefect_server() as wait_for_server:
             wait_for_server()
-            announce_pin(opened, entry)
-            announce_news(opened.url, news)
+            Announcer(opened, before).catch_up(last=True)
             refresh_summary(opened)
             flush_clients()
     except TqcflowError as error:
-        logger.warning("that is stored, but no event was sent: %s", error)
+        logger.warning("that is stored, but only the next flow can send its event: %s", error)
 
 
 @app.command
@@ -195,20 +194,22 @@ def report(
         tensorboard: Write them as TensorBoard events into this folder.
     """
     from ...stages.report.curves import read_records
-    from ...stages.report.listing import open_runs
     from ...stages.report.metrics import to_csv
     from ...stages.report.page import render
     from ...stages.report.tensorboard import TensorBoard
     from ...stages.store.files import save_file
+    from ...stages.store.run import Run
 
     if not runs:
         raise InputError("name at least one run.")
-    records = read_records(runs)
+    records = read_records(runs, damaged := [])
+    for error in damaged:
+        logger.warning("a run is left out: %s", error)
     if tensorboard:
-        for run in open_runs(runs):
-            TensorBoard(tensorboard).catch_up(run)
+        for record in records:
+            TensorBoard(tensorboard).catch_up(Run.existing(record.url))
         logger.info("Wrote %s.", tensorboard)
     if csv:
         save_file(csv, to_csv(records).encode())
     if out or not (csv or tensorboard):
-        save_file(out or Path("report.html"), render(records).encode())
+        save_file(out or Path("report.html"), render(records, damaged).encode())

@@ -102,7 +102,7 @@ class _RayJob:
             "memory": options.get("memory"),
         }
         self._needs = {k: x for k, x in (needs | options.get("resources", {})).items() if x}
-        free, self.stage = ray.available_resources(), stage
+        free, self.stage, self._created = ray.available_resources(), stage, time.monotonic()
         self.crowded = any(free.get(name, 0) < amount for name, amount in self._needs.items())
         gpus = config.gpus_required if stage == "train" else 0
         remote: Any = ray.remote(_Actor)
@@ -111,6 +111,7 @@ class _RayJob:
 
     def is_ready(self) -> bool:
         if not ray.wait([self._started], timeout=0)[0]:
+            self.crowded |= time.monotonic() - self._created > PATIENCE  # it pulls no image
             return False
         self._get(f"the actor of {self.stage}", self._actor.logs.remote())
         return True

@@ -59,7 +59,8 @@ class ContainerJob:
 
     def preflight(self, request: Preflight, what: str, check: Check) -> Findings:
         with engine_failures(what):
-            self._start(["--preflight", request.model_dump_json()], None, stays=False)
+            self._start(["--preflight"], None, stays=False)
+            self._send(request.model_dump(mode="json"))
             return Findings.model_validate(self._result(what, check))
 
     def end(self) -> None:
@@ -149,8 +150,6 @@ class ContainerJob:
         if error:
             url, secrets = self._run.url, self._secrets
             raise error.reworded(lambda cause: sanitize(cause, secrets).replace(RUN_MOUNT, url))
-        if "message" in reply:  # from an image that was built on the first release
-            last_lines = [sanitize(reply["message"], self._secrets)]
         how = "was killed (status 137)" if killed else f"exited with status {status}"
         output = "".join(f"\n  {line}" for line in last_lines)
         raise RunnerError(f"the container of {what}, from {self._image}, {how}.{output}")

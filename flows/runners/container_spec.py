@@ -19,7 +19,11 @@ RUN_MOUNT = "/run-data"
 CACHE_VOLUME = "tqcflow-cache"
 # These choose the arithmetic's code, so a container needs them to give the local digests.
 _ARITHMETIC = ("OPENBLAS_", "NUMBA_CPU_", "NPY_DISABLE_CPU_FEATURES")
-_AWS = re.compile(r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|.*REGION|ENDPOINT_URL.*)")
+_AWS = re.compile(
+    r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|.*REGION|ENDPOINT_URL.*|.*_CHECKSUM_.*)"
+)
+_CERTIFICATES = "/run/aws-ca-bundle.pem"
+_CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
 
 def passed_variables(config: Config, stage: str, store: Store | None) -> dict[str, str]:
@@ -53,11 +57,16 @@ def container_options(
         "network_mode": placement.network or ("host" if _on_loopback(store) else None),
     }
     if isinstance(store, DiskStore):
-        options["volumes"].append(f"{store.url}:{RUN_MOUNT}")
+        # Under SELinux a container may only use files that are labelled as shared.
+        label = ":z" if "selinux" in str(engine.get("SecurityOptions")) else ""
+        options["volumes"].append(f"{store.url}:{RUN_MOUNT}{label}")
         # The files should belong to whoever runs the flow, which a rootless engine calls root.
         rootless = "rootless" in str(engine.get("SecurityOptions"))
         options["user"] = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
         options["environment"].setdefault("USER", "tqcflow")  # older torch needs the uid's name
+    if store and store.url.startswith("s3") and (bundle := os.environ.get("AWS_CA_BUNDLE")):
+        options["volumes"].append(f"{os.path.abspath(bundle)}:{_CERTIFICATES}:ro")
+        options["environment"]["AWS_CA_BUNDLE"] = _CERTIFICATES
     if placement.cpus:
         options |= {"cpu_period": 100_000, "cpu_quota": round(placement.cpus * 100_000)}
     if placement.memory:
@@ -75,10 +84,19 @@ def container_options(
 
 def _request(gpus: int, engine: Mapping[str, Any]) -> DeviceRequest:
     """Podman ignores any request but one by the Container Device Interface's names."""
-    if "podman" not in str(engine.get("Version")).lower():
+    if not _is_podman(engine):
         return DeviceRequest(count=gpus, capabilities=[["gpu"]])
+    if re.match(r"[1-4]\.", version := str(engine.get("ServerVersion"))):
+        raise InputError(
+            f"the API of Podman {version} ignores requests for a GPU, so train would use the CPU. "
+            "Upgrade Podman, or set train.device=cpu."
+        )
     names = ["all"] if gpus < 0 else range(gpus)
     return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in names])
+
+
+def _is_podman(engine: Mapping[str, Any]) -> bool:
+    return "podman" in str(engine.get("Version")).lower()
 
 
 def _gpus(config: Config, engine: Mapping[str, Any]) -> int:
@@ -86,6 +104,8 @@ def _gpus(config: Config, engine: Mapping[str, Any]) -> int:
     gpus, device = config.run_on.train.gpus, config.train.device
     if gpus == "auto":
         offered = "nvidia" in f"{engine.get('Runtimes')} {engine.get('DiscoveredDevices')}"
+        if _is_podman(engine):  # which lists none, and reads these files
+            offered = any(any(Path(folder).glob("*nvidia*")) for folder in _CDI_FOLDERS)
         return -1 if device.startswith("cuda") or (device == "auto" and offered) else 0
     return -1 if gpus == "all" else gpus
 

@@ -1,10 +1,7 @@
 """Each stage as flow runs in its Prefect work pool, which stay for round after round."""
 
 import contextlib
-import threading
 import time
-from contextvars import copy_context
-from itertools import count
 from pkgutil import resolve_name
 from typing import Any
 from uuid import UUID
@@ -23,11 +20,11 @@ from ...stages.store.steps import Outcome, Step
 from ..deployments import deployment, require_pool, require_server
 from ..doorbell import ANSWERED, Doorbell
 from ..labels import JOBS_PULSE
+from ..pulse import pulsing
 from ..ui.names import short_name
 from .pool_job import PoolJob
 from .warm import WarmJobs
 
-_BEAT = 5.0  # seconds between the pulses that tell the jobs that this flow lives
 # A worker finds a job's flow by these paths, and so do we.
 _JOB_FLOW, _PROBE_FLOW = "tqcflow.flows.job:job_flow", "tqcflow.flows.stage:probe_flow"
 _ENDINGS = [f"prefect.flow-run.{x}" for x in ("Completed", "Failed", "Crashed", "Cancelled")]
@@ -49,7 +46,7 @@ class PoolRunner:
         self._slots = {name: pool.concurrency_limit for name, pool in self._pools.items()}
         self._deployments: dict[tuple[str, str], UUID] = {}
         self._jobs, self._by_id = WarmJobs(self._start, config.run_on), dict[str, PoolJob]()
-        self._closed, self._pulsing = threading.Event(), False
+        self._pulsing = False
         self._stack = contextlib.ExitStack()
         self._client = self._stack.enter_context(get_client(sync_client=True))
         self._doorbell = Doorbell([ANSWERED, *_ENDINGS], self._heard)
@@ -72,7 +69,6 @@ class PoolRunner:
         self._jobs.close()
         for job in self._by_id.values():  # the worker must have its slots back for the next flow
             job.await_end(time.monotonic() + 5)
-        self._closed.set()
         self._doorbell.close()
         self._stack.close()
 
@@ -87,8 +83,8 @@ class PoolRunner:
         context: Any = FlowRunContext.get()
         parent, pool = context.flow_run.id, self._pool(step.place)
         if not self._pulsing:
-            self._pulsing, run = True, copy_context().run
-            threading.Thread(target=run, args=(self._pulse, parent), daemon=True).start()
+            self._pulsing = True
+            self._stack.enter_context(pulsing(parent, JOBS_PULSE))
         # A worker's own limit is not published. It shows when a job is only taken after a while.
         for job in self._by_id.values():
             if job.slots == pool and job.was_kept_waiting and job.rivals:
@@ -128,10 +124,3 @@ class PoolRunner:
         job = PoolJob(self._client, self._doorbell, child, stage, pool, " and ".join(needs))
         self._by_id[str(child.id)] = job
         return job
-
-    def _pulse(self, parent: UUID) -> None:
-        for beat in count():
-            with contextlib.suppress(Exception):
-                self._client.update_flow_run_labels(parent, {JOBS_PULSE: str(beat)})
-            if self._closed.wait(_BEAT):
-                return

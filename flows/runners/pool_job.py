@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import threading
 import time
 from typing import Any
@@ -16,9 +17,11 @@ from prefect.states import Cancelled, Cancelling
 from ...stages.errors import RunnerError, error_from_data
 from ...stages.store.steps import Outcome, Step
 from ..doorbell import ASKED, Doorbell, ring
-from ..labels import ANSWER, FAILURE, REQUEST, RESULT, set_label
+from ..labels import ANSWER, FAILURE, REQUEST, RESULT, at_once, set_label
 from ..ui.logs import logger
 from .warm import PATIENCE, Check
+
+_NO_ROOM = re.compile(r"unschedulable|insufficient", re.IGNORECASE)  # as Kubernetes says it
 
 
 class PoolJob:
@@ -128,13 +131,18 @@ class PoolJob:
         if not self._sent:
             self._send()
         try:
-            self._found = self._client.read_flow_run(self._found.id)
+            self._found = at_once(self._client.read_flow_run, self._found.id)
         except ObjectNotFound:
             raise RunnerError(f"{self._found.name} was deleted.") from None
         except httpx.HTTPError:
+            self._created = now  # no worker can take it meanwhile
+            self._read_at -= max(self._doorbell.poll - 1, 0)
             return
-        unscheduled = self._found.state and self._found.state.is_scheduled()
-        self.was_kept_waiting |= bool(unscheduled) and now - self._created > 0.75 * PATIENCE
+        # One that a worker has taken may still be pulling its image, and needs no other's slot.
+        state = self._found.state
+        late = bool(state and state.is_scheduled()) and now - self._created > 0.75 * PATIENCE
+        self.was_kept_waiting |= late
+        self.crowded |= late or bool(state and _NO_ROOM.search(f"{state.name} {state.message}"))
 
     def _failure(self) -> Exception:
         if FAILURE in self._found.labels:

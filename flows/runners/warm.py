@@ -14,6 +14,8 @@ Check = Callable[[], None]
 """Raises if the step has been interrupted."""
 
 PATIENCE = 25.0  # seconds. A work pool's worker looks for new jobs every ten.
+_SLOWEST_START = 300.0
+"""A job that takes longer is taken to lack a slot, though nothing says so."""
 _REMINDER = 300.0
 _POLL = 0.02
 
@@ -25,7 +27,7 @@ class Job(Protocol):
     slots: str
     """Jobs with the same name compete for the same slots."""
     crowded: bool
-    """Whether it is known that no slot was free for it."""
+    """Whether it is known by now that no slot is free for it."""
 
     def is_ready(self) -> bool:
         """Raises if it has ended."""
@@ -84,7 +86,7 @@ class WarmJobs:
             if not (new := self._take_idle(step.place, ready=False)):
                 self.all.append(new := self._start(step))
         began = time.monotonic()
-        give_way_at, say_at = began + (0 if new.crowded else PATIENCE), began + PATIENCE / 2
+        give_way_at, say_at = began, began + PATIENCE / 2
         try:
             while not new.is_ready():
                 check()
@@ -92,8 +94,9 @@ class WarmJobs:
                     self._release(new)
                     return job
                 now = time.monotonic()
-                if now >= give_way_at and self._make_room(new):
-                    give_way_at = now + PATIENCE
+                stuck = new.crowded or now - began > _SLOWEST_START
+                if stuck and now >= give_way_at and self._make_room(new):
+                    give_way_at = now + (PATIENCE if new.crowded else _SLOWEST_START)
                 if now >= say_at:
                     logger.warning("%s is waiting for %s.", step, new.awaited())
                     say_at = now + _REMINDER

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
-from prefect.client.schemas.filters import ArtifactCollectionFilter
+from prefect.client.schemas.filters import ArtifactCollectionFilter, ArtifactFilter
 from prefect.context import FlowRunContext
 
 from ...stages.store.run import Run
@@ -30,29 +30,33 @@ class Artifacts:
         self._ids: dict[str, UUID] = {}
         # They are sent in the background, so that no stage waits for a server that is away.
         self._unsent: dict[str, tuple[str | None, Any, str]] = {}
-        self._sender, self._shown = ThreadPoolExecutor(1), False
+        self._sender = ThreadPoolExecutor(1)
 
     def show_stage(self, step: Step, progress: Progress | None) -> None:
         percent = round(100 * progress.fraction, 1) if progress else 0.0
-        text = f"Running round {step.round} {step.stage}. {progress or ''}"
-        self._shown = True
-        self._put("progress", None, percent, text.strip())
+        self._put("progress", None, percent, f"Round {step.round}: {step.stage}")
 
-    def update(self, progress: Progress | None, last: bool = False) -> None:
-        if not last and time.monotonic() < self._due:
-            return
-        began, url = time.monotonic(), self._run.url
+    def update(self, progress: Progress) -> None:
+        if time.monotonic() >= self._due:
+            began = time.monotonic()
+            self._show(100 * progress.fraction, progress.briefly())
+            now = time.monotonic()
+            self._due = now + max(_INTERVAL, 100 * (now - began))
+
+    def finish(self, progress: Progress | None, finished: bool) -> None:
+        """It has not `finished` after a failure, a cancel or a pause."""
+        percent = 100 if finished else 100 * progress.fraction if progress else 0
+        self._show(
+            percent, f"{'Done' if finished else 'Stopped'} at round {self._run.state.last_trained}"
+        )
+        self._sender.submit(lambda: None).result()
+
+    def _show(self, percent: float, text: str) -> None:
+        url, state = self._run.url, self._run.state
         with _never_failing():
-            if progress:
-                self._put("progress", None, round(100 * progress.fraction, 1), str(progress))
-            elif self._shown:
-                self._put("progress", None, 0.0, "No round was added.")
-            if self._run.state.rounds:
-                self._put("markdown", _key(url), summary_page(url, self._run.state), _SUMMARY)
-        now = time.monotonic()
-        self._due = now + max(_INTERVAL, 100 * (now - began))
-        if last:
-            self._sender.submit(lambda: None).result()
+            self._put("progress", None, round(float(percent), 1), text)
+            if state.rounds:
+                self._put("markdown", _key(url), summary_page(url, state), _SUMMARY)
 
     def _put(self, kind: str, key: str | None, data: Any, description: str) -> None:
         self._unsent[kind] = key, data, description
@@ -65,6 +69,13 @@ class Artifacts:
         key, data, description = self._unsent.pop(kind)
         context: Any = FlowRunContext.get()
         with _never_failing():
+            if kind not in self._ids and context.flow_run.run_count > 1:  # a retry has its cards
+                ours = ArtifactFilter.model_validate(
+                    {"flow_run_id": {"any_": [context.flow_run.id]}}
+                )
+                self._ids |= {
+                    x.type: x.id for x in context.client.read_artifacts(artifact_filter=ours)
+                }
             if kind in self._ids:
                 change = ArtifactUpdate(data=data, description=description)
                 context.client.update_artifact(self._ids[kind], change)

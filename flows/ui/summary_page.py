@@ -94,8 +94,12 @@ def _decisions(summary: dict[str, Any]) -> list[str]:
         for each in summary["rounds"]
         if each["evaluation"] and not each["evaluation"]["promoted"]
     ]
+    reruns = [
+        f"Round {each['round']} {each['stage']} ran with {json.dumps(each['settings'])}."
+        for each in summary["reruns"]
+    ]
     parts = []
-    for title, lines in ("Promotions", changes), ("Not promoted", rejections):
+    for title, lines in ("Promotions", changes), ("Not promoted", rejections), ("Reruns", reruns):
         if lines:
             parts += [f"## {title}", _bullets(lines[::-1][:_DECISIONS])]
     return parts

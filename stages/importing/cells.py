@@ -6,6 +6,9 @@ PACKED = (
     "Pickled or packed cells are refused, because unpacking them can run code. Record plain "
     "numbers: in RLlib, offline_data(output_write_episodes=False, output_compress_columns=[])"
 )
+# Thousands apart. 1,250 alone is not read, since its comma may be a decimal mark.
+_GROUPING = r"[,''’\s\x{A0}\x{202F}]"
+_GROUPED = r"[-+]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,}|([''’\s\x{A0}\x{202F}]\d{3})+(\.\d*)?)"
 _WORDS = "WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0"
 # What Python prints around the numbers of a list, a tuple, an array or a tensor.
 _WRAPPING = r",\s*dtype=[\w.]+|(np\.\w+|array|tensor)?\(|[\[\])]"
@@ -23,26 +26,24 @@ def numbers(cell: str, kind: Any, decimal_comma: bool = False) -> str:
             cell = f"flatten({cell})"
         return f"TRY_CAST({cell} AS DOUBLE[])"
     if kind.id != "varchar":
-        return f"[TRY_CAST({cell} AS DOUBLE)]"
+        return f"[coalesce(TRY_CAST({cell} AS DOUBLE), CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE END)]"
     bare = rf"regexp_replace({cell}, '{_WRAPPING}', ' ', 'g')"
     items = (
         rf"regexp_split_to_array(regexp_replace({bare}, '^\s+|[\s,]+$', '', 'g'), '\s*,\s*|\s+')"
     )
     # One number in round brackets is not read, because accountants write a negative one so.
     return rf"""CASE WHEN regexp_matches({cell}, '^\s*(\[|\(.*,|(np\.\w+|array|tensor)\()')
-        THEN list_transform({items}, lambda x: {_number("x", False)})
-        ELSE [{_number(cell, decimal_comma)}] END"""
+        THEN list_transform({items}, lambda x: {number("x", False)})
+        ELSE [{number(cell, decimal_comma)}] END"""
 
 
-def seconds(cell: str, decimal_comma: bool) -> str:
-    """From a number, an ISO date and time, or a time of day."""
-    text = f"trim({cell}::VARCHAR)"
-    # DuckDB would read 01/03/24 as a date in the year 1.
-    dated = rf"CASE WHEN regexp_matches({text}, '^\d{{4}}\D') THEN {text} END"
-    return f"""[coalesce({_number(text, decimal_comma)}, epoch(TRY_CAST({dated} AS TIMESTAMPTZ)),
-        CASE WHEN regexp_matches({text}, '^\\d+:') THEN epoch(TRY_CAST({text} AS INTERVAL)) END)]"""
-
-
-def _number(text: str, decimal_comma: bool) -> str:
-    digits = f"translate({text}, ',.', '.?')" if decimal_comma else text
-    return f"coalesce(TRY_CAST({digits} AS DOUBLE), CASE lower(trim({text})) {_WORDS} END)"
+def number(text: str, decimal_comma: bool) -> str:
+    """A reading that is missing, such as `unavailable` or `#N/A`, is NaN."""
+    signed = f"translate(trim({text}), '−–', '--')"
+    digits = f"translate({signed}, ',.', '.,')" if decimal_comma else signed
+    ungrouped = f"TRY_CAST(regexp_replace({digits}, '{_GROUPING}', '', 'g') AS DOUBLE)"
+    return rf"""coalesce(
+        TRY_CAST({digits} AS DOUBLE),
+        CASE WHEN regexp_full_match({digits}, '{_GROUPED}') THEN {ungrouped} END,
+        CASE lower(trim({text})) {_WORDS} END,
+        CASE WHEN {text} IS NULL OR regexp_matches({text}, '^\s*#|^\D*$') THEN 'nan'::DOUBLE END)"""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..errors import InputError
+from . import clock
 
 # Ours, and the other names that each commonly has.
 NAMES = {
@@ -36,7 +37,7 @@ def parse_columns(assignments: Iterable[str]) -> dict[str, list[str]]:
     given: dict[str, list[str]] = {}
     for assignment in assignments:
         ours, equals, theirs = assignment.partition("=")
-        if not equals or plain(ours) not in NAMES:
+        if not equals or plain(ours) not in (*NAMES, "time"):
             raise InputError(
                 f"--column {assignment}: write OURS=THEIRS, with one of ours: {', '.join(NAMES)}."
             )
@@ -91,6 +92,8 @@ def find_columns(header: Sequence[str], given: Given) -> dict[str, list[int]]:
         found |= _next_observation([names[place] for place in found["obs"]], unused)
     if "terminateds" not in settled:
         found |= _done(unused, "truncateds" in found)
+    if not {"time", "new_obs", "t"} & (found.keys() | given.keys() & {"time"}):
+        found |= _clock(unused)
     if not _ENDINGS & (found.keys() | given.keys()):
         raise ValueError(
             f"nothing in it says where an episode ends. {listed}. Name such a column, as in "
@@ -139,6 +142,12 @@ def _next_observation(obs: Sequence[str], unused: Mapping[str, int]) -> dict[str
             "new_obs=…, or pass --column new_obs= to take it from the next row"
         )
     return {}
+
+
+def _clock(unused: Mapping[str, int]) -> dict[str, list[int]]:
+    """Rows are chained only as the log's clock allows. Beside a date, its time of day is finer."""
+    clocks = sorted(filter(clock.NAMES.fullmatch, unused), key=lambda x: x in ("date", "datum"))
+    return {"time": [unused[clocks[0]]]} if clocks else {}
 
 
 def _done(unused: Mapping[str, int], has_truncations: bool) -> dict[str, list[int]]:

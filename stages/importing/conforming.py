@@ -47,8 +47,8 @@ class Conformer:
         if "rewards" in chunk:
             rows["rewards"] = rewards = chunk["rewards"]
             self._require("rewards", np.abs(rewards) <= _LARGEST, "is not a finite float32.")
-        if "time" in chunk:
-            rows["time"] = chunk["time"]
+        for name in chunk.keys() & {"time", "gap"}:
+            rows[name] = chunk[name]
         for name in "terminateds", "truncateds":
             rows[name] = self._flags(name) if name in chunk else np.zeros(count, bool)
         if "t" in chunk:

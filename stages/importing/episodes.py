@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..batches.sample_batch import SampleBatch
+from .cadence import Cadence
 from .source import CHUNK_VALUES, Source
 
 _MAX_HELD = 4 * CHUNK_VALUES
-_GAP = 1.5  # times the usual interval, so that jitter is no gap and one missing row is
 
 
 def whole_episodes(
@@ -26,17 +26,18 @@ def whole_episodes(
     `last_row` says which row completed the transition.
     """
     held: list[SampleBatch] = []
-    interval = None
+    cadence = None
     for chunk in chain(chunks, [None]):
         if not (parts := held if chunk is None else [*held, chunk]):
             return
         rows, same = _by_episode(SampleBatch.concatenate(parts))
         flagged = rows["terminateds"] | rows["truncateds"]
-        joined = _joined(rows, same & ~flagged, source)
+        gaps = rows["gap"] if "gap" in rows else np.zeros(rows.count, bool)
+        joined = _joined(rows, same & ~flagged & ~gaps & ~np.roll(gaps, -1), source)
         if "time" in rows and joined.any():
             waits = np.diff(rows["time"], append=0)
-            interval = interval or _usual_interval(waits, joined, rows["row"], source)
-            joined &= (waits > 0) & (waits <= _GAP * interval)
+            cadence = cadence or _cadence(waits, joined, rows["row"], source)
+            joined = cadence.joins(waits, joined)
 
         # An episode that the newest chunk has added to may go on in the next.
         going = ~same & ~flagged & (chunk is not None and rows["row"] >= chunk["row"][0])
@@ -46,12 +47,12 @@ def whole_episodes(
             waiting = going
         held = [rows.take(np.flatnonzero(waiting))] if waiting.any() else []
 
-        ready, rows["last_row"] = ~waiting, rows["row"]
+        ready, rows["last_row"] = ~waiting & ~gaps, rows["row"]
         if "new_obs" not in rows:
             # The last row has no next one to take it from, and only a termination needs none.
             ready &= joined | rows["terminateds"]
             if left_out is not None:
-                left_out += rows["row"][~ready & ~waiting].tolist()
+                left_out += rows["row"][~ready & ~waiting & ~gaps].tolist()
             rows["last_row"] = rows["row"][np.arange(rows.count) + joined]
             for name in {"obs", "action_mask"} & rows.keys():
                 rows[f"new_{name}"] = rows[name][np.arange(rows.count) + joined]
@@ -87,14 +88,12 @@ def _joined(rows: SampleBatch, possible: np.ndarray, source: Source) -> np.ndarr
     return possible & follows
 
 
-def _usual_interval(
-    waits: np.ndarray, joined: np.ndarray, rows: np.ndarray, source: Source
-) -> float:
-    if (interval := float(np.quantile(waits[joined], 0.5, method="lower"))) > 0:
-        return interval
-    row = int((joined & (waits <= 0)).argmax()) + 1
-    problem = "it is not later than the row before, and nor are most. Sort the rows, oldest first."
-    raise source.fault(rows.item(row), "time", 0, problem)
+def _cadence(waits: np.ndarray, joined: np.ndarray, rows: np.ndarray, source: Source) -> Cadence:
+    backwards = joined & (waits < 0)
+    if backwards.sum() < max((joined & (waits > 0)).sum(), 1):
+        return Cadence.of(waits[joined])
+    problem = "it is earlier than the row before, and so are most. Sort the rows, oldest first."
+    raise source.fault(rows.item(int(backwards.argmax()) + 1), "time", 0, problem)
 
 
 def after(rows: SampleBatch, row: int) -> SampleBatch:
@@ -104,7 +103,7 @@ def after(rows: SampleBatch, row: int) -> SampleBatch:
 
 
 def _numbered(rows: SampleBatch, last: np.ndarray) -> SampleBatch:
-    names = sorted(rows.keys() - {"eps_id", "t", "time"})
+    names = sorted(rows.keys() - {"eps_id", "t", "time", "gap"})
     result, places = SampleBatch({name: rows[name] for name in names}), np.arange(rows.count)
     result["truncateds"] = rows["truncateds"] | (last & ~rows["terminateds"])
     result["t"] = (places - np.maximum.accumulate(places * np.roll(last, 1))).astype(np.int32)

@@ -1,6 +1,8 @@
 """Minari datasets, read by Minari."""
 
+import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,18 @@ from .source import CHUNK_VALUES, Recorder
 
 
 def dataset_folder(path: Path) -> Path | None:
-    """Where a dataset's files lie, if the path is one."""
-    return next((each for each in (path / "data", path) if (each / "metadata.json").exists()), None)
+    """Where a dataset's files lie, if the path is one. Others write a metadata.json too."""
+    folders = (path / "data", path)
+    return next(
+        (x for x in folders if _metadata(x).keys() & {"minari_version", "dataset_id", "env_spec"}),
+        None,
+    )
+
+
+def _metadata(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, TypeError, ValueError):
+        return dict(json.loads((folder / "metadata.json").read_bytes()))
+    return {}
 
 
 class MinariDataset:
@@ -22,6 +34,14 @@ class MinariDataset:
 
     def __init__(self, folder: Path, name: str) -> None:
         self.name, self.paths = name, sorted(path for path in folder.rglob("*") if path.is_file())
+        # Minari would make the simulator that the file names, to ask it.
+        if lacking := [
+            x for x in ("observation_space", "action_space") if not _metadata(folder).get(x)
+        ]:
+            raise InputError(
+                f"{name} has no {lacking[0]} in its metadata.json, and reading it would run the "
+                "code that it names. Save it again with a current Minari."
+            )
         minari = extra("minari", "minari", "importing a Minari dataset")
         try:
             self._dataset = minari.MinariDataset(folder)

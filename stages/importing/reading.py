@@ -31,7 +31,7 @@ class _Hash:
 
     def add(self, batch: SampleBatch, policy_id: str) -> None:
         for name, values in batch.items():
-            if values.dtype != object and name not in ("row", "last_row"):
+            if values.dtype != object and name not in ("row", "last_row", "gap"):
                 digest = self._columns.setdefault(f"{policy_id}/{name}", hashlib.sha256())
                 digest.update(np.ascontiguousarray(values).data)
 

@@ -23,6 +23,7 @@ class Options:
     reward: str | None = None
     """`module:function` of (obs, action, new_obs), in the place of a column."""
     replace: bool = False
+    time_format: str | None = None
 
 
 class Source(Protocol):
@@ -35,6 +36,7 @@ class Source(Protocol):
         """The rows of one of the run's policies, or with None all rows, some at a time.
 
         They have those of `columns.NAMES` that the source has, in float64, and `row` for `fault`.
+        A row that is marked in `gap` lacks a reading, and has another row's numbers.
         """
         ...
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
-from . import cells
+from . import cells, clock
 from .columns import DONE, LABELS, VECTORS, find_columns, is_header, plain
 from .source import CHUNK_VALUES, Options, Recorder
 
@@ -32,7 +32,9 @@ _MARKS: dict[str, Recorder] = {
     "module_id": "RLlib",
 }
 _NUMBER = re.compile(r"[\[(\s]*[-+]?[\d.,]+(e[-+]?\d+)?([\s,\])].*)?", re.IGNORECASE | re.DOTALL)
-_CLOCKS = ("time", "timestamp", "datetime", "date")
+_TOTALS = r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
+_FOOT = 5  # rows
+_A_DATE = 1e8  # seconds. A clock with fewer may be a countdown.
 
 logger = logging.getLogger("tqcflow")
 
@@ -41,6 +43,7 @@ class Table:
     def __init__(self, path: Path, name: str, options: Options, copy: Path) -> None:
         """A CSV is read from a `copy`, in UTF-8 and with one kind of line end."""
         self.name, self.paths, self._options = name, [path], options
+        self._columns: dict[str, list[int]] = {}
         with path.open("rb") as file:
             self._text = file.read(4) != b"PAR1" and path.suffix.lower() != ".parquet"
         self._from = _CSV if self._text else _PARQUET
@@ -65,13 +68,10 @@ class Table:
         self._skip_units(lines[self._above : self._above + 1])
         ending = self._columns.get("terminateds")
         self._done_covers_limits = bool(ending) and plain(self._header[ending[0]]) in DONE
-        clock = next((each for each in self._header if plain(each) in _CLOCKS), None)
-        if clock and not {"time", "new_obs", "t"} & self._columns.keys():
-            logger.warning(
-                "%s: each row is joined to the next, whatever its column %s says. For a gap to end "
-                "an episode, pass --time.",
-                *(name, clock),
-            )
+        self._totals = self._find_totals()
+        self._dates: dict[str, float] = {}
+        self._newest_first = "time" in self._columns and self._read_clock()
+        self._said = False
 
     def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
         if policy and "policy_id" not in self._columns:
@@ -84,24 +84,24 @@ class Table:
             for ours, positions in self._columns.items()
             for position in positions
         }
-        everything = [f"nullif(trim(#{i + 1}), '')" for i in range(len(self._header))]
+        if "time" in self._columns:
+            wanted["date"] = self._clock_sql()[1]
         named = max(i for i, name in enumerate(self._header) if name) + 1
-        wanted["filled"] = (
-            f"coalesce({', '.join(everything)}) IS NOT NULL" if self._text else "true"
-        )
-        wanted["extra"] = f"coalesce({', '.join([*everything[named:], 'NULL'])})"
+        wanted["extra"] = f"coalesce({', '.join([*self._texts()[named:], 'NULL'])})"
         selected = ", ".join(f'{cell} AS "{name}"' for name, cell in wanted.items())
-        with self._query(f"{selected} FROM {self._from} OFFSET {self._above}") as result:
-            first, waiting, values = self._above + 1, [], 0
+        order = 'ORDER BY "tqcflow.row" DESC' if self._newest_first else ""
+        self._gaps, self._rows = [], 0
+        with self._query(
+            f'{selected}, "tqcflow.row" AS "row" FROM {self._rows_sql()} {order}'
+        ) as result:
+            waiting, values = [], 0
             for batch in result.to_arrow_reader(2048):
-                rows = pa.array(np.arange(first, first + len(batch)))
-                first += len(batch)
-                waiting.append(batch.append_column("row", rows).filter(batch["filled"]))
-                values += waiting[-1].nbytes // 8
-                if values > CHUNK_VALUES:
+                waiting.append(batch)
+                if (values := values + batch.nbytes // 8) > CHUNK_VALUES:
                     yield from self._convert(waiting, policy, policies)
                     waiting, values = [], 0
             yield from self._convert(waiting, policy, policies)
+        self._report_gaps()
 
     def fault(self, row: int, column: str, index: int, problem: str) -> InputError:
         if column not in self._columns:
@@ -118,7 +118,8 @@ class Table:
             with duckdb.connect(config=_NO_DOWNLOADS) as connection:
                 connection.execute("SET enable_progress_bar = false")
                 connection.execute("SET VARIABLE path = ?", [self._path])
-                if "time" in self._options.columns:
+                connection.execute("SET VARIABLE time_format = ?", [self._options.time_format])
+                if "time" in self._columns:
                     connection.execute("SET TimeZone = 'UTC'")
                 yield connection.sql(f"SELECT {selection}")
         except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -166,13 +167,68 @@ class Table:
             self._above += 1
             logger.info("%s: row %d is taken for units, and skipped.", self.name, self._above)
 
+    def _texts(self) -> list[str]:
+        return [f"nullif(trim(#{i + 1}::VARCHAR), '')" for i in range(len(self._header))]
+
+    def _rows_sql(self, totals: bool = False) -> str:
+        """The rows that hold data, each with its number as a last column."""
+        numbered = f'(SELECT *, row_number() OVER () AS "tqcflow.row" FROM {self._from})'
+        filled = f"coalesce({', '.join(self._texts())}) IS NOT NULL" if self._text else "true"
+        left_out = ", ".join(map(str, [0, *([] if totals else self._totals)]))
+        wanted = f'"tqcflow.row" > {self._above} AND "tqcflow.row" NOT IN ({left_out})'
+        return f"(SELECT * FROM {numbered} WHERE {wanted} AND {filled})"
+
+    def _find_totals(self) -> list[int]:
+        """The rows that a spreadsheet adds at the foot."""
+        if not self._text:
+            return []
+        labelled = " OR ".join(f"regexp_full_match({x}, '{_TOTALS}')" for x in self._texts())
+        found = f'list("tqcflow.row") FILTER ({labelled}), max("tqcflow.row")'
+        with self._query(f"{found} FROM {self._rows_sql(totals=True)}") as result:
+            rows, last = result.fetchall()[0]
+        if not rows or min(rows) <= max(last - _FOOT, self._above + 1):
+            return []
+        logger.info("%s: row %d is taken for totals, and skipped.", self.name, min(rows))
+        return rows
+
+    def _clock_sql(self) -> tuple[str, str]:
+        options = self._options
+        cell = f"#{self._columns['time'][0] + 1}"
+        return clock.clock_sql(cell, bool(options.time_format), options.decimal_comma)
+
+    def _read_clock(self) -> bool:
+        """Work out what its dates mean. Returns whether the newest row comes first."""
+        (seconds, date), position = self._clock_sql(), self._columns["time"][0]
+        with self._query(f"DISTINCT {date} FROM {self._rows_sql()}") as result:
+            texts = sorted(text for (text,) in result.fetchall() if text)
+        try:
+            self._dates = clock.read_dates(texts)
+        except ValueError as error:
+            advice = "" if "time" in self._options.columns else " If it is no clock: --column time="
+            raise InputError(
+                f"{self.name}, column {self._header[position]}: {error}{advice}"
+            ) from None
+        with self._query(
+            f"{seconds} AS s, {date} AS d FROM {self._rows_sql()} LIMIT 100000"
+        ) as result:
+            table = result.to_arrow_table()
+        times = table["s"].to_numpy() + self._seconds_of(table["d"])
+        if backwards := clock.runs_backwards(times) and bool(np.nanmin(times) > _A_DATE):
+            logger.info("%s has its newest row first, and is read from the bottom.", self.name)
+        return backwards
+
+    def _seconds_of(self, dates: Any) -> np.ndarray:
+        coded = dates.combine_chunks().fill_null("").dictionary_encode()
+        seconds = [self._dates.get(text, 0.0) for text in coded.dictionary.to_pylist()]
+        return np.array([*seconds, 0.0])[coded.indices.to_numpy()]
+
     def _cell(self, position: int, ours: str) -> str:
         """SQL for a label as text, or for anything else as a list of doubles."""
         cell = f"#{position + 1}"
         if ours in LABELS:
             return f"nullif(trim({cell}::VARCHAR), '')"
         if ours == "time":
-            return cells.seconds(cell, self._options.decimal_comma)
+            return f"[{self._clock_sql()[0]}]"
         try:
             return cells.numbers(cell, self._types[position], self._options.decimal_comma)
         except ValueError as error:
@@ -196,34 +252,66 @@ class Table:
         if (overfull := table["extra"].is_valid().to_numpy()).any():
             row = overfull.argmax()
             raise InputError(f"{self.name}, row {rows[row]}: it has more cells than the header.")
-        chunk = SampleBatch(row=rows)
+        chunk, gaps = SampleBatch(row=rows), np.zeros(len(rows), bool)
         for ours, positions in self._columns.items():
             parts = [table[f"{ours}/{position}"].combine_chunks() for position in positions]
             if ours in LABELS:
                 chunk[ours] = parts[0].to_numpy(zero_copy_only=False)
                 continue
-            values = np.hstack([*map(self._values, parts, positions, [rows] * len(parts))])
-            if ours not in VECTORS and values.shape[1] != 1:
+            values = [*map(self._values, parts, positions, [rows] * len(parts))]
+            for position, part in zip(positions, values, strict=True):
+                missing = ~np.isfinite(part).all(axis=1) & ~gaps
+                self._gaps += [(row, position) for row in rows[missing].tolist()]
+                gaps |= missing
+            if ours not in VECTORS and values[0].shape[1] != 1:
                 raise self._fault(rows[0], positions[0], "it is a list, not one value.")
-            chunk[ours] = values if ours in VECTORS else values[:, 0]
+            chunk[ours] = np.hstack(values) if ours in VECTORS else values[0][:, 0]
+        self._rows += len(rows)
+        if gaps.all():
+            self._report_gaps(hopeless=True)
+        if "time" in chunk:
+            chunk["time"] = chunk["time"] + self._seconds_of(table["date"])
         if self._done_covers_limits and "truncateds" in chunk:
             chunk["terminateds"] = np.where(chunk["truncateds"] == 1, 0, chunk["terminateds"])
-        yield chunk
+        yield _with_stand_ins(chunk, gaps)
 
     def _values(self, lists: Any, position: int, rows: np.ndarray) -> np.ndarray:
+        """[rows, width], with NaN where a reading is missing."""
         lengths = lists.value_lengths().fill_null(0).to_numpy()
-        flat, width = lists.flatten().to_numpy(zero_copy_only=False), int(lengths[0])
-        unreadable = lengths == 0
-        unreadable[np.repeat(np.arange(len(rows)), lengths)[~np.isfinite(flat)]] = True
-        if unreadable.any():
-            row = rows[unreadable][0]
+        flat, owners = lists.flatten(), np.repeat(np.arange(len(rows)), lengths)
+        if flat.null_count and (
+            self._text
+            or self._types[position].id == "varchar"
+            or position in self._columns.get("time", ())
+        ):
+            row = rows.item(owners[flat.is_null().to_numpy(zero_copy_only=False)][0])
             raise self._fault(row, position, self._why_unreadable(row, position))
-        if (ragged := lengths != width).any():
+        flat = flat.to_numpy(zero_copy_only=False)
+        present = np.bincount(owners, np.isfinite(flat), len(rows)) > 0
+        width = int(lengths[present][0]) if present.any() else self._widths.get(position, 1)
+        if (ragged := present & (lengths != width)).any():
             i = int(ragged.argmax())
             problem = f"it has {lengths[i]} values, and the rows above have {width}."
             raise self._fault(rows.item(i), position, problem)
         self._widths[position] = width
-        return flat.reshape(-1, width)
+        values = np.full((len(rows), width), np.nan)
+        values[present] = flat[present[owners]].reshape(-1, width)
+        return values
+
+    def _report_gaps(self, hopeless: bool = False) -> None:
+        """If most rows lack a reading, the column is something else."""
+        if not self._gaps:
+            return
+        row, position = min(self._gaps)
+        if hopeless or 2 * len(self._gaps) >= self._rows:
+            raise self._fault(row, position, self._why_unreadable(row, position))
+        if not self._said:
+            first = f"row {row}, column {self._header[position]}"
+            logger.info(
+                "%s: rows that lack a reading are gaps, and left out: %d, the first at %s.",
+                *(self.name, len(self._gaps), first),
+            )
+        self._said = True
 
     def _why_unreadable(self, row: int, position: int) -> str:
         cell = f"#{position + 1}::VARCHAR FROM {self._from} LIMIT 1 OFFSET {row - 1}"
@@ -232,7 +320,8 @@ class Table:
         if not text:
             return "it is empty."
         if position in self._columns.get("time", ()):
-            return f"{text[:40]!r} is not a number, or a time like 2024-03-01 08:00:00."
+            wanted = self._options.time_format or "2024-03-01 08:00:00"
+            return f"{text[:40]!r} is not a number, or a time like {wanted}. See --time-format."
         problem = f"{text[:40]!r} is not a finite number, or a list of them like [1.5, 2]."
         if re.match(r"\d{4}-\d\d-\d\d|\d+:\d\d", text):
             return f"{problem} A column of times is named with --time."
@@ -241,3 +330,15 @@ class Table:
         if "," in text and "[" not in text and not self._options.decimal_comma:
             return f"{problem} If its comma is a decimal mark, pass --decimal-comma."
         return f"{problem} {cells.PACKED}." if len(text) > 40 and "[" not in text else problem
+
+
+def _with_stand_ins(chunk: SampleBatch, gaps: np.ndarray) -> SampleBatch:
+    """A gap keeps its place in its episode. It borrows what it lacks, so that it passes checks."""
+    chunk["gap"] = gaps
+    before = np.maximum.accumulate(np.where(gaps, gaps.argmin(), np.arange(len(gaps))))
+    for name in chunk.keys() - {"row", "gap"} if gaps.any() else ():
+        lacking = gaps & ~chunk[name].astype(bool) if name in LABELS else gaps
+        chunk[name] = chunk[name][np.where(lacking, before, np.arange(len(gaps)))]
+    for name in chunk.keys() & {"terminateds", "truncateds"}:
+        chunk[name] = np.where(gaps, 0, chunk[name])
+    return chunk

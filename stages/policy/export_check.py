@@ -48,7 +48,7 @@ def stored_observations(run: Run, found: Found) -> np.ndarray:
 
 
 def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> None:
-    """Without its encoder's code, which was checked when it was traced, only batches are compared."""
+    """An encoder was checked as it was traced. Without its code, only batch sizes are compared."""
     space, encoders = policy.spaces.action, policy.spec.encoder_layers(UserEncoder)
     has_code = all(is_imported(each.reference) for each in encoders)
     try:
@@ -65,8 +65,8 @@ def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
     wrong[whole] -= _TIES
     if (wrong > 0).any():
         raise InputError(
-            f"the ONNX model's actions differ from load_policy's by up to {errors.max():.3g}, so it "
-            "is not written. An encoder that branches on its input does that, and so does a "
+            f"the ONNX model's actions differ from load_policy's by up to {errors.max():.3g}, so "
+            "it is not written. An encoder that branches on its input does that, and so does a "
             "connector that keeps state, or whose onnx method is not its transform."
         )
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..config.resolve import resolve
+from ..errors import DamagedRunError
 from ..promotion.verdict import Verdict, verdict
+from ..store.run import Run
 from .charts import Series
 from .evidence import Dossier, read_dossier
-from .listing import open_runs
+from .listing import run_addresses
 from .summary import summarize
 
 Key = tuple[str, ...]
@@ -65,18 +67,27 @@ class Record:
         )
 
 
-def read_records(addresses: Sequence[str]) -> list[Record]:
-    """An address is a run's, or that of a folder of runs."""
-    records = []
-    for run in open_runs(addresses):
-        promoted, video = run.state.round(run.state.promoted_round or 0), None
-        file = promoted and promoted.evaluation and promoted.evaluation.video
-        if file and file.path not in run.state.dropped:
-            video = run.load(file)
-        words = verdict(run.state, run.url)
-        dossier = words.subject and read_dossier(run, words.subject)
-        records.append(Record(run.url, summarize(run.state), words, video, dossier))
+def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> list[Record]:
+    """With `damaged`, such a run's error goes there, unless no run is left."""
+    records, urls = [], run_addresses(addresses)
+    for url in urls:
+        try:
+            records.append(_read_record(Run.existing(url)))
+        except DamagedRunError as error:
+            if damaged is None or len(damaged) == len(urls) - 1:
+                raise
+            damaged.append(str(error))
     return records
+
+
+def _read_record(run: Run) -> Record:
+    promoted, video = run.state.round(run.state.promoted_round or 0), None
+    file = promoted and promoted.evaluation and promoted.evaluation.video
+    if file and file.path not in run.state.dropped:
+        video = run.load(file)
+    words = verdict(run.state, run.url)
+    dossier = words.subject and read_dossier(run, words.subject)
+    return Record(run.url, summarize(run.state), words, video, dossier)
 
 
 def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, float]]:

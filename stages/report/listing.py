@@ -27,9 +27,10 @@ def find_runs(folder: str | Path, depth: int = _DEPTH) -> Iterator[str]:
                 yield from find_runs(f"{store.url}/{name}", depth - 1)
 
 
-def open_runs(addresses: Sequence[str]) -> list[Run]:
+def run_addresses(addresses: Sequence[str]) -> list[str]:
+    """Each is a run's, or that of a folder of runs."""
     found = (url for each in addresses for url in [*find_runs(each)] or [open_store(each).url])
-    return [Run.existing(url) for url in dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
 
 
 def describe_run(url: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from .curves import Record, by_settings
 from .figures import score_charts, training_charts
 
 
-def render(records: Sequence[Record]) -> str:
+def render(records: Sequence[Record], damaged: Sequence[str] = ()) -> str:
     groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
     jinja = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -33,6 +33,7 @@ def render(records: Sequence[Record]) -> str:
     page = jinja.from_string(template).render(
         title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
         records=records,
+        damaged=damaged,
         groups=groups,
         comparison=compare_in_words(groups) if len(records) > 1 else "",
         differences=differing_settings(groups),

@@ -46,7 +46,7 @@ class TensorBoard:
 def require_folder(folder: str | Path) -> None:
     if re.match(r"\w{2,}:/", str(folder)):
         raise InputError(
-            f"TensorBoard's events are appended to a file, so {folder} must be a folder on this machine."
+            f"TensorBoard's events are appended to a file, so {folder} must be a local folder."
         )
 
 

@@ -51,8 +51,9 @@ def observe_range(host: Host, config: Config, policies: dict[str, PolicyFile]) -
         host.heartbeat.enter()
         firsts.append(next(iter(simulator.reset(len(firsts)).obs.values())))
         host.heartbeat.leave()
-    ends = (np.min(firsts, axis=0), np.max(firsts, axis=0), changes.max(axis=0))
-    return ObservedRange(*(each.tolist() for each in ends))
+    seen, starts = np.concatenate([x["obs"] for x in played], dtype=float), np.array(firsts, float)
+    figures = seen.mean(0), seen.std(0), starts.mean(0), starts.std(0), changes.max(0)
+    return ObservedRange(*(each.tolist() for each in figures))
 
 
 def _play_briefly(

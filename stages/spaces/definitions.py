@@ -283,8 +283,10 @@ class Spaces(BaseModel):
 class ObservedRange(NamedTuple):
     """What a brief try of a simulator gave, for each value of a flat observation."""
 
-    lowest_start: list[float]
-    highest_start: list[float]
+    mean: list[float]
+    deviation: list[float]
+    start_mean: list[float]
+    start_deviation: list[float]
     largest_step: list[float]
 
 

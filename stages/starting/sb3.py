@@ -27,6 +27,7 @@ _PLAIN = (
     "stable_baselines3.common.torch_layers.FlattenExtractor",
     "stable_baselines3.common.torch_layers.CombinedExtractor",
 )
+_DOUBT = 0.5  # of the log-likelihood, in favour of a model being plain
 _RAW = 1e6  # no network learns from larger values that are not normalised
 
 
@@ -48,6 +49,9 @@ class SB3Model(Origin):
             self._parts = _parts(_field(saved, "observation_space"))
             observation = self._parts.get(None) or Dict(spaces=self._parts)
             spaces = Spaces(observation=observation, action=_space(_field(saved, "action_space")))
+            # Training often ends with the last of its equally long episodes.
+            episodes = saved.get("_episode_num")
+            self._reset_chance = 0.9 if episodes and not saved["num_timesteps"] % episodes else 0.02
             self._last = [self._flat(saved, name) for name in ("_last_original_obs", "_last_obs")]
         # Their input is (observation − offset) · gain, after any statistics.
         self._offsets, self._gains = (
@@ -87,11 +91,28 @@ class SB3Model(Origin):
         return replace(blank, weights=weights, moments=self._moments)
 
     def check_observations(self, observed: ObservedRange) -> None:
-        """A plain model's last observation followed from the one before, or from a reset."""
-        (before, last), (low, high, step) = self._last, map(np.array, observed)
-        slack = (high - low) / 4 + 1e-6 * np.abs(high)
-        started = ((last >= low - slack) & (last <= high + slack)).all()
-        if not (started or (np.abs(np.subtract(last, before)) <= 5 * step + slack).mean() > 0.9):  # pyright: ignore
+        """Is its last observation the one before it normalised, or a step or a reset later?"""
+        varies = np.array(observed.deviation) > 0
+        before, last, mean, deviation, start, start_spread, step = (
+            np.array(values, float)[varies] for values in (*self._last, *observed)
+        )
+
+        def likelihood(value: np.ndarray, centre: np.ndarray, spread: Any) -> float:
+            """Its logarithm, with tails as heavy as Cauchy's, since our own try was brief."""
+            spread = spread + deviation / 1000
+            return -np.sum(np.log(spread) + np.log1p(((value - centre) / spread) ** 2))
+
+        reset = np.log([1 - self._reset_chance, self._reset_chance])
+        anywhere, at_a_start = (
+            likelihood(before, mean, deviation),
+            likelihood(before, start, start_spread),
+        )
+        later = likelihood(last, before, step / 2), likelihood(last, start, start_spread)
+        normalised = likelihood(last, (before - mean) / deviation, 0.5)
+        if (
+            max(reset + np.array([anywhere, at_a_start])) + normalised
+            > max(reset + later) + anywhere + _DOUBT
+        ):
             raise self._needs_statistics()
 
     def _actor_layers(
@@ -162,9 +183,9 @@ class SB3Model(Origin):
 
     def _needs_statistics(self) -> InputError:
         return InputError(
-            f"start_from {self.name} looks trained with VecNormalize, and would act wrongly without "
-            f"its statistics. Name their file in start_statistics, or if it had none, set that to "
-            f"{NO_STATISTICS}."
+            f"start_from {self.name} looks trained with VecNormalize, and would act wrongly "
+            "without its statistics. Name their file in start_statistics, or if it had none, set "
+            f"that to {NO_STATISTICS}."
         )
 
     def _read_statistics(self, address: str) -> None:

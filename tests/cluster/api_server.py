@@ -81,13 +81,22 @@ def cluster(prefect, prefect_url, bucket):
 
         pod = get("deployment", "worker")["spec"]["template"]["spec"]
         template = get("configmap", pod["volumes"][0]["configMap"]["name"])["data"]
-        Path("job-template.json").write_text(template["job-template.json"])
         (container,), token = (
             pod["containers"],
             kubectl("create", "token", pod["serviceAccountName"]),
         )
-        command = [part.replace("/template/", "") for part in container["args"]]
         environment = without_ours() | variables(container) | {"PREFECT_API_URL": prefect_url}
+        (init,) = pod["initContainers"]
+        # The pool exists from an earlier apply, whose template has been edited since.
+        for text in (
+            template["job-template.json"].replace("4Gi", "1Gi"),
+            template["job-template.json"],
+        ):
+            Path("job-template.json").write_text(text)
+            subprocess.run(
+                [x.replace("/template/", "") for x in init["args"]], env=environment, check=True
+            )
+        command = container["args"]
         environment["KUBECONFIG"], log = kubeconfig("worker", token), Path("worker.log")
         stack.enter_context(
             running(command, log, lambda: "started!" in log.read_text(), env=environment)
@@ -103,6 +112,13 @@ def test_the_worker_makes_jobs_that_train_a_run(cluster, prefect, bucket, run):
     for stage in "rollout", "train", "evaluate":
         config.resources(stage, work_pool="tqcflow", image="plant:1")
 
+    on_gpus = {
+        "tolerations": [{"key": "gpu", "operator": "Exists"}],
+        "runtime_class": "nvidia",
+        "service_account": "plant",
+    }
+    config.resources("train", job_variables=on_gpus)
+
     def run_pods():
         for job in get("jobs")["items"]:
             (container,), name = (
@@ -111,7 +127,7 @@ def test_the_worker_makes_jobs_that_train_a_run(cluster, prefect, bucket, run):
             )
             if name not in started:
                 started[name] = container
-                if "limits" not in container["resources"]:  # no node has a GPU
+                if "nvidia.com/gpu" not in container["resources"]["limits"]:  # no node has a GPU
                     environment = without_ours() | variables(container)
                     cluster.enter_context(running(container["args"], Path(name), env=environment))
 
@@ -127,6 +143,16 @@ def test_the_worker_makes_jobs_that_train_a_run(cluster, prefect, bucket, run):
         waiting = "round 3 train is waiting for its job in pool tqcflow to start"
         wait_for(lambda: run_pods() or waiting in said.read_text(), 200)
         assert "the image plant:1 and a free GPU" in said.read_text()
-        assert [*started.values()][-1]["resources"]["limits"] == {"nvidia.com/gpu": "1"}
+        assert [*started.values()][-1]["resources"]["limits"] == {
+            "cpu": "2",
+            "memory": "4Gi",
+            "nvidia.com/gpu": "1",
+        }
+        pending = [*started][-1]
+        pod = get("job", pending)["spec"]["template"]["spec"]
+        assert (pod["tolerations"], pod["runtimeClassName"], pod["serviceAccountName"]) == tuple(
+            on_gpus.values()
+        )
         parent = next(each for each in flow_runs(prefect) if each.name == "run: train")
         wait_for(lambda: waiting in logs(prefect, parent))
+    wait_for(lambda: pending not in kubectl("get", "jobs"), 120)  # it ends with its flow

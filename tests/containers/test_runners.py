@@ -232,6 +232,34 @@ def test_what_a_killed_flow_left_is_removed_by_a_later_one(containers, run, monk
         assert containers() == kept
 
 
+def test_a_confirmation_in_containers_is_the_local_one(containers, run, tmp_path):
+    config = tiny("scripted:Plant").evaluation(
+        baseline="scripted:zero", scenarios={"easy": {"lead": 2}}, shards=2
+    )
+    shown = training_flow(mounted(config), run, rounds=1, runner="container")
+    local = training_flow(config, tmp_path / "local", rounds=1)
+    assert shown["standing"] == "fit"
+    assert shown["confirmation"] | {"time": ""} == local["confirmation"] | {"time": ""}
+    assert stage_flow(run, "confirm", runner="container") == ["reproduced"] * 2
+
+
+def test_many_features_and_output_without_a_newline(containers, run):
+    config = mounted(tiny("plants:Wide", features=20_000))
+    config.resources(
+        "train",
+        volumes=[f"{TESTS}/chatty:/opt/venv/lib/python3.11/site-packages/sitecustomize:ro"],
+        timeout=120,
+    )
+    assert (
+        len(
+            training_flow(config.training(replay_capacity=99), run, rounds=2, runner="container")[
+                "rounds"
+            ]
+        )
+        == 2
+    )
+
+
 @pytest.fixture
 def pools(prefect, containers, bucket, tmp_path):
     """Places the simulator's stages in a process pool, and train in a Docker pool."""
@@ -297,6 +325,11 @@ def test_work_pools_give_the_local_digests(pools, prefect, bucket, run):
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(
         [f.model_dump(mode="json") for f in found]
     )
+
+
+def test_a_pool_takes_the_most_features_that_are_promised(pools, prefect, bucket):
+    config = pools(tiny("plants:Wide", features=100_000).training(replay_capacity=99))
+    tqcflow("check", saved(config), "--run", f"{bucket}/wide", "--runner", "pool")
 
 
 def test_a_crashed_child_is_retried_and_one_with_bad_config_is_not(

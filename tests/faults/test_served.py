@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from runs import command, contents, entries, events, rows, summary, summary_artifact, tiny, train
 from servers import wait_for
@@ -153,16 +154,15 @@ def test_the_summary_follows_a_pin(prefect, run):
     wait_for(lambda: events(prefect, run).count(("promoted", 1)) == 2)
 
 
-def test_serving_without_the_mask_warns(run, caplog):
+def test_serving_without_the_mask_warns_and_an_export_has_an_input_for_it(run):
     train(tiny("plants:GearsInInfo"), run)
     with pytest.warns(UserWarning, match=r"action_mask=info\['action_mask'\]"):
         load_policy(run).act([0, 0])
     with warnings.catch_warnings(action="error"):
         assert load_policy(run).act([0, 0], action_mask=[0, 1, 0]) == 1
-    command("export", run, "--out", "with.onnx", "--action-mask")
-    assert "--action-mask" not in caplog.text
-    command("export", run, "--out", "without.onnx")
-    assert "Pass --action-mask" in caplog.text
+    command("export", run, "--out", "policy.onnx")
+    inputs = onnxruntime.InferenceSession("policy.onnx").get_inputs()
+    assert [each.name for each in inputs] == ["obs", "action_mask"]
 
 
 def test_a_new_run_obeys_the_action_masks_method(run):

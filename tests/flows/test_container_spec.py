@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 from runs import tiny
 
+from tqcflow.flows.runners import container_spec
 from tqcflow.flows.runners.container_spec import container_options
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.files import open_store
@@ -63,3 +66,25 @@ def test_podman_is_asked_by_cdi_names_and_nccl_gets_shared_memory(run):
         ["nvidia.com/gpu=0", "nvidia.com/gpu=1"],
     )
     assert (options["shm_size"], options["environment"]["USER"]) == ("1g", "tqcflow")
+
+
+def test_podman_finds_its_gpus_by_their_files_and_version_4_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr(container_spec, "_CDI_FOLDERS", [tmp_path])
+    podman = {"Version": "Podman Engine", "ServerVersion": "5.4.2"}
+    assert "device_requests" not in container_options(tiny(), "train", None, podman)
+    (tmp_path / "nvidia.yaml").touch()
+    assert container_options(tiny(), "train", None, podman)["device_requests"]
+    with pytest.raises(InputError, match=r"Podman 4.9.3 ignores requests for a GPU"):
+        container_options(tiny(), "train", None, podman | {"ServerVersion": "4.9.3"})
+
+
+def test_selinux_certificates_and_checksums(monkeypatch, run):
+    enforcing = {"SecurityOptions": ["name=selinux"]}
+    assert container_options(tiny(), "rollout", open_store(run), enforcing)["volumes"] == [
+        f"{run}:/run-data:z"
+    ]
+    monkeypatch.setenv("AWS_CA_BUNDLE", "/etc/plant.pem")
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+    options = container_options(tiny(), "rollout", SimpleNamespace(url="s3://bucket/run"), {})
+    assert options["volumes"] == [f"/etc/plant.pem:{options['environment']['AWS_CA_BUNDLE']}:ro"]
+    assert options["environment"]["AWS_REQUEST_CHECKSUM_CALCULATION"] == "when_required"

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import pytest
 import simulators
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.blocks.webhook import Webhook
 from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.flow_engine import run_flow
-from prefect.states import Late, Running
-from runs import TQCFLOW, digests, flow_runs, saved, summary, tiny, tqcflow
+from prefect.states import AwaitingRetry, Late, Running
+from runs import TQCFLOW, digests, flow_runs, logs, saved, summary, tiny, tqcflow
 from servers import running, wait_for
 from webhook import alerts
 
-from tqcflow.flows import overlap, training_flow
+from tqcflow.flows import overlap, pulse, training_flow
 from tqcflow.flows.alerts import create_alerts, find_block
 from tqcflow.flows.request import Extent
 from tqcflow.flows.scheduled import scheduled_flow
 from tqcflow.flows.scheduling import schedule
 from tqcflow.flows.ui.names import run_key
+from tqcflow.stages.errors import InputError
 
 NEVER = "0 0 29 2 *"
 
@@ -87,6 +91,40 @@ def test_missed_runs_do_not_pile_up(prefect, deploy, run):
     nights = missed_nights(prefect, deploy(cron=nightly(hours_ago=1)), 3)
     assert [execute(prefect, night).name for night in nights] == ["Skipped", "Skipped", "Completed"]
     assert len(digests(run)) == 2
+    wait_for(lambda: "Skipped" in logs(prefect, nights[0]))
+    assert "Traceback" not in logs(prefect, nights[0])
+
+
+def test_an_eviction_does_not_restart_the_clock_but_a_retry_by_hand_does(prefect, deploy, run):
+    (night,) = missed_nights(prefect, deploy(cron=nightly(hours_ago=7), max_time="6h"), 1)
+    for state in Running(), AwaitingRetry():
+        prefect.set_flow_run_state(night.id, state, force=True)
+    assert execute(prefect, prefect.read_flow_run(night.id)).is_completed()
+    assert digests(run) == []
+    prefect.set_flow_run_state(night.id, AwaitingRetry(), force=True)
+    assert execute(prefect, prefect.read_flow_run(night.id)).is_completed()
+    assert len(digests(run)) == 2
+    cards = prefect.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [night.id]}))
+    assert sorted(each.type for each in cards) == ["markdown", "progress"]
+
+
+def test_a_typed_name_stays_and_an_empty_time_is_none(prefect, deploy, run):
+    deployment, empty = deploy(), {"max_time": ""}
+    for name, kept in ("after the repair", True), ("retry-2", True), (None, False):
+        night = prefect.create_flow_run_from_deployment(deployment.id, name=name, parameters=empty)
+        assert execute(prefect, night).is_completed()
+        assert prefect.read_flow_run(night.id).name.startswith(name if kept else "run: ")
+
+
+def test_a_webhook_that_would_say_nothing_is_refused(prefect):
+    CustomWebhookNotificationBlock(name="mute", url="http://127.0.0.1:9").save(
+        "mute", overwrite=True
+    )
+    Webhook(url="http://127.0.0.1:9").save("plain", overwrite=True)
+    with pytest.raises(InputError, match=r"would send empty alerts.*\{\{body\}\}"):
+        find_block("custom-webhook/mute")
+    with pytest.raises(InputError, match="make a block of the type Custom Webhook"):
+        find_block("webhook/plain")
 
 
 def test_a_late_run_stays_inside_its_night(prefect, deploy, run):
@@ -96,8 +134,8 @@ def test_a_late_run_stays_inside_its_night(prefect, deploy, run):
 
 
 def test_runs_never_overlap_and_a_dead_one_does_not_block(prefect, deploy, run, monkeypatch):
-    monkeypatch.setattr(overlap, "BEAT", 0.2)
-    monkeypatch.setattr(overlap, "SILENCE", 3)
+    monkeypatch.setattr(pulse, "BEAT", 0.2)
+    monkeypatch.setattr(pulse, "SILENCE", 3)
     deployment = deploy()
     first = start(prefect, deployment, Running())
     with overlap.exclusive(first) as reason:
@@ -189,4 +227,4 @@ def test_a_breach_alerts(prefect, deploy, run):
         night = prefect.create_flow_run_from_deployment(deployment.id, parameters=stricter)
         assert execute(prefect, night).is_completed()
         (alert,) = wait_for(lambda: [text for text in received if "breached" in text])
-    assert f"of {run} is still served, but in breach: its mean of" in alert
+    assert f"of {run} is promoted, but in breach: its mean of" in alert

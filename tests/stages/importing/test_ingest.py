@@ -166,7 +166,7 @@ def test_doubtful_endings_get_a_warning(run, caplog, ends, flags, warning):
 
 
 def test_one_bad_file_imports_nothing(run):
-    Path("bad.csv").write_text(Path(log()).read_text() + "\n0,0,oops,1")
+    Path("bad.csv").write_text(Path(log()).read_text() + "\n0,0,1O.5,1")
     with pytest.raises(InputError, match=r"bad.csv, row 602, column reward"):
         command("import", run, "log.csv", "bad.csv", "--source", saved(tiny()))
     assert not run.exists()

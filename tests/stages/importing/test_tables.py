@@ -3,6 +3,7 @@
 import base64
 import pickle
 import re
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,10 @@ SAVED = {
     "a name like a comment": CLEAN.replace("a,", "#1,"),
     "savetxt's header": "# " + CLEAN,
     "a row of units": CLEAN.replace("\n", "\n,m,m/s,m,m/s,[N],€,\n", 1),
+    "a typographic minus": CLEAN.replace("-", "−"),
+    "thousands apart": CLEAN.replace("1000.5", '"1,000.5"'),
+    "thousands apart by a space": CLEAN.replace("1000.5", "1\u202f000.5"),
+    "totals": CLEAN + "Total,5.5,7,8.5,10,7,999.25,2\n",
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "numpy's arrays": re.sub(r"(?m)^(\w),(.*?),(.*?),(.*?),(.*?),(.*?),", r'\1,[ \2  \3],"[[\4]\n [\5]]","array([\6], dtype=float32)",', CLEAN).replace("obs_0,obs_1,next_obs_0,next_obs_1", "obs,new_obs"),
     "tuples of numpy's numbers": re.sub(r"(?m)^(\w),(.*?),(.*?),", r'\1,"(np.float32(\2), \3)",', CLEAN).replace("obs_0,obs_1,next", "obs,next"),
@@ -85,6 +90,9 @@ def test_each_way_of_saving_gives_the_same_rows(text):
 
 def test_what_is_ambiguous_is_read_once_it_is_said():
     assert read(SEMICOLONS.replace(".", ","), decimal_comma=True) == EXPECTED
+    assert (
+        read(SEMICOLONS.replace(".", ",").replace("1000", "1.000"), decimal_comma=True) == EXPECTED
+    )
     assert read(CLEAN.encode("utf-16"), encoding="utf-16") == EXPECTED
     assert read(CLEAN.replace("terminated", "done"), "terminateds=done") == EXPECTED
     theirs = CLEAN.replace("obs_0", "level (m)").replace("obs_1", 'it\'s "x"')
@@ -100,10 +108,7 @@ def test_what_is_ambiguous_is_read_once_it_is_said():
         (SEMICOLONS.replace(".", ","), "row 2, column obs_0: '0,5' is not a finite number.*--decimal-comma"),
         (CLEAN.replace("1000.5", '"1,000"'), "row 4, column reward: '1,000' is not a finite number"),
         (CLEAN.replace("1000.5", "1,000.5"), "row 4: it has more cells than the header"),
-        (CLEAN.replace("-1.5", "#N/A"), "row 3, column reward: '#N/A' is not"),
-        (CLEAN.replace("-1.5", "nan"), "row 3, column reward: 'nan' is not"),
-        (CLEAN.replace("-1.5", ""), "row 3, column reward: it is empty"),
-        (CLEAN + "Total\n", "row 5, column obs_0: it is empty"),
+        (CLEAN.replace("-1.5", "high").replace("0.25", "low"), "row 2, column reward: 'low' is not"),
         (CLEAN.replace("true", "2"), "row 3, column terminated: 2 is neither true nor false"),
         (CLEAN.replace("\nb,", "\n,"), "row 4, column episode: an empty cell"),
         (CLEAN.replace("4.5,5", "4.5,50"), r"row 4, column next_obs_1: 50 is not in Box"),
@@ -140,12 +145,12 @@ def test_done_beside_truncated_is_no_termination_at_a_time_limit(columns):
 
 
 def timed(*times):
-    rows = [f"{time},{n},0,1,{n}" for n, time in enumerate(times)]
+    rows = [f'"{time}",{n % 9},0,1,{n}' for n, time in enumerate(times)]
     return "\n".join(['Time,x [m],goal [m],"Push (N, set)",reward', *rows])
 
 
-def read_timed(text):
-    return read(text, "obs=x [m],goal [m]", "actions=Push (N, set)", time="Time")
+def read_timed(text, time="Time", **options):
+    return read(text, "obs=x [m],goal [m]", "actions=Push (N, set)", time=time, **options)
 
 
 @pytest.mark.parametrize(
@@ -163,11 +168,80 @@ def test_a_gap_in_time_ends_an_episode(times):
     assert (found["rewards"], found["truncateds"]) == ([0, 1, 3], [False, True, True])
 
 
-def test_times_that_are_ambiguous_or_run_backwards_are_refused():
-    with pytest.raises(InputError, match=r"row 2, column Time: '01/03/24 08:00' is not .* 2024-03"):
-        read_timed(timed("01/03/24 08:00", "01/03/24 08:01"))
+START = datetime(2024, 3, 13, 23, 57)
+MINUTES = [START + timedelta(minutes=n) for n in (0, 1, 2, 3, 4, 6, 7)]  # past midnight, with a gap
+JOINED = [0, 1, 2, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [" %m/%d  %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d/%m/%y %H:%M", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M:%S", "%d-%b-%y %H:%M:%S.000", "%B %d, %Y %I:%M %p", "%Y/%m/%d %H:%M:%S", "%a %d %b %Y %H:%M:%S CET"],
+)  # fmt: skip
+def test_dates_as_historians_write_them(form):
+    assert read_timed(timed(*(f"{time:{form}}" for time in MINUTES)))["rewards"] == JOINED
+
+
+def test_energy_plus_ends_its_day_at_24():
+    assert read_timed(timed("12/13  23:00:00", "12/13  24:00:00", "12/14  01:00:00"))[
+        "rewards"
+    ] == [0, 1]
+
+
+def test_a_doubtful_date_needs_its_format():
+    text = timed("01/03/24 23:59", "02/03/24 00:00", "02/03/24 00:01")
+    with pytest.raises(InputError, match=r"column Time: in '01/03/24' either .* --time-format"):
+        read_timed(text)
+    assert read_timed(text, time_format="%d/%m/%y %H:%M")["rewards"] == [0, 1]
+    assert read_timed(text.replace("/", "."))["rewards"] == [0, 1]
+    with pytest.raises(InputError, match=r"row 2, column Time: .* or a time like %Y"):
+        read_timed(text, time_format="%Y")
+
+
+@pytest.mark.parametrize("time", ["Time", None])
+def test_the_newest_row_may_come_first_and_a_clock_is_found_by_its_name(time):
+    header, *lines = timed(*MINUTES).splitlines()
+    expected = read_timed(timed(*MINUTES), time)
+    assert expected["rewards"] == JOINED
+    assert read_timed("\n".join([header, *reversed(lines)]), time) == expected
     with pytest.raises(InputError, match=r"row 3, column Time: .* oldest first"):
-        read_timed(timed(3, 2, 1))
+        read_timed(timed(3, 2, 1), time)  # which may be a countdown
+
+
+@pytest.mark.parametrize("cell", ["unavailable", "", "#DIV/0!", "NaN", "I/O Timeout"])
+@pytest.mark.parametrize("column", range(5))
+def test_a_missing_reading_is_a_gap(cell, column):
+    header, *lines = timed(*range(8)).splitlines()
+    lines[3] = ",".join(cell if n == column else x for n, x in enumerate(lines[3].split(",")))
+    assert read_timed("\n".join([header, *lines]))["rewards"] == [0, 1, 4, 5, 6]
+
+
+def test_a_gap_splits_only_its_own_episode():
+    rows = [f"{'ab'[n % 2]},{n},0,1,{'bad' if n == 4 else n}" for n in range(10)]
+    found = read("\n".join(["episode,obs0,obs1,action,reward", *rows]))
+    assert sorted(found["rewards"]) == [0, 1, 3, 5, 6, 7]
+
+
+@pytest.mark.parametrize("period", [1 / 6, 0.4, 0.5, 0.75, 1, 1.25, 1.5, 1.75])
+def test_stamps_coarser_than_the_period_cut_only_at_gaps(period):
+    steps = [*range(120), *range(150, 270)]
+    found = read_timed(timed(*(int(n * period + 1e-9) for n in steps)))
+    assert found["rewards"] == [n for n in range(239) if n != 119]
+
+
+def test_rows_that_are_missing_within_one_stamp_are_not_joined_over():
+    steps = [n for n in range(120) if n not in (62, 63)]
+    found = read_timed(timed(*(n // 6 for n in steps)))
+    assert set(range(117)) - set(found["rewards"]) == {59, 60, 61, 62, 63}
+
+
+def test_a_folder_is_minaris_only_if_its_metadata_is_and_that_must_have_the_spaces():
+    Path("logs").mkdir()
+    Path("logs/a.csv").write_text(CLEAN)
+    Path("logs/metadata.json").write_text('{"plant": "north"}')
+    assert [each.name for each in find_sources(["logs"], Options(), Path())] == ["logs/a.csv"]
+    Path("logs/metadata.json").write_text('{"minari_version": "0.5", "env_spec": "{}"}')
+    with pytest.raises(InputError, match=r"has no observation_space .* would run the code"):
+        [*find_sources(["logs"], Options(), Path())]
 
 
 def test_without_new_obs_the_next_row_gives_it():

@@ -80,3 +80,25 @@ def test_a_real_mlflow_server_after_a_kill_and_an_outage(prefect, run, tmp_path)
     with serve():
         train(config, run)
         assert in_mlflow() == expected(run) == in_tensorboard(board)
+
+
+def test_mlflow_hears_of_a_changed_setting_after_a_failure_and_a_deletion(
+    run, tmp_path, monkeypatch
+):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/plant")
+    client = mlflow.MlflowClient(address := (tmp_path / "tracking").as_uri())
+    client.delete_experiment(client.create_experiment("/Users/plant"))
+    config = tiny().tracking(mlflow=address)
+    with monkeypatch.context() as failing:
+        failing.setattr(mlflow.MlflowClient, "log_batch", None)
+        train(config, run)
+    train(config, run)
+    train(config.training(gamma=0.125), run)
+    (found,) = client.search_runs([client.get_experiment_by_name("/Users/plant-2").experiment_id])
+    assert (found.data.params["train.gamma"], found.data.tags["now.train.gamma"]) == (
+        "0.99",
+        "0.125",
+    )

@@ -81,12 +81,49 @@ def test_native_cartpoles_repeat_and_are_judged(run, tmp_path):
     assert load_policy(run, 2).act([0, 0, 0, 0]) in (0, 1)
 
 
-def test_check_warns_of_rounds_that_are_shorter_than_an_episode(run):
-    opened, config = open_run(vector("Pendulum-v1", 100), run)
+def test_every_simulator_plays_a_whole_episode_however_short_the_round(run):
+    config = vector("Pendulum", 100)  # without its version, as `gymnasium.make` takes it
+    opened, resolved = open_run(config, run)
     with closing(LocalRunner(opened)) as runner:
-        (warning,) = check(runner, config).warnings
-    assert "each simulator 50 steps" in warning
-    assert "Raise rollout.steps to 400" in warning
+        assert check(runner, resolved).round_steps == 400
+    train(config, run)
+    assert rows(run)["t"].tolist() == [*range(200)] * 2
+
+
+@pytest.mark.parametrize(
+    "config",
+    [vector("vectors:Fives", gives="copy"), vector("vectors:reusing", kind="SyncVectorEnv")],
+    ids=["undeclared", "reused"],
+)
+def test_the_last_observation_and_info_are_those_before_the_reset(run, config):
+    (result,) = train(config.evaluation(limits={"info_count": {"max": 0}}), run)
+    batch = rows(run)
+    assert batch["new_obs"].tolist() == (batch["obs"] + 1).tolist()
+    assert (batch["new_obs"].max(), result["evaluation"]["info_count"]) == (5, 5)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (vector("vectors:Fives", gives="nothing"), "it was no reset, as autoreset_mode NEXT_STEP"),
+        (vector("vectors:Fives", gives="copy", mode="NextStep"), "is NEXT_STEP, but it gave"),
+        (vector("vectors:Fives", 10, gives="live obs"), r"overwrites info\['final_obs'\]"),
+        (vector("vectors:Fives", 10, gives="live info"), r"overwrites info\['final_info'\]\['count'\]"),
+        (vector("vectors:reusing", kind="AsyncVectorEnv"), "overwrites each member's last observation"),
+    ],
+)  # fmt: skip
+def test_a_simulator_whose_steps_belie_its_mode_is_refused(run, config, message):
+    with pytest.raises(SimulatorOutputError, match=message):
+        train(config, run)
+    assert not list(run.glob("samples/*"))
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_the_action_masks_method_is_obeyed(run, own):
+    (result,) = train(vector("vectors:gears", 60, own=own).evaluation(baseline="hooks:idle"), run)
+    assert set(rows(run)["actions"]) == {0, 1}
+    assert not rows(run)["action_mask"][:, 2].any()
+    assert result["evaluation"]["max"] < 0  # the third gear would pay 1 a step
 
 
 @pytest.mark.parametrize(

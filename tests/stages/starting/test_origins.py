@@ -10,7 +10,9 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import plants
 import pytest
+from gymnasium.wrappers import TimeLimit
 from runs import command, contents, digests, rows, tiny, train
 from simulators import Parts
 
@@ -67,7 +69,7 @@ def test_what_does_not_fit_is_refused_before_anything_is_written(run):
     assert not run.exists()
 
 
-def sb3_model(algorithm, env, normalize=None, **options):
+def sb3_model(algorithm, env, normalize=None, steps=110, **options):
     """Saves model.zip, and returns its deterministic action as a function."""
     import sb3_contrib
     import stable_baselines3
@@ -77,7 +79,7 @@ def sb3_model(algorithm, env, normalize=None, **options):
     vector = VecNormalize(vector, **normalize) if normalize else vector
     kind = getattr(sb3_contrib if algorithm == "TQC" else stable_baselines3, algorithm)
     policy = "MultiInputPolicy" if isinstance(env, Parts) else "MlpPolicy"
-    model = kind(policy, vector, buffer_size=200, batch_size=8, seed=0, **options).learn(110)
+    model = kind(policy, vector, buffer_size=200, batch_size=8, seed=0, **options).learn(steps)
     model.save("model.zip")
     if normalize:
         vector.save("statistics.pkl")
@@ -85,14 +87,14 @@ def sb3_model(algorithm, env, normalize=None, **options):
     return lambda obs: model.predict(seen(obs), deterministic=True)[0]
 
 
-@pytest.mark.parametrize("case", ["SAC", "TQC", "normalised", "parts"])
+@pytest.mark.parametrize("case", ["SAC", "TQC", "normalised", "parts", "some parts"])
 def test_a_stable_baselines3_model_acts_alike_and_trains_on(run, case):
     import torch
 
     env, config = gymnasium.make("Pendulum-v1"), starting_from("model.zip")
-    if case == "parts":
+    if "parts" in case:
         env, config = Parts(), starting_from("model.zip", "simulators:Parts")
-        theirs = sb3_model("SAC", env, {"norm_obs_keys": ["z", "a"]})
+        theirs = sb3_model("SAC", env, {"norm_obs_keys": ["z", "a"] if case == "parts" else ["z"]})
     elif case == "normalised":
         networks = {"net_arch": {"pi": [9, 7, 5], "qf": [8]}, "activation_fn": torch.nn.Tanh}
         theirs = sb3_model("TQC", env, {"clip_obs": 1.5}, policy_kwargs=networks)
@@ -109,14 +111,48 @@ def test_a_stable_baselines3_model_acts_alike_and_trains_on(run, case):
     assert (trained != copied).any()
 
 
-def test_models_that_would_act_otherwise_are_named(run, caplog):
-    sb3_model("SAC", gymnasium.make("Pendulum-v1"), {"clip_obs": 5})
-    starting_from("model.zip").build("warned").close()
-    assert "trained with VecNormalize" in caplog.text
+def test_models_that_would_act_otherwise_are_named(run):
     for algorithm, options, message in ("SAC", {"use_sde": True}, "gSDE"), ("TD3", {}, "not SAC"):
         sb3_model(algorithm, gymnasium.make("Pendulum-v1"), **options)
         with pytest.raises(InputError, match=f"cannot be copied: .*{message}"):
             starting_from("model.zip").build(run)
+
+
+@pytest.mark.parametrize("simulator", ["Pendulum-v1", "plants:Gauged", "plants:Hot"])
+@pytest.mark.parametrize("normalize", [None, {"clip_obs": 5}])
+@pytest.mark.parametrize("steps", [110, 120], ids=["in an episode", "just reset"])
+def test_a_model_is_asked_for_its_statistics_only_if_it_had_some(run, simulator, normalize, steps):
+    kwargs = {"sight": 50} if "Gauged" in simulator else {}
+    made = (
+        gymnasium.make(simulator) if "-v" in simulator else getattr(plants, simulator[7:])(**kwargs)
+    )
+    sb3_model("SAC", TimeLimit(made, 20), normalize, steps, policy_kwargs={"net_arch": [8]})
+    config = starting_from("model.zip", simulator, **kwargs)
+    if normalize:
+        with pytest.raises(InputError, match="looks trained with VecNormalize"):
+            config.build(run)
+        config.general(start_statistics="none")
+    config.build(run).close()
+    assert Run.existing(run).state.start
+
+
+def test_an_extractor_without_weights_is_refused_and_pixels_are_scaled(run):
+    from stable_baselines3.common.torch_layers import FlattenExtractor
+
+    class Centre(FlattenExtractor):  # cloudpickle stores it whole, as it does a script's
+        def forward(self, x):
+            return x - 0.5
+
+    sb3_model(
+        "SAC", gymnasium.make("Pendulum-v1"), policy_kwargs={"features_extractor_class": Centre}
+    )
+    with pytest.raises(InputError, match="it has the feature extractor Centre"):
+        starting_from("model.zip").build(run)
+
+    theirs = sb3_model("SAC", env := plants.Speckled(), policy_kwargs={"net_arch": [8]})
+    starting_from("model.zip", "plants:Speckled").build(run).close()
+    for obs in (env.observation_space.sample() for _ in range(9)):
+        assert load_policy(run, 0).act(obs) == pytest.approx(theirs(obs), abs=1e-5)
 
 
 class Trap:

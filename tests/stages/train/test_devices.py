@@ -58,3 +58,39 @@ def test_the_cpu_quota_of_cgroup_v1(monkeypatch, tmp_path, quota, cores):
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr(machine.os, "sched_getaffinity", lambda pid: range(64), raising=False)
     assert machine.usable_cores() == cores
+
+
+def test_the_limits_of_a_cgroup_above_ours(monkeypatch, tmp_path):
+    (tmp_path / "pod/container").mkdir(parents=True)
+    (tmp_path / "pod/container/cpu.max").write_text("max 100000")
+    (tmp_path / "pod/cpu.max").write_text("300000 100000")
+    (tmp_path / "pod/memory.max").write_text("12345")
+    (tmp_path / "membership").write_text("0::/pod/container\n")
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    assert (machine.usable_cores(), machine.usable_memory()) == (3, 12345)
+
+
+def test_the_parent_of_several_ranks_runs_nothing_on_their_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch, "ones", Mock(side_effect=AssertionError))
+    assert devices.choose_devices("cuda", 2) == ("cuda:0", "cuda:1")
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus", "wanted"),
+    [
+        ("auto", "all", 4),
+        ("cuda", "auto", 4),
+        ("auto", "auto", 0),
+        ("cpu", "all", 0),
+        ("auto", 6, 6),
+    ],
+)
+def test_a_pool_is_asked_for_a_gpu_for_each_rank(device, gpus, wanted):
+    assert (
+        tiny().training(device=device, data_parallel=4).resources("train", gpus=gpus).gpus_required
+        == wanted
+    )

@@ -1,0 +1,65 @@
+"""A flow run shows that it is alive by changing a label. Others watch for that change."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from itertools import count
+from uuid import UUID
+
+from prefect import get_client
+
+from .labels import at_once
+
+BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a run counts as dead
+_SLOW = 5.0  # seconds for one request
+
+
+@contextmanager
+def pulsing(flow_run: UUID, label: str, text: Callable[[], str] = str) -> Iterator[None]:
+    stop = threading.Event()
+
+    def pulse() -> None:
+        with get_client(sync_client=True) as client:
+            for beat in count():
+                with suppress(Exception):
+                    at_once(client.update_flow_run_labels, flow_run, {label: f"{text()} {beat}"})
+                if stop.wait(BEAT):
+                    return
+
+    thread = threading.Thread(target=copy_context().run, args=(pulse,), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(BEAT)
+
+
+class Silence:
+    """How long a pulse has stood still. An outage resets it, since nobody can pulse then."""
+
+    def __init__(self, pulse: object = None) -> None:
+        self._pulse, self._since = pulse, time.monotonic()
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Around each request that reads the pulse."""
+        began, answered = time.monotonic(), False
+        try:
+            yield
+            answered = True
+        finally:
+            if not answered or time.monotonic() - began > _SLOW:
+                self._since = time.monotonic()
+
+    def hear(self, pulse: object) -> bool:
+        """Whether it has changed."""
+        if changed := pulse != self._pulse:
+            self._pulse, self._since = pulse, time.monotonic()
+        return changed
+
+    @property
+    def is_fatal(self) -> bool:
+        return time.monotonic() - self._since > SILENCE
