@@ -26,7 +26,8 @@ def numbers(cell: str, kind: Any, decimal_comma: bool = False) -> str:
             cell = f"flatten({cell})"
         return f"TRY_CAST({cell} AS DOUBLE[])"
     if kind.id != "varchar":
-        return f"[coalesce(TRY_CAST({cell} AS DOUBLE), CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE END)]"
+        empty = f"CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE END"
+        return f"[coalesce(TRY_CAST({cell} AS DOUBLE), {empty})]"
     bare = rf"regexp_replace({cell}, '{_WRAPPING}', ' ', 'g')"
     items = (
         rf"regexp_split_to_array(regexp_replace({bare}, '^\s+|[\s,]+$', '', 'g'), '\s*,\s*|\s+')"
