@@ -36,6 +36,7 @@ def read_file(path: Path) -> list[Setting]:
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InputError(f"{path}: a config file's name must end in .yaml, .yml, .toml or .json.")
+    data = b""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -48,6 +49,8 @@ def read_file(path: Path) -> list[Setting]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = ", ".join(filter(None, (error.context, error.problem)))
+        if "\xa0".encode() in data:  # as in text that was copied from a web page
+            cause += ". It has a no-break space, which YAML does not take for a space"
         raise InputError(f"{path}:{mark.line + 1}: not valid YAML: {cause}.") from error
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}.") from error

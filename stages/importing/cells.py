@@ -9,6 +9,8 @@ PACKED = (
 # Thousands apart. 1,250 alone is not read, since its comma may be a decimal mark.
 _GROUPING = r"[,''’\s\x{A0}\x{202F}]"
 _GROUPED = r"[-+]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,}|([''’\s\x{A0}\x{202F}]\d{3})+(\.\d*)?)"
+_MISSING = r"^\s*#|^\PN*$"  # a spreadsheet's error, or text without a digit
+_ODD_CHARACTERS = "'−–－．０１２３４５６７８９', '---.0123456789'"
 _WORDS = "WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0"
 # What Python prints around the numbers of a list, a tuple, an array or a tensor.
 _WRAPPING = r",\s*dtype=[\w.]+|(np\.\w+|array|tensor)?\(|[\[\])]"
@@ -40,11 +42,11 @@ def numbers(cell: str, kind: Any, decimal_comma: bool = False) -> str:
 
 def number(text: str, decimal_comma: bool) -> str:
     """A reading that is missing, such as `unavailable` or `#N/A`, is NaN."""
-    signed = f"translate(trim({text}), '−–', '--')"
+    signed = f"translate(trim({text}), {_ODD_CHARACTERS})"
     digits = f"translate({signed}, ',.', '.,')" if decimal_comma else signed
     ungrouped = f"TRY_CAST(regexp_replace({digits}, '{_GROUPING}', '', 'g') AS DOUBLE)"
     return rf"""coalesce(
         TRY_CAST({digits} AS DOUBLE),
         CASE WHEN regexp_full_match({digits}, '{_GROUPED}') THEN {ungrouped} END,
         CASE lower(trim({text})) {_WORDS} END,
-        CASE WHEN {text} IS NULL OR regexp_matches({text}, '^\s*#|^\D*$') THEN 'nan'::DOUBLE END)"""
+        CASE WHEN {text} IS NULL OR regexp_matches({text}, '{_MISSING}') THEN 'nan'::DOUBLE END)"""

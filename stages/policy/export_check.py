@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..batches.frames import WholeRows
 from ..errors import DamagedRunError, InputError
 from ..model.user_encoder import UserEncoder
 from ..spaces.definitions import Box, Discrete, Space
@@ -33,15 +34,15 @@ def stored_observations(run: Run, found: Found) -> np.ndarray:
     """[steps, batch, flat], from the round's samples. A copy without them gets made-up ones."""
     from ..batches.parquet import from_parquet
 
-    rng, shape, space = (
-        np.random.default_rng(0),
-        (_STEPS, _BATCHES[0]),
-        found.file.spaces.observation,
-    )
+    rng, space = np.random.default_rng(0), found.file.spaces.observation
+    shape = _STEPS, _BATCHES[0]
     for samples in run.state.samples(found.round, found.name)[-1:]:
         with suppress(DamagedRunError):
-            rows = from_parquet(run.load(samples.file))[0]["obs"]
-            return rows[rng.integers(len(rows), size=shape)]
+            batch = from_parquet(run.load(samples.file), ["obs", "obs_frames"])[0]
+            rows = batch["obs"]
+            if "frames" in batch:
+                rows = WholeRows(space, rows, batch["obs_frames"], batch["frames"])
+            return rows.take(rng.integers(len(rows), size=shape), axis=0)
     low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
     rows = np.clip(rng.integers(-1, 3, (*shape, space.size)), low, high)
     return rows.astype(space.flat_dtype)

@@ -44,5 +44,7 @@ def test_check_finds_nothing_wrong(kind, run):
     opened, config = open_run(KINDS[kind], run)
     with LocalRunner(opened) as runner:
         report = check(runner, config)
-    assert not [warning for warning in report.warnings if "will collect" not in warning]
+    # Some of these tasks have episodes of a few steps, and of one length.
+    expected = "will collect", "every episode terminated at step"
+    assert not [x for x in report.warnings if not any(each in x for each in expected)]
     assert report.round_seconds["train"] > 0

@@ -74,6 +74,7 @@ def test_steps_as_people_type_them(text, steps):
         ("c.yaml", "seed: 1\nseed: 2", 'c.yaml:2: not valid YAML: while constructing a mapping, found duplicate key "seed"'),
         ("c.yaml", "env.id: A\nenv: {id: B}", "c.yaml:2: env.id is given twice"),
         ("c.yaml", "env:\n\tid: A", "c.yaml:2: not valid YAML"),
+        ("c.yaml", "seed:\xa01\nenv:\n  id: A", "It has a no-break space"),
         ("c.yaml", "seed: !!python/object/apply:os.getpid []", "c.yaml:1: not valid YAML"),
         ("c.yaml", "- seed", "c.yaml: a config file holds keys and values"),
         ("c.yaml", "", "no simulator is named"),

@@ -61,6 +61,7 @@ SAVED = {
     "savetxt's header": "# " + CLEAN,
     "a row of units": CLEAN.replace("\n", "\n,m,m/s,m,m/s,[N],€,\n", 1),
     "a typographic minus": CLEAN.replace("-", "−"),
+    "full-width digits": CLEAN.replace("0.5", "０．５"),
     "thousands apart": CLEAN.replace("1000.5", '"1,000.5"'),
     "thousands apart by a space": CLEAN.replace("1000.5", "1\u202f000.5"),
     "totals": CLEAN + "Total,5.5,7,8.5,10,7,999.25,2\n",
