@@ -46,7 +46,7 @@ def is_imported(reference: str) -> bool:
     """Whether finding it would import nothing that the user has not."""
     if reference.startswith(notebook_code.PREFIX):
         return bool(notebook_code.definitions(f'"{reference}"', ""))
-    return reference.partition(":")[0] in sys.modules
+    return sys.modules.get(reference.partition(":")[0]) is not None
 
 
 @contextmanager
