@@ -1,5 +1,6 @@
 """Following the planner inside a flow, and telling the UI what happens."""
 
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from ..stages.engine.following import follow
 from ..stages.engine.judging import probe_steps
 from ..stages.engine.planner import Goal, Planner
 from ..stages.engine.runner import Runner
-from ..stages.errors import TqcflowError
+from ..stages.errors import StoreError, TqcflowError
 from ..stages.promotion.news import Watcher
 from ..stages.report.tracking import Trackers
 from ..stages.store.steps import Outcome, Step
@@ -92,8 +93,9 @@ class Driver:
             finished = True
         finally:
             trackers.close()
-            with suppress(TqcflowError):
-                self._run.log.refresh()
+            if not isinstance(sys.exception(), StoreError):  # or it would be waited for again
+                with suppress(TqcflowError):
+                    self._run.log.refresh()
             self._artifacts.finish(meter.advance(self._run.state) or progress, finished)
 
     def run(self, steps: Sequence[Step]) -> list[Outcome]:

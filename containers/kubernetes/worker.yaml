@@ -55,6 +55,6 @@ spec:
             - {name: PREFECT_API_URL, value: "http://server:4200/api"}
             - {name: PREFECT_WORKER_QUERY_SECONDS, value: "3"}
             - {name: PREFECT_INTEGRATIONS_KUBERNETES_OBSERVER_NAMESPACES, value: tqcflow}
-            # Or a pod that is still pending would outlive its flow.
+            # For a Job that is being made. Later, the server has it deleted after five minutes.
             - {name: PREFECT_WORKER_ENABLE_CANCELLATION, value: "true"}
       volumes: [{name: template, configMap: {name: job-template}}]

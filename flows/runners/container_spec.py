@@ -88,7 +88,7 @@ def _request(gpus: int, engine: Mapping[str, Any]) -> DeviceRequest:
         return DeviceRequest(count=gpus, capabilities=[["gpu"]])
     if re.match(r"[1-4]\.", version := str(engine.get("ServerVersion"))):
         raise InputError(
-            f"the API of Podman {version} ignores requests for a GPU, so train would use the CPU. "
+            f"run_on.train.gpus asks for a GPU, and the API of Podman {version} ignores that. "
             "Upgrade Podman, or set train.device=cpu."
         )
     names = ["all"] if gpus < 0 else range(gpus)

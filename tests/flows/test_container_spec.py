@@ -74,7 +74,7 @@ def test_podman_finds_its_gpus_by_their_files_and_version_4_is_refused(monkeypat
     assert "device_requests" not in container_options(tiny(), "train", None, podman)
     (tmp_path / "nvidia.yaml").touch()
     assert container_options(tiny(), "train", None, podman)["device_requests"]
-    with pytest.raises(InputError, match=r"Podman 4.9.3 ignores requests for a GPU"):
+    with pytest.raises(InputError, match=r"asks for a GPU, and the API of Podman 4.9.3 ignores"):
         container_options(tiny(), "train", None, podman | {"ServerVersion": "4.9.3"})
 
 
