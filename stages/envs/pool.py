@@ -76,7 +76,6 @@ class Workers:
             for other in self._take(lambda x: x in self._open and self._kinds[x] != kind):
                 self._close_simulators(other, config)
             worker = self._lease_for(kind, len(config.evaluate.scenarios) + 3)
-            opens = worker not in self._open
             self._open.add(worker)
             try:
                 return self._call(worker, function, config, *arguments)
@@ -84,7 +83,7 @@ class Workers:
                 logging.getLogger("tqcflow").warning("%s Its process was ended.", error)
             except TqcflowError as error:
                 # Some simulators give their licence back only when their process ends.
-                unmade = opens and not error.place
+                unmade = not error.place
                 others = self._take(lambda x: self._kinds.get(x, kind) != kind) if unmade else []
                 if not others:
                     raise

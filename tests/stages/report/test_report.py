@@ -102,7 +102,7 @@ def test_the_page_in_a_browser(runs, page, tmp_path):
 
     assert page.title() == "simulators:Echo: tqcflow report"
     assert page.locator("script").count() == 0
-    assert page.locator("td", has_text=f"scenario {NASTY}").count() == 3
+    assert page.locator("td", has_text=f"scenario {NASTY}").count() == 6  # score and evidence
     assert page.get_by_role("cell", name="train.actor_lr").is_visible()
     assert page.get_by_text("mean of 2 seeds").is_visible()
     curve = page.get_by_role("img", name="Return, held out")
