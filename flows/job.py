@@ -23,7 +23,7 @@ from ..stages.store.run import Run
 from ..stages.store.steps import Step
 from ..stages.train.backends.devices import require_gpus
 from .doorbell import ANSWERED, ASKED, Doorbell, ring
-from .labels import ANSWER, JOBS_PULSE, REQUEST, at_once, leave_label, leaving_failures
+from .labels import ANSWER, REQUEST, at_once, leave_label, leaving_failures
 from .pulse import Silence
 from .retries import patiently
 from .ui.logs import logger
@@ -91,7 +91,8 @@ def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"
                     requests.put((taken := number, step) if step else None)
                     if not step:
                         return
-                silence.hear(theirs and theirs.labels.get(JOBS_PULSE))
+                # Any label, since a write of one can undo another's. A request shows life too.
+                silence.hear((number, theirs and theirs.labels))
                 running = all(x and x.state and x.state.is_running() for x in (ours, theirs))
                 if not running or silence.is_fatal:
                     with contextlib.suppress(Exception):

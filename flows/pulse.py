@@ -13,6 +13,7 @@ from prefect import get_client
 from .labels import at_once
 
 BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a run counts as dead
+_AGAIN = 0.25  # seconds until a pulse that failed is sent again
 _SLOW = 5.0  # seconds for one request
 
 
@@ -23,9 +24,11 @@ def pulsing(flow_run: UUID, label: str, text: Callable[[], str] = str) -> Iterat
     def pulse() -> None:
         with get_client(sync_client=True) as client:
             for beat in count():
+                pause = _AGAIN  # a busy server on SQLite refuses many writes
                 with suppress(Exception):
                     at_once(client.update_flow_run_labels, flow_run, {label: f"{text()} {beat}"})
-                if stop.wait(BEAT):
+                    pause = BEAT
+                if stop.wait(pause):
                     return
 
     thread = threading.Thread(target=copy_context().run, args=(pulse,), daemon=True)

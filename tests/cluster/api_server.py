@@ -16,6 +16,8 @@ from runs import TQCFLOW, digests, flow_runs, logs, saved, tiny, train
 from servers import program, running, wait_for
 
 MANIFESTS = Path(__file__).parents[2] / "containers/kubernetes"
+# The server has a cancelled run's Job deleted after this time, which is by default five minutes.
+os.environ["PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_CANCELLING_TIMEOUT_SECONDS"] = "10"
 TOOLS = Path(sys.executable).parent
 
 
@@ -155,4 +157,5 @@ def test_the_worker_makes_jobs_that_train_a_run(cluster, prefect, bucket, run):
         )
         parent = next(each for each in flow_runs(prefect) if each.name == "run: train")
         wait_for(lambda: waiting in logs(prefect, parent))
-    wait_for(lambda: pending not in kubectl("get", "jobs"), 120)  # it ends with its flow
+    # It ends with its flow. No garbage collector runs here to finish the deletion.
+    wait_for(lambda: "deletionTimestamp" in get("job", pending)["metadata"], 120)
