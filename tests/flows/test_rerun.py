@@ -126,7 +126,7 @@ def test_a_fork_finishes_when_repeated_and_never_lands_on_another_run(run, tmp_p
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["rerun", "run", "train", "--round", 5], "round 5 train cannot run yet"),
+        (["rerun", "run", "train", "--round", 5], "round 5 has not begun"),
         (["rerun", "run", "train", "--set", "rollout.steps=1"], "cannot change a rerun of train"),
         (["rerun", "run", "train", "--set", "train.n_critics=3"], "train.n_critics cannot change"),
         (["rerun", "run", "learn"], "learn"),

@@ -153,4 +153,4 @@ def test_there_is_progress_before_a_round_ends(prefect, run, tmp_path):
 
     threading.Thread(target=look).start()
     training_flow(config, run, rounds=1)
-    assert seen == ["Running round 1 rollout."]
+    assert seen == ["Round 1: rollout"]
