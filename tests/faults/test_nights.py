@@ -52,6 +52,7 @@ def test_training_outlives_a_hang_up(prefect, run, tmp_path):
 
 @pytest.mark.own_workers
 @pytest.mark.timeout(60)
+@pytest.mark.slow
 def test_a_close_that_hangs_is_timed(run, caplog):
     with tiny("plants:Clinging").environment(step_timeout=2).build(run) as algorithm:
         algorithm.train()

@@ -18,6 +18,7 @@ TOKENS = {
 
 
 @pytest.mark.parametrize("how", TOKENS)
+@pytest.mark.slow
 def test_a_token_that_the_simulator_lets_out_is_masked(run, how, monkeypatch, caplog):
     monkeypatch.setenv("TOKEN", TOKENS[how])
     config = tiny("plants:Leaky", token="${TOKEN}", how=how).rollouts(steps=30)

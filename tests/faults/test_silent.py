@@ -147,6 +147,8 @@ def test_a_damaged_run_does_not_stop_its_folders_report(tmp_path):
 ON_WINDOWS = """
 import os, sys, numpy, pydantic
 from tqcflow.stages import TQCConfig, load_policy
+
+pytestmark = pytest.mark.slow
 opened = os.open
 def no_folders(path, *more):
     if os.path.isdir(path):

@@ -149,6 +149,7 @@ def test_check_reports_the_overshoot_and_keeps_stdout_for_json(tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_check_finds_trouble(arguments, status, message):
     assert message in tqcflow("check", *arguments, *TINY_FLAGS, status=status).stderr
 

@@ -50,6 +50,7 @@ for name, simulator in {"class": Paid, "id": "Paid-v0", "factory": lambda: Paid(
 """
 
 
+@pytest.mark.slow
 def test_what_a_script_defines_works_there_and_is_asked_for_elsewhere():
     Path("script.py").write_text(SCRIPT)
     said = subprocess.check_output([sys.executable, "script.py"], text=True)

@@ -120,6 +120,7 @@ def test_old_runs_and_small_grids_stay_flat(run):
     ] * 2
 
 
+@pytest.mark.slow
 def test_a_users_code_runs_only_with_consent(run):
     train(KINDS["a user's encoder"], run)
     with pytest.raises(InputError, match=r"networks:Mixed. .* trust_code=True"):

@@ -193,6 +193,7 @@ def test_a_pin_without_proof_is_unproven_until_it_is_certified(run):
     assert summary(run)["standing"] == "fit"
 
 
+@pytest.mark.slow
 def test_failed_episodes_are_no_evidence(run):
     shown = learn(plant(fails=0.04).environment(max_failed_episodes=2), run)
     assert shown["standing"] is None

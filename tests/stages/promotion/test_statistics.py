@@ -75,6 +75,7 @@ NOISES = {
 
 @pytest.mark.parametrize("metric", ["mean", "iqm", "worst_tenth"])
 @pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+@pytest.mark.slow
 def test_an_equal_policy_is_rarely_confirmed(noise, metric):
     """The attempt may be wrong in 2.5% of trials. More than 5% of 300 would not be chance."""
     settings = {"baseline": "a:b", "metric": metric}

@@ -13,6 +13,8 @@ from tqcflow.stages.report.curves import Record, by_settings, pooled_series, rea
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
+pytestmark = pytest.mark.slow
+
 NASTY = "=1+1</td></svg><script>document.title='owned'</script>"
 
 

@@ -20,6 +20,8 @@ from tqcflow.stages import TQCConfig, load_policy
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.run import Run
 
+pytestmark = pytest.mark.slow
+
 
 def starting_from(source, simulator="Pendulum-v1", **kwargs):
     config = TQCConfig().environment(simulator, kwargs=kwargs, max_episode_steps=20)
