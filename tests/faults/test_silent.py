@@ -19,6 +19,8 @@ from tqcflow.stages.store.entries import Configured
 from tqcflow.stages.store.log import entry_path
 from tqcflow.stages.store.run import Run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("kwargs", "collecting", "reward"),
@@ -147,8 +149,6 @@ def test_a_damaged_run_does_not_stop_its_folders_report(tmp_path):
 ON_WINDOWS = """
 import os, sys, numpy, pydantic
 from tqcflow.stages import TQCConfig, load_policy
-
-pytestmark = pytest.mark.slow
 opened = os.open
 def no_folders(path, *more):
     if os.path.isdir(path):
