@@ -38,6 +38,13 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def nothing_said_yet():
+    from tqcflow.stages.train.backends.devices import say_once
+
+    say_once.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def spare_workers():
     from shared_workers import SPARE, SharedWorkers, close_all

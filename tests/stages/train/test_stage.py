@@ -8,7 +8,6 @@ from runs import classic, contents, digests, entries, summary, tiny, train
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.backends import devices
 from tqcflow.stages.train.replay.buffer import Replay
 
 
@@ -51,7 +50,6 @@ def test_a_missing_gpu_is_an_error(run):
 
 
 def test_falling_back_to_the_reference_says_why(run, caplog):
-    devices.say_once.cache_clear()
     with caplog.at_level(logging.WARNING, "tqcflow"):
         train(classic().training(grad_clip=1, device="cpu"), run, 2)
     assert caplog.text.count("the tuned update lacks train.grad_clip") == 1
