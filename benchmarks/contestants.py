@@ -26,20 +26,22 @@ def ours(name: str, size: str, threads: int) -> Train:
     from synthetic import random_rows, synthetic_setup
 
     from tqcflow.stages import TQCConfig, do_minibatch_sgd
+    from tqcflow.stages.learner.backends.catalog import Reference, Tuned
+    from tqcflow.stages.model.heads.categorical import Categorical
     from tqcflow.stages.model.heads.gaussian import Gaussian
-    from tqcflow.stages.train.backends.catalog import CpuKernels, Eager
-    from tqcflow.stages.train.trainee import hyperparameters
+    from tqcflow.stages.model.heads.hybrid import Hybrid
+    from tqcflow.stages.train.settings import hyperparameters
 
-    config = TQCConfig().environment("Pendulum-v1")
-    if name != "tqcflow":
+    config, head = TQCConfig(), Gaussian(ACTIONS)
+    if "classic" in name:
         config.training(recipe="classic", n_critics=SIZES[size][0], critic_hidden=SIZES[size][1])
+    if "mixed" in name:
+        head = Hybrid(head, Categorical((3,)))
     policy, learning, batch = config.policy, config.train, config.train.minibatch_size
-    setup = synthetic_setup(
-        *(OBS, ACTIONS, policy.hidden, learning.critic_hidden, learning.n_critics, QUANTILES),
-        hyperparameters(learning, Gaussian(ACTIONS)),
-        blocks=(policy.blocks, learning.critic_blocks),
-    )
-    backend = (Eager if name == "classic reference" else CpuKernels)(("cpu",), threads)
+    settings, blocks = hyperparameters(learning, head), (policy.blocks, learning.critic_blocks)
+    sizes = policy.hidden, learning.critic_hidden, learning.n_critics, QUANTILES
+    setup = synthetic_setup(OBS, head, *sizes, settings, blocks=blocks)
+    backend = (Reference if "reference" in name else Tuned)(("cpu",), threads)
     learner, replay = backend.make(setup, None, batch, rng), random_rows(setup.spec, ROWS)
 
     def train(updates: int) -> object:

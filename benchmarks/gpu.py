@@ -3,6 +3,7 @@
 Run it from a checkout, installed or not. `--device cpu` runs the same code uncaptured.
 """
 
+# ruff: noqa: E402 (the package is set up between the imports)
 import argparse
 import sys
 import time
@@ -17,22 +18,32 @@ import torch
 sys.modules["tqcflow"] = package = ModuleType("tqcflow")
 package.__path__ = [str(Path(__file__).parent.parent)]
 
-from synthetic import random_rows, synthetic_setup  # noqa: E402
+from synthetic import random_rows, synthetic_setup
 
-from tqcflow.stages.batches.minibatches import minibatches  # noqa: E402
-from tqcflow.stages.batches.sample_batch import SampleBatch  # noqa: E402
-from tqcflow.stages.train.backends.cuda_graph import DeviceReplay, GraphLearner  # noqa: E402
-from tqcflow.stages.train.backends.eager import EagerLearner  # noqa: E402
-from tqcflow.stages.train.learner import STATISTICS, Hyperparameters, LearnerSetup  # noqa: E402
+from tqcflow.stages.batches.minibatches import minibatches
+from tqcflow.stages.batches.sample_batch import SampleBatch
+from tqcflow.stages.learner.backends.graph import DeviceReplay, GraphLearner
+from tqcflow.stages.learner.backends.reference import ReferenceLearner
+from tqcflow.stages.learner.setup import Hyperparameters, LearnerSetup
+from tqcflow.stages.learner.terms.boltzmann import Boltzmann
+from tqcflow.stages.learner.terms.cloning import Cloning
+from tqcflow.stages.model.heads.categorical import Categorical
+from tqcflow.stages.model.heads.gaussian import Gaussian
+from tqcflow.stages.model.heads.hybrid import Hybrid
 
 OBS, ACTIONS, BATCH, ROWS = 17, 6, 256, 100_000
 SIZES = {"default": ([256, 256], 2), "paper": ([512, 512, 512], 5)}
+CONTINUOUS, DISCRETE = Gaussian(ACTIONS), Categorical((2, 2))
+MODERN = {"huber_threshold": 0.03, "actor_delay": 2, "lowest_critic": True}
 CASES = {
-    "continuous": (ACTIONS, Hyperparameters(-ACTIONS)),
-    "clipped": (ACTIONS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
-    "discrete": ((2, 2), Hyperparameters(0.5)),
-    "modern": (ACTIONS, Hyperparameters(-3, 5, 0.03, actor_delay=2, lowest_critic=True)),
-    "modern discrete": ((2, 2), Hyperparameters(0.5, actor_delay=2, boltzmann_weight=1)),
+    "continuous": (CONTINUOUS, Hyperparameters(-ACTIONS)),
+    "clipped": (CONTINUOUS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
+    "discrete": (DISCRETE, Hyperparameters(0.5)),
+    "modern": (CONTINUOUS, Hyperparameters(-3, 5, **MODERN)),
+    "modern mixed": (
+        Hybrid(CONTINUOUS, DISCRETE),
+        Hyperparameters((-3, 0.5), **MODERN, terms=(Boltzmann(1), Cloning(0.5))),
+    ),
 }
 
 
@@ -42,7 +53,7 @@ def batches_of(rows: SampleBatch, updates: int) -> list[SampleBatch]:
 
 
 def graph_learner(setup: LearnerSetup, rows: SampleBatch, device: str) -> GraphLearner:
-    replay = DeviceReplay(dict(rows.items()), device)
+    replay = DeviceReplay(setup.columns, dict(rows.items()), device)
     replay.write(dict(rows.items()), np.arange(ROWS))
     learner = GraphLearner(setup, replay, BATCH)
     learner.restart(setup, np.random.default_rng(2))
@@ -61,22 +72,22 @@ class NoWaiting:
 
 def test(name: str, device: str) -> bool:
     """Two rounds of five updates. Before the second, the state moves to the CPU and back."""
-    (actions, settings), gpu, worst = CASES[name], device != "cpu", 0.0
+    (head, settings), gpu, worst = CASES[name], device != "cpu", 0.0
     blocks = (1, 1) if name.startswith("modern") else (0, 0)
-    setup = synthetic_setup(OBS, actions, [64, 48], [64, 48], 2, 25, settings, blocks=blocks)
+    setup = synthetic_setup(OBS, head, [64, 48], [64, 48], 2, 25, settings, blocks=blocks)
     rows = random_rows(setup.spec, ROWS)
     learner, batches = graph_learner(setup, rows, device), batches_of(rows, 5)
     for _ in range(2):
         learner.restart(setup, np.random.default_rng(2))
-        reference = EagerLearner(setup, np.random.default_rng(2))
+        reference = ReferenceLearner(setup, np.random.default_rng(2))
         with NoWaiting() if gpu else nullcontext():
             statistics = learner.enqueue(batches)
         steps = [reference.learn_on_batch(batch) for batch in batches]
-        expected = [[step.get(name, 0) for name in STATISTICS] for step in steps]
+        expected = [value for step in steps for value in step.values()]
         state, wanted = learner.tensors(), reference.tensors()
         setup = replace(setup, tensors=state)
         pairs = [
-            (statistics.cpu().numpy(), np.array(expected)),
+            (torch.cat([row for _, row in statistics]).cpu().numpy(), np.array(expected)),
             *((state[k], wanted[k]) for k in wanted),
         ]
         worst = np.max([worst, *(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs)])
@@ -86,7 +97,7 @@ def test(name: str, device: str) -> bool:
     return passed
 
 
-def milliseconds(learner: EagerLearner | GraphLearner, batches: list[SampleBatch]) -> float:
+def milliseconds(learner: ReferenceLearner | GraphLearner, batches: list[SampleBatch]) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
@@ -115,10 +126,10 @@ def main() -> None:
         print("| size | reference | graph | graph with TF32 |\n|---|---|---|---|")
         for size, (hidden, critics) in SIZES.items():
             settings = CASES["continuous"][1]
-            setup = synthetic_setup(OBS, ACTIONS, hidden[:2], hidden, critics, 25, settings)
+            setup = synthetic_setup(OBS, CONTINUOUS, hidden[:2], hidden, critics, 25, settings)
             rows = random_rows(setup.spec, ROWS)
             batches = batches_of(rows, arguments.updates)
-            eager = EagerLearner(setup, np.random.default_rng(2), device)
+            eager = ReferenceLearner(setup, np.random.default_rng(2), device)
             times = [milliseconds(eager, batches[:200])]
             for tf32 in False, True:
                 setup = replace(setup, settings=replace(settings, tf32=tf32))

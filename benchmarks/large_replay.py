@@ -17,12 +17,13 @@ from machine import describe_machine, memory_mib
 from servers import minio_server, new_bucket, serving
 
 from tqcflow.stages import TQCConfig
+from tqcflow.stages.config.model import TrainConfig
 from tqcflow.stages.engine.opening import open_run
 from tqcflow.stages.importing.ingest import import_sources
 from tqcflow.stages.importing.source import Options
 from tqcflow.stages.store.files import RemoteStore
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.replay.buffer import row_types
+from tqcflow.stages.train.replay import row_types
 
 GROUP = 50_000
 
@@ -74,7 +75,7 @@ def measure(rows: int, folder: Path) -> dict[str, str]:
     (cached,), fetched, _ = alone(training, run, 1, cache)
     (cold, *warm), files, peak = alone(training, run, 6)
     (spaces,) = Run.existing(run).state.spaces.values()
-    arrays = rows * sum(kind.itemsize for kind in row_types(spaces).values()) / 2**20
+    arrays = rows * sum(kind.itemsize for kind in row_types(spaces, TrainConfig()).values()) / 2**20
     return {
         "import": f"{seconds:.0f} s, in {import_peak:,.0f} MiB",
         "the replay's arrays": f"{arrays:,.0f} MiB",

@@ -59,7 +59,7 @@ class Watcher(logging.Handler):
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, serving(Path(name), PREFECT_API_URL=prefect_server):
         from tqcflow.flows import training_flow
-        from tqcflow.flows.embedded import flush_clients
+        from tqcflow.flows.server.embedded import flush_clients
 
         watcher = Watcher(f"{name}/run")
         logging.getLogger("tqcflow").addHandler(watcher)

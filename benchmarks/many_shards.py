@@ -27,9 +27,9 @@ def task_seconds() -> float:
 
     from prefect import flow
 
-    from tqcflow.flows.driver import FLOW_OPTIONS
-    from tqcflow.flows.embedded import flush_clients
-    from tqcflow.flows.tasks import run_steps
+    from tqcflow.flows.execution.driver import FLOW_OPTIONS
+    from tqcflow.flows.execution.tasks import run_steps
+    from tqcflow.flows.server.embedded import flush_clients
     from tqcflow.stages.config.model import RunOn
     from tqcflow.stages.store.steps import Outcome, Step
 

@@ -42,7 +42,7 @@ SETTINGS = {
 # Flows are forked from a process that has imported all this, so that few kills land in imports.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["tqcflow.flows.training", "tqcflow.stages.train.backends.cpu.continuous"]
+    ["tqcflow.flows.training", "tqcflow.stages.learner.kernels.continuous"]
 )
 
 
@@ -65,8 +65,8 @@ def workers(mark: str) -> list[int]:
 def soak(url: str, events: list[str], rng: random.Random, given: argparse.Namespace) -> Any:
     """Returns the run, with its last round finished."""
     from tqcflow.flows.runners.container import ABANDONED_AFTER
+    from tqcflow.stages.maintenance.gc import collect_garbage
     from tqcflow.stages.store.run import Run
-    from tqcflow.stages.store.upkeep import collect_garbage
 
     run, mark, victim = Run.for_writing(url), uuid.uuid4().hex, None
 
@@ -136,8 +136,8 @@ def main() -> None:
         serving(Path(name), PREFECT_API_URL=prefect_server, **servers),
     ):
         from tqcflow.stages import TQCConfig
+        from tqcflow.stages.maintenance.verify import verify
         from tqcflow.stages.store.run import Run
-        from tqcflow.stages.store.upkeep import verify
 
         runs, os.environ["DOCKER_HOST"] = [], engine
         for url in f"{name}/soaked", f"{new_bucket()}/soaked":

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from tqcflow.stages.batches.sample_batch import SampleBatch
+from tqcflow.stages.learner.setup import Hyperparameters, LearnerSetup, initial_state
+from tqcflow.stages.model.heads import ActionHead
 from tqcflow.stages.model.heads.categorical import Categorical
-from tqcflow.stages.model.heads.gaussian import Gaussian
 from tqcflow.stages.model.network import Network, perceptron
 from tqcflow.stages.model.preprocessor import ObsPreprocessor
 from tqcflow.stages.model.spec import ModelSpec
 from tqcflow.stages.model.tensors import with_prefix
-from tqcflow.stages.train.learner import Hyperparameters, LearnerSetup, initial_state
 
 
 def synthetic_setup(
     features: int,
-    actions: int | tuple[int, ...],
+    head: ActionHead,
     actor_hidden: Sequence[int],
     critic_hidden: Sequence[int],
     critics: int,
@@ -25,11 +25,7 @@ def synthetic_setup(
     alpha: float = 1.0,
     blocks: tuple[int, int] = (0, 0),
 ) -> LearnerSetup:
-    """`actions` is how many there are, or for discrete ones how many values each part has.
-
-    `blocks` are the actor's and the critics'. With blocks, the critics also normalise returns.
-    """
-    head = Gaussian(actions) if isinstance(actions, int) else Categorical(actions)
+    """`blocks` are the actor's and the critics'. Critics with blocks also normalise returns."""
     inputs, outputs = head.critic_size(features, quantiles)
     actor = Network(perceptron([features, *actor_hidden, head.outputs], blocks=blocks[0]))
     ensemble = Network(
@@ -37,7 +33,7 @@ def synthetic_setup(
     )
     spec = ModelSpec(features, False, head, actor, ensemble, quantiles, bool(blocks[1]))
     tensors = with_prefix("actor", actor.initial(np.random.default_rng(1)))
-    tensors |= initial_state(spec, alpha, np.random.default_rng(2))
+    tensors |= initial_state(spec, tensors, alpha, np.random.default_rng(2))
     if spec.normalize_returns:
         tensors["value_scale"] = np.array([0.5, 2.0, 1.5])
     return LearnerSetup(spec, tensors, settings, ObsPreprocessor([None] * features))
@@ -48,10 +44,11 @@ def random_rows(spec: ModelSpec, count: int) -> SampleBatch:
     obs, later = rng.standard_normal((2, count, spec.features), np.float32)
     masks, later_masks = rng.random((2, count, head.mask_size)) < 0.7
     actions = rng.uniform(-1, 1, (count, head.width))
-    if isinstance(head, Categorical):
-        actions = rng.integers(head.sizes, size=actions.shape)
+    if isinstance(discrete := getattr(head, "discrete", head), Categorical):
+        indices = rng.integers(discrete.sizes, size=(count, discrete.width))
+        actions[:, head.continuous_size :] = indices
         for each in masks, later_masks:
-            each[np.arange(count), head.joint(actions)] = True
+            each[np.arange(count), discrete.joint(indices)] = True
     return SampleBatch(
         obs=obs,
         policy_actions=actions.astype(np.float32),

@@ -26,8 +26,8 @@ UPDATES |= {"classic reference": 200, "sb3-contrib": 200}
 
 def matrix_floor(size: str, threads: int) -> float:
     """Milliseconds for the update's products, unpadded and dense, at the best rate that we find."""
-    from tqcflow.stages.train.backends.cpu.matrices import multiply, zeros
-    from tqcflow.stages.train.backends.cpu.program import Program
+    from tqcflow.stages.learner.kernels.matrices import multiply, zeros
+    from tqcflow.stages.learner.kernels.program import Program
 
     def square() -> np.ndarray:
         return zeros(256, 256)[:, :256]

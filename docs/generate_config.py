@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tqcflow.stages.config.model import Config, RunOn, Section, TrainPlacement
-from tqcflow.stages.config.presets import CLASSIC, KNOWN, LARGE, PAPER
-from tqcflow.stages.config.recipes import MODERN
+from tqcflow.stages.config.presets import CLASSIC, KNOWN, KNOWN_CLASSIC, LARGE, PAPER
 from tqcflow.stages.config.rules import FIXED, section_of
 
 PAGE = Path(__file__).with_name("config.md")
@@ -45,12 +44,11 @@ def listed(settings: dict[str, Any]) -> str:
 
 
 def render() -> str:
-    presets = ["## The modern recipe", "", "| key | value |", "| --- | --- |"]
-    presets += [f"| `{key}` | `{json.dumps(value)}` |" for key, value in MODERN.items()]
-    presets += ["", "## Presets", "", "| preset | settings | with the classic recipe, also |"]
+    presets = ["## Presets", "", f"`train.recipe: classic` sets {listed(CLASSIC)}.", ""]
+    presets.append("| preset | settings | with the classic recipe, also |")
     presets.append("| --- | --- | --- |")
     for name, settings in [*KNOWN.items(), ("large", LARGE), ("paper", PAPER)]:
-        presets.append(f"| {name} | {listed(settings)} | {listed(CLASSIC.get(name, {}))} |")
+        presets.append(f"| {name} | {listed(settings)} | {listed(KNOWN_CLASSIC.get(name, {}))} |")
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "\n".join(["", *table(Config, ""), *presets, ""])
 

@@ -3,10 +3,7 @@ rounds: 2
 env:
   id: tank:Tank
   max_episode_steps: 50
-policy:
-  hidden: [64, 64]
 train:
-  critic_hidden: [64, 64]
   gamma: 0.9
   updates: 200
   data_parallel: 2

@@ -5,10 +5,7 @@ env:
   max_episode_steps: 25
 rollout:
   hindsight: true
-policy:
-  hidden: [64, 64]
 train:
-  critic_hidden: [64, 64]
   gamma: 0.9
 evaluate:
   metric: success_rate

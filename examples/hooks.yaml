@@ -9,8 +9,6 @@ rollout:
   postprocessors:
     - {id: tank_hooks:punish_overflow, kwargs: {above: 9}}
 policy:
-  hidden: [64, 64]
   connectors: [Notches]
 train:
-  critic_hidden: [64, 64]
   gamma: 0.9

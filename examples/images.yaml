@@ -2,11 +2,7 @@
 rounds: 2
 env:
   id: tasks:Spot
-policy:
-  hidden: [64]
 train:
-  critic_hidden: [64]
-  n_quantiles: 5
   minibatch_size: 32
   updates_per_step: 0.4
 evaluate:

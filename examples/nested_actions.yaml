@@ -2,7 +2,3 @@
 rounds: 2
 env:
   id: tasks:Crane
-policy:
-  hidden: [64, 64]
-train:
-  critic_hidden: [64, 64]

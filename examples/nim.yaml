@@ -4,9 +4,5 @@ rounds: 4
 env:
   id: nim:Nim
   policy_mapping: {"*": "{agent}"}
-policy:
-  hidden: [64, 64]
-train:
-  critic_hidden: [64, 64]
 evaluate:
   episodes: 30

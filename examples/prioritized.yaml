@@ -3,10 +3,7 @@ rounds: 4
 env:
   id: tank:Tank
   max_episode_steps: 50
-policy:
-  hidden: [64, 64]
 train:
-  critic_hidden: [64, 64]
   gamma: 0.9
   n_step: 3
   prioritized: true

@@ -6,10 +6,7 @@ env:
 rollout:
   steps: 2000
   random_steps: 2000
-policy:
-  hidden: [64, 64]
 train:
-  critic_hidden: [64, 64]
   gamma: 0.9
   n_step: 3
   updates_per_step: 0.5

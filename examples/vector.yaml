@@ -6,10 +6,7 @@ env:
 rollout:
   num_envs: 1024
   steps: 204800 # 200 for each
-policy:
-  hidden: [64, 64]
 train:
-  critic_hidden: [64, 64]
   updates: 2000
   n_step: 3
 evaluate:

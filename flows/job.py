@@ -15,20 +15,22 @@ from prefect import flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.context import FlowRunContext
 from prefect.states import Cancelled
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from ..stages.config.model import RunOn
 from ..stages.config.resolve import Stage
 from ..stages.engine.runner import LocalRunner
+from ..stages.learner.devices import require_gpus
 from ..stages.store.run import Run
 from ..stages.store.steps import Step
-from ..stages.train.backends.devices import require_gpus
-from .doorbell import ANSWERED, ASKED, Doorbell, ring
-from .labels import ANSWER, REQUEST, at_once, leave_label, leaving_failures
-from .pulse import Silence
-from .retries import patiently
+from .execution.retries import patiently
+from .server.labels import ANSWER, REQUEST, at_once, leave_label, leaving_failures
+from .server.pulse import Silence
+from .server.subscription import ANSWERED, ASKED, Subscription, notify
 from .ui.logs import logger
 
 _OUTAGE = 300.0  # seconds that Prefect may be away
+_PERSISTENTLY = Retrying(stop=stop_after_delay(_OUTAGE), wait=wait_fixed(5), reraise=True)
 
 
 @flow(name="tqcflow-job", persist_result=False)
@@ -38,8 +40,8 @@ def job_flow(run: str, stage: Stage, parent: str, gpus: int = 0) -> None:
     this_run = context.flow_run.id
 
     def answer(number: int, outcome: str | None) -> None:
-        _persistently(leave_label, ANSWER, json.dumps([number, outcome]))
-        ring(ANSWERED, this_run)
+        _PERSISTENTLY(leave_label, ANSWER, json.dumps([number, outcome]))
+        notify(ANSWERED, this_run)
 
     with leaving_failures(), _requests(this_run, UUID(parent)) as requests:
         require_gpus(gpus)
@@ -52,27 +54,18 @@ def job_flow(run: str, stage: Stage, parent: str, gpus: int = 0) -> None:
                 answer(number, outcome.name)
 
 
-def _persistently(function: Any, *arguments: Any) -> None:
-    deadline = time.monotonic() + _OUTAGE
-    while time.monotonic() < deadline:
-        with contextlib.suppress(Exception):
-            return function(*arguments)
-        time.sleep(5)
-    function(*arguments)
-
-
 @contextlib.contextmanager
 def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"]:
     """Each new request's number and step, and None once there will be no more."""
-    requests, rung, over = queue.SimpleQueue(), threading.Event(), threading.Event()
-    doorbell = Doorbell([ASKED], lambda _: rung.set(), only=str(this_run))
+    requests, notified, over = queue.SimpleQueue(), threading.Event(), threading.Event()
+    subscription = Subscription([ASKED], lambda _: notified.set(), only=str(this_run))
     both = FlowRunFilter.model_validate({"id": {"any_": [this_run, parent]}})
 
     def watch() -> None:
         taken, silence, reached = 0, Silence(), time.monotonic()
         with get_client(sync_client=True) as client:
             while not over.is_set():
-                rung.clear()
+                notified.clear()
                 try:
                     with silence.asking():
                         found = {
@@ -99,12 +92,12 @@ def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"
                         ended = Cancelled(message="The flow that it worked for has stopped.")
                         client.set_flow_run_state(this_run, ended, force=True)
                     os._exit(0)  # also in the middle of a step, which then has no effect
-                rung.wait(doorbell.poll)
+                notified.wait(subscription.poll)
 
     threading.Thread(target=copy_context().run, args=(watch,), daemon=True).start()
     try:
         yield requests
     finally:
         over.set()
-        rung.set()
-        doorbell.close()
+        notified.set()
+        subscription.close()

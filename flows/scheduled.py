@@ -10,10 +10,10 @@ from prefect.context import FlowRunContext
 from prefect.states import Cancelled
 from pydantic import Field
 
-from .driver import FLOW_OPTIONS
-from .overlap import exclusive
-from .request import Extent, Overrides, prepare, read_overrides
+from .execution.driver import FLOW_OPTIONS
+from .execution.request import Extent, Overrides, prepare, read_overrides
 from .runners import RunnerName
+from .schedules.overlap import exclusive
 from .training import train
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name

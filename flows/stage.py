@@ -13,18 +13,18 @@ from ..stages.config.settings import flatten
 from ..stages.engine.planner import Goal, later_steps, newest_round, whole_stage
 from ..stages.engine.preflight import Preflight, run_preflight
 from ..stages.engine.runner import Runner
-from ..stages.envs.pool import Workers
+from ..stages.envs.worker_pool import Workers
 from ..stages.errors import InputError
-from ..stages.promotion.news import Watcher
+from ..stages.promotion.announcements import Watcher
 from ..stages.promotion.rules import Rules
 from ..stages.promotion.verdict import describe_score
 from ..stages.store.run import Run
 from ..stages.store.steps import Outcome, Rerunnable, Step
-from .driver import FLOW_OPTIONS, Driver
-from .labels import RESULT, leave_label, leaving_failures
-from .request import Overrides, read_overrides
-from .retries import patiently
+from .execution.driver import FLOW_OPTIONS, Driver
+from .execution.request import Overrides, read_overrides
+from .execution.retries import patiently
 from .runners import RunnerName, open_runner
+from .server.labels import RESULT, leave_label, leaving_failures
 from .ui.events import Announcer
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name, step_name

@@ -6,15 +6,15 @@ from typing import Any
 from prefect import Flow, flow
 from prefect.runtime import flow_run
 
-from ..stages.config.builder import TQCConfig
-from ..stages.engine.beginning import begin
+from ..stages.api import TQCConfig
 from ..stages.engine.planner import require_collecting
+from ..stages.engine.warm_start import begin
 from ..stages.report.summary import summarize
-from .driver import FLOW_OPTIONS, Driver
-from .killed import marking_killed_flows
-from .request import Extent, Overrides, Prepared, prepare, read_overrides
-from .retries import patiently
+from .execution.driver import FLOW_OPTIONS, Driver
+from .execution.request import Extent, Overrides, Prepared, prepare, read_overrides
+from .execution.retries import patiently
 from .runners import RunnerName
+from .server.killed import marking_killed_flows
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name
 

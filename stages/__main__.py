@@ -16,12 +16,12 @@ from typing import Any, TextIO
 from .config.files import parse_assignments
 from .engine.preflight import Preflight, run_preflight
 from .engine.runner import LocalRunner
-from .envs.pool import Workers
+from .envs.worker_pool import Workers
 from .errors import TqcflowError, error_to_data
-from .promotion.news import Watcher
+from .learner.devices import require_gpus
+from .promotion.announcements import Watcher
 from .store.run import Run
 from .store.steps import END_OF_STEP, Step
-from .train.backends.devices import require_gpus
 
 logger = logging.getLogger("tqcflow")
 

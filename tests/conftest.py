@@ -40,7 +40,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def nothing_said_yet():
-    from tqcflow.stages.train.backends.devices import say_once
+    from tqcflow.stages.learner.devices import say_once
 
     say_once.cache_clear()
 
@@ -75,7 +75,7 @@ def prefect_url(tmp_path_factory):
     url, start = prefect_server(tmp_path_factory.mktemp("prefect"))
     with start():
         yield url
-        from tqcflow.flows.embedded import flush_clients
+        from tqcflow.flows.server.embedded import flush_clients
 
         flush_clients()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tqcflow.flows.cli import app
 from tqcflow.stages import SampleBatch, TQCConfig
 from tqcflow.stages.batches.parquet import from_parquet
-from tqcflow.stages.config.builder import given_settings
+from tqcflow.stages.config.given import given_settings
 from tqcflow.stages.report.summary import summarize
 from tqcflow.stages.store.run import Run
 
@@ -16,6 +16,7 @@ TQCFLOW = str(Path(sys.executable).with_name("tqcflow"))
 TINY = {
     "rollout.steps": 20,
     "rollout.random_steps": 20,
+    "rollout.baseline_steps": None,
     "policy.hidden": [16],
     "train.critic_hidden": [16],
     "train.n_quantiles": 5,
@@ -24,7 +25,7 @@ TINY = {
     "train.threads": 1,
     "evaluate.episodes": 2,
 }
-TINY_FLAGS = [f"--set={key}={value}" for key, value in TINY.items()]
+TINY_FLAGS = [f"--set={key}={json.dumps(value)}" for key, value in TINY.items()]
 
 
 def tiny(simulator="Target", **kwargs):
@@ -35,10 +36,6 @@ def tiny(simulator="Target", **kwargs):
 
 def classic(simulator="Target", **kwargs):
     return tiny(simulator, **kwargs).training(recipe="classic")
-
-
-def with_blocks(simulator="Target", **kwargs):
-    return tiny(simulator, **kwargs).policies(blocks=1).training(critic_blocks=1)
 
 
 def train(config, run, rounds=1):

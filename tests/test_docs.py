@@ -3,11 +3,10 @@
 import re
 import runpy
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from runs import digests, summary, tiny, tqcflow
+from runs import digests, summary, tqcflow
 
 from tqcflow.stages.config.conflicts import CONFLICTS
 
@@ -62,27 +61,3 @@ def test_the_commands_to_rerun_and_fork(prefect):
         tqcflow(*line.split()[1:])
     old, new = digests("runs/nightly"), digests("runs/branch")
     assert [a == b for a, b in zip(old, new, strict=True)] == [True, False, False]
-
-
-def test_the_layer_of_the_contributors_guide_trains():
-    import numpy as np
-    from synthetic import random_rows, synthetic_setup
-
-    from tqcflow.stages.model import layers
-    from tqcflow.stages.model.tensors import with_prefix
-    from tqcflow.stages.train.backends.catalog import CpuKernels, Eager
-    from tqcflow.stages.train.learner import Hyperparameters, initial_state
-
-    names, rng = vars(layers) | {"np": np}, np.random.default_rng(0)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S)[1], names)
-    setup = synthetic_setup(3, 2, [4], [4], 2, 5, Hyperparameters(-2))
-    actor, critics = (
-        replace(each, layers=(*each.layers, names["Gain"]("out", each.layers[-1].outputs)))
-        for each in (setup.spec.actor, setup.spec.critics)
-    )
-    spec = replace(setup.spec, actor=actor, critics=critics)
-    tensors = with_prefix("actor", actor.initial(rng)) | initial_state(spec, 1.0, rng)
-    learner = Eager(("cpu",), 1).make(replace(setup, spec=spec, tensors=tensors), None, 8, rng)
-    learner.learn_on_batch(random_rows(spec, 8))
-    assert all((learner.tensors()[f"{name}.out.gain"] != 1).all() for name in ("actor", "critics"))
-    assert "Gain layers" in CpuKernels(("cpu",), 1).lacks(spec, tiny().train)

@@ -10,10 +10,10 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
-    {"diagnostics"},
-    {"engine"},
-    {"rollout", "train", "evaluate", "importing", "starting", "report"},
-    {"envs"},
+    {"api", "diagnostics"},
+    {"engine", "maintenance"},
+    {"rollout", "train", "evaluate", "importing", "warm_start", "report"},
+    {"envs", "learner"},
     {"policy", "workers"},
     {"model", "batches"},
     {"promotion"},
@@ -31,7 +31,6 @@ MODULES = {
     for folder in ("flows", "stages")
     for path in (ROOT / folder).rglob("*.py")
 }
-BUILD = ("tqcflow.stages.config.builder", "tqcflow.stages.engine.algorithm")  # TQCConfig.build
 
 
 def imports(module):
@@ -56,19 +55,18 @@ def test_stages_import_only_lower_layers_so_no_stage_imports_another():
             other = name.split(".")[2] if name.startswith("tqcflow.") else layer
             if other != layer and DEPTH[other] <= DEPTH[layer]:
                 upwards.add((module, name))
-    assert upwards == {BUILD}
+    assert upwards == set()
 
 
 def test_there_is_no_circle():
-    graph = {m: {n for n in imports(m) if n in MODULES and (m, n) != BUILD} for m in MODULES}
+    graph = {m: {n for n in imports(m) if n in MODULES} for m in MODULES}
     assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
 def test_the_updates_need_neither_pydantic_nor_gymnasium():
     script = (
         "import sys; sys.modules.update(pydantic=None, gymnasium=None, prefect=None)\n"
-        "from tqcflow.stages.train import sgd\n"
-        "from tqcflow.stages.train.backends import cuda_graph, eager\n"
-        "from tqcflow.stages.train.backends.cpu import learner"
+        "from tqcflow.stages.learner import sgd\n"
+        "from tqcflow.stages.learner.backends import graph, reference, tuned"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -9,7 +9,7 @@ import sys
 from cyclopts import CycloptsError
 
 from ...stages.errors import InputError, TqcflowError
-from .. import terminal
+from ..ui import terminal
 from . import data as data
 from . import developing as developing
 from . import results as results

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from ...stages.errors import DamagedRunError, InputError
-from ..terminal import stdout
+from ..ui.terminal import stdout
 from .app import Assignments, Whole, app, logger
 
 
@@ -72,7 +72,7 @@ def fork(run: str, /, *, round: Whole, to: str) -> None:
         round: The last round to copy.
         to: The new run's folder or URL.
     """
-    from ...stages.engine import fork as forking
+    from ...stages.maintenance import fork as forking
     from ...stages.store.run import Run
 
     url = forking.fork(Run.existing(run), round, to).url
@@ -87,15 +87,15 @@ def verify(run: str, /, *, drop: bool = False) -> None:
         run: The run's folder or URL.
         drop: Take the damaged sample files out of the replay, for good.
     """
-    from ...stages.store import upkeep
+    from ...stages.maintenance import verify as checking
     from ...stages.store.run import Run
 
     opened = Run.existing(run)
-    files, damage = upkeep.verify(opened)
-    dropped = upkeep.drop(opened, damage) if drop else []
+    files, damage = checking.verify(opened)
+    dropped = checking.drop(opened, damage) if drop else []
     # What was made from a dropped file can no longer be made again.
     remedies = {
-        each.path: each.remedy for each in (upkeep.verify(opened)[1] if dropped else damage)
+        each.path: each.remedy for each in (checking.verify(opened)[1] if dropped else damage)
     }
     for each in damage:
         remedy = "It is dropped." if each.path in dropped else remedies.get(each.path, each.remedy)
@@ -117,8 +117,8 @@ def gc(run: str, /, *, samples: bool = False, dry_run: bool = False) -> None:
         samples: Also delete the samples that have left the replay.
         dry_run: Only list them.
     """
+    from ...stages.maintenance.gc import collect_garbage, expire, plan_expiry
     from ...stages.store.run import Run
-    from ...stages.store.upkeep import collect_garbage, expire, plan_expiry
 
     opened, paths = Run.existing(run), []
     if samples and (plan := plan_expiry(opened.state)):

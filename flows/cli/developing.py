@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...stages.errors import InputError
-from ..terminal import stdout
+from ..ui.terminal import stdout
 from .app import Assignments, MaybeWhole, app, print_json
 
 
@@ -41,7 +41,7 @@ def list_(folder: str = "runs", /, *, json: bool = False) -> None:
     """
     from ...stages.report.listing import describe_run, find_runs
     from ...stages.store.files import open_store
-    from ..printing import print_runs
+    from ..ui.printing import print_runs
 
     store = open_store(folder)
     store.names("")  # the search passes over what it cannot read
@@ -69,8 +69,8 @@ def play(
         video: Film it into this MP4 instead.
     """
     from ...stages.config.files import parse_assignments
-    from ...stages.envs.pool import Workers
-    from ...stages.evaluate import watching
+    from ...stages.envs.worker_pool import Workers
+    from ...stages.evaluate import single_episode as watching
     from ...stages.store.run import Run
 
     opened, overrides = Run.existing(run), parse_assignments(assignments)

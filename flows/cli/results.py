@@ -20,7 +20,7 @@ def show(run: str, /, *, json: bool = False) -> None:
     """
     from ...stages.report.summary import summarize
     from ...stages.store.run import Run
-    from ..printing import print_run
+    from ..ui.printing import print_run
 
     opened = Run.existing(run)
     if json:
@@ -51,7 +51,7 @@ def evaluate(
     from ...stages.evaluate.what_if import what_if
     from ...stages.report.summary import summarize_evaluation
     from ...stages.store.run import Run
-    from ..printing import print_evaluation
+    from ..ui.printing import print_evaluation
 
     overrides = parse_assignments(assignments)
     if episodes is not None:
@@ -77,11 +77,11 @@ def certify(
     """
     from ...stages.engine import judging
     from ...stages.engine.runner import LocalRunner
-    from ...stages.promotion.news import Watcher
+    from ...stages.promotion.announcements import Watcher
     from ...stages.promotion.verdict import verdict
     from ...stages.report.summary import summarize_confirmation
     from ...stages.store.run import Run
-    from ..printing import print_verdict
+    from ..ui.printing import print_verdict
 
     if episodes is not None and episodes < 1:
         raise InputError(f"--episodes cannot be {episodes}: it should be at least 1.")
@@ -121,10 +121,10 @@ def promote(
         auto: Let evaluations promote again. The pinned round stays until one beats it.
         reason: Why, for the log.
     """
-    from ...stages.promotion.news import Watcher
+    from ...stages.promotion.announcements import Watcher
     from ...stages.promotion.pin import pin
     from ...stages.store.run import Run
-    from ..printing import policy_line
+    from ..ui.printing import policy_line
 
     if auto == (round is not None):
         raise InputError("give either --round N or --auto.")
@@ -136,7 +136,7 @@ def promote(
     if entry is None:
         return
     # Only now, because a rollback must not wait for Prefect, or fail with it.
-    from ..embedded import flush_clients, prefect_server
+    from ..server.embedded import flush_clients, prefect_server
     from ..ui.artifacts import refresh_summary
     from ..ui.events import Announcer
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ...stages.errors import InputError, TqcflowError
-from .. import terminal
 from ..runners import RunnerName
+from ..ui import terminal
 from .app import Assignments, MaybeWhole, Runner, Whole, app, logger, print_json
 
 if TYPE_CHECKING:
-    from ..request import Extent
+    from ..execution.request import Extent
 
 
 @app.command
@@ -43,7 +43,7 @@ def train(
         max_time: Stop between rounds, to end within this time, such as 6h.
         seeds: Such as 0,1,2: train a run for each inside --run, in turn, and compare them.
     """
-    from ..request import Extent
+    from ..execution.request import Extent
 
     extent = Extent(rounds, steps, more, max_time)
     if seeds is None:
@@ -60,14 +60,14 @@ def _train_seeds(
     runner: RunnerName,
     seeds: str,
 ) -> None:
-    from ...stages.config.builder import given_settings
     from ...stages.config.durations import parse_duration
     from ...stages.config.files import parse_assignments
+    from ...stages.config.given import given_settings
     from ...stages.config.resolve import resolve
     from ...stages.engine.opening import new_folder
     from ...stages.report.listing import describe_run, find_runs
     from ...stages.store.files import open_store
-    from ..printing import print_runs
+    from ..ui.printing import print_runs
     from .results import report
 
     overrides, pieces = parse_assignments(assignments), [each.strip() for each in seeds.split(",")]
@@ -95,10 +95,10 @@ def _train(
     runner: RunnerName,
 ) -> None:
     from ...stages.config.files import parse_assignments
-    from ...stages.train.backends.selection import choose_backend
-    from ..embedded import prefect_server
-    from ..printing import policy_line
-    from ..request import prepare
+    from ...stages.learner.backends.selection import choose_backend
+    from ..execution.request import prepare
+    from ..server.embedded import prefect_server
+    from ..ui.printing import policy_line
 
     overrides, (rounds, steps, more, _) = (
         parse_assignments(assignments),
@@ -155,8 +155,8 @@ def check(
     from ...stages.config.files import parse_assignments
     from ...stages.diagnostics import check as checks
     from ...stages.engine.opening import open_run
-    from ..printing import print_check
     from ..runners import open_runner
+    from ..ui.printing import print_check
 
     opened, config = open_run(source, run, parse_assignments(assignments))
     with closing(open_runner(runner, opened, config)) as placed:
@@ -188,8 +188,8 @@ def rerun(
     """
     from ...stages.config.files import parse_assignments
     from ...stages.store.run import Run
-    from ..embedded import prefect_server
-    from ..printing import policy_line
+    from ..server.embedded import prefect_server
+    from ..ui.printing import policy_line
 
     opened, overrides = Run.existing(run), parse_assignments(assignments)
     with prefect_server(embedded=runner != "pool") as wait_for_server:
@@ -230,8 +230,8 @@ def schedule(
         notify: A Prefect notification block, as TYPE/NAME, to alert when something goes wrong.
     """
     from ...stages.config.files import parse_assignments
-    from .. import scheduling
-    from ..request import Extent
+    from ..execution.request import Extent
+    from ..schedules import scheduling
 
     overrides, extent = parse_assignments(assignments), Extent(more=more, max_time=max_time)
     scheduling.schedule(source, run, overrides, runner, extent, cron, timezone, work_pool, notify)

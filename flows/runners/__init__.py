@@ -31,7 +31,7 @@ def open_runner(name: str, run: "Run", config: "Config") -> "Runner":
 
         return ContainerRunner(run, config)
     if name == "pool":
-        from .pool import PoolRunner
+        from .work_pool import PoolRunner
 
         return PoolRunner(run, config)
     if name == "ray":

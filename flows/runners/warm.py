@@ -120,12 +120,12 @@ class WarmJobs:
     def _make_room(self, waiting: Job) -> bool:
         """End the job that has been idle longest, of those that could hold its slot."""
         with self._lock:
-            rivals = (
+            competitors = (
                 x for x in self._idle if x.slots == waiting.slots and x.stage != waiting.stage
             )
-            if rival := next(rivals, None):
-                self._end(rival)
-        return rival is not None
+            if competitor := next(competitors, None):
+                self._end(competitor)
+        return competitor is not None
 
     def _release(self, job: Job) -> None:
         if self._run_on.of(job.stage).keep_warm:

@@ -15,7 +15,7 @@ from prefect.context import FlowRunContext
 
 from ...stages.store.run import Run
 from ...stages.store.steps import Step
-from ..progress import Progress
+from ..execution.progress import Progress
 from .logs import logger
 from .names import run_key
 from .summary_page import summary_page

@@ -22,7 +22,7 @@ from ...stages.promotion.standing import served
 from ...stages.store.results import Results
 from ...stages.store.run import Run
 from ...stages.store.state import State
-from ..labels import at_once
+from ..server.labels import at_once
 from .logs import logger
 from .names import run_key, short_name
 

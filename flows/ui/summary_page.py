@@ -12,8 +12,8 @@ from ...stages.report.charts import Points, Series, line_chart
 from ...stages.report.summary import summarize
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
-from ..printing import COLUMNS, round_rows
 from .names import short_name
+from .printing import COLUMNS, round_rows
 
 _TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS, _DECISIONS, _WIDTH = 50, 12, 200, 10, 640
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}

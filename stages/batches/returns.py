@@ -19,14 +19,19 @@ def add_n_step_returns(batch: SampleBatch, gamma: float, n: int) -> None:
     rows = np.arange(batch.count)
     ends = np.flatnonzero(terminated | batch["truncateds"] | (rows == batch.count - 1))
     offsets = np.minimum(ends[np.searchsorted(ends, rows)] - rows, n - 1)
-    returns = np.zeros(batch.count)
-    for k in range(offsets.max(initial=0) + 1):
-        reaching = rows[offsets >= k]
-        returns[reaching] += gamma**k * rewards[reaching + k]
     powers = np.array([gamma ** (k + 1) for k in range(n)])
-    batch["n_step_return"] = returns
+    batch["n_step_return"] = n_step_sums(rewards, offsets, gamma)
     batch["n_step_discount"] = np.where(terminated[rows + offsets], 0.0, powers[offsets])
     batch["n_step_offset"] = offsets.astype(np.int32)
+
+
+def n_step_sums(values: np.ndarray, offsets: np.ndarray, gamma: float) -> np.ndarray:
+    """For each row, the discounted sum from its own value to that `offset` rows further on."""
+    sums = values.astype(np.float64)
+    for k in range(1, offsets.max(initial=0) + 1):
+        reaching = np.flatnonzero(offsets >= k)
+        sums[reaching] += gamma**k * values[reaching + k]
+    return sums
 
 
 def add_discounted_returns(batch: SampleBatch, gamma: float) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from .conflicts import refuse_conflicts
-from .rules import FIXED, JUDGES, NO_EFFECT, SIMULATOR, Legacy, ReadBy, locate, marked
+from .rules import FIXED, JUDGES, NO_EFFECT, SIMULATOR, ReadBy, locate, marked
 from .values import (
     NUMBER,
     Arguments,
@@ -92,8 +92,6 @@ class EnvConfig(Section):
     action_bounds: Annotated[tuple[Real | list[Real], Real | list[Real]] | None, FIXED] = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
     unbounded space needs it."""
-    use_action_masks: Annotated[bool, JUDGES, Legacy(False)] = True
-    """Obey the simulator's `action_masks()` method, if it has one and gives no `action_mask`."""
     policy_mapping: Annotated[dict[Text, Text] | Reference | None, JUDGES] = None
     """Which policy plays each agent: a table from agent ids or patterns such as `red_*` to policy
     ids, in which `{agent}` stands for the agent's id, or `module:function` of (agent, episode).
@@ -101,7 +99,7 @@ class EnvConfig(Section):
     policies: dict[PolicyId, Text] = {}
     """Policies that a mapping function picks only sometimes, each with an agent whose spaces it
     has."""
-    vector: Annotated[bool, JUDGES, Legacy(False)] = False
+    vector: Annotated[bool, JUDGES] = False
     """The simulator is a Gymnasium `VectorEnv`: `id` is made by `make_vec`, or called with
     `num_envs`. Every round resets all of its instances, and each plays at least one episode."""
     isolate: bool = False
@@ -115,8 +113,6 @@ class EnvConfig(Section):
     """Your label for the simulator's version. It is stored with the samples."""
     files: list[str] = []
     """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
-    follow_symlinks: Annotated[bool, Legacy(False)] = True
-    """Also hash the folders that are linked to from inside `files`."""
     on_change: Literal["keep_replay", "drop_replay", "fail"] = "keep_replay"
     """What a round does when `id`, `kwargs`, `wrappers`, `version` or the contents of `files`
     differ from the round before."""
@@ -128,19 +124,19 @@ class RolloutConfig(Section):
     steps: Whole = 1000
     """Environment steps in a round, at least: episodes are always played to their end. With 0,
     rounds learn from the replay alone."""
-    baseline_steps: Annotated[Count | None, Legacy(None)] = None
-    """The steps that the baseline plays for `start_from: baseline`. Unset, 10,000, or `steps` if
-    you set that."""
+    baseline_steps: Count | None = BASELINE_STEPS
+    """The steps that the baseline plays for `start_from: baseline`. With `null`, as many as
+    `steps`."""
     random_steps: Whole = 1000
     """A round acts at random if the run has fewer rows than this before it."""
     shards: Fleet = 1
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1
     """Simulators that each shard steps side by side, with batched inference."""
-    lag: Annotated[int, Field(ge=0, le=1), NUMBER, Legacy(0)] = 0
+    lag: Annotated[int, Field(ge=0, le=1), NUMBER] = 0
     """With 1, a round is collected while the one before it trains, by the policy of the round
     before that."""
-    env_kwargs: Annotated[dict[str, JsonValue], Legacy({})] = {}
+    env_kwargs: dict[str, JsonValue] = {}
     """Arguments over `env.kwargs`, for collecting only. For a curriculum, a number may be a
     schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round. Such
     a list is a schedule if `env.kwargs` has a number there, or nothing and it outlasts a round."""
@@ -165,19 +161,19 @@ class RolloutConfig(Section):
 class PolicyConfig(Section):
     """The actor."""
 
-    hidden: Annotated[Widths, FIXED] = [256, 256]
+    hidden: Annotated[Widths, FIXED] = [128]
     """Widths of the hidden layers."""
-    blocks: Annotated[Blocks, FIXED, Legacy(0)] = 0
-    """Residual blocks with layer normalisation, at the width of the last hidden layer. Each is
-    twice as wide inside."""
-    activation: Annotated[Literal["relu", "elu", "tanh"], FIXED, Legacy("relu")] = "relu"
+    blocks: Annotated[Blocks, FIXED] = 1
+    """Residual blocks with layer normalisation, after the last hidden layer and as wide as it. With
+    0, the network is a plain multilayer perceptron."""
+    activation: Annotated[Literal["relu", "elu", "tanh"], FIXED] = "relu"
     """Between the layers of the actor and of the critics. The tuned update has only `relu`."""
-    encoder: Annotated[Encoder, FIXED, Legacy("flat")] = "auto"
+    encoder: Annotated[Encoder, FIXED] = "auto"
     """`auto` gives convolutions to each image in the observation, and `flat` reads pixels like any
     other numbers. `module:Class` is [a torch module of your own](tasks.md#your-own-encoder)."""
     normalize_obs: Annotated[bool, FIXED] = True
     """Scale Box observations by the mean and deviation of all those collected so far."""
-    obs_clip: Annotated[Positive, FIXED, Legacy(10.0)] = 10.0
+    obs_clip: Annotated[Positive, FIXED] = 10.0
     """Normalised observations are clipped to this many deviations."""
     recurrent: Annotated[Literal["gru", "lstm"] | None, FIXED] = None
     """Give the actor and the critics a memory."""
@@ -202,65 +198,70 @@ class PolicyConfig(Section):
 class TrainConfig(Section):
     """The TQC learner."""
 
-    recipe: Annotated[Literal["classic", "modern"], FIXED, Legacy("classic")] = "modern"
-    """Fills in the keys that neither you nor the preset set. `classic` leaves the defaults of this
-    page, and `modern` has [its own values](#the-modern-recipe)."""
+    recipe: Annotated[Literal["classic", "modern"], FIXED] = "modern"
+    """`modern` is the defaults on this page. `classic` is [the published TQC](#presets): it
+    replaces the defaults of the keys that you do not set."""
     n_quantiles: Annotated[int, Field(ge=1, le=1024), NUMBER, FIXED] = 25
     """M: the quantiles that each critic predicts."""
     n_critics: Annotated[int, Field(ge=1, le=64), NUMBER, FIXED] = 2
     """N: the number of critics."""
-    top_quantiles_to_drop_per_net: Whole = 2
-    """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated."""
-    critic_hidden: Annotated[Widths, FIXED] = [256, 256]
+    top_quantiles_to_drop_per_net: Whole | Literal["auto"] = "auto"
+    """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated. `auto`
+    is a fifth of `n_quantiles`, so 5 of 25."""
+    critic_hidden: Annotated[Widths, FIXED] = [128]
     """Widths of each critic's hidden layers."""
-    critic_blocks: Annotated[Blocks, FIXED, Legacy(0)] = 0
+    critic_blocks: Annotated[Blocks, FIXED] = 1
     """Each critic's residual blocks, as in `policy.blocks`."""
-    normalize_returns: Annotated[bool, FIXED, Legacy(False)] = False
+    normalize_returns: Annotated[bool, FIXED] = True
     """Let the critics learn values of about unit size, whatever the rewards' scale and offset. The
     temperature and `huber_threshold` are then in those units."""
-    outlier_factor: Annotated[Annotated[Real, Field(gt=1)] | None, Legacy(None)] = None
+    outlier_factor: Annotated[Real, Field(gt=1)] | None = 1000.0
     """A reward or observation that lies this many times the range of the others outside that range
     is kept out of the normalising statistics. A reward is still learnt whole, unless it is this
     factor squared times the size of the others, or a hundred times that at a termination."""
-    huber_threshold: Annotated[Positive, Legacy(1.0)] = 1.0
-    """Errors below this cost the critics their square, and larger ones their size."""
-    actor_delay: Annotated[int, Field(ge=1, le=100), NUMBER, FIXED, Legacy(1)] = 1
+    huber_threshold: Positive = 0.03
+    """The critics' loss is quadratic for errors below this, and linear above."""
+    actor_delay: Annotated[int, Field(ge=1, le=100), NUMBER, FIXED] = 2
     """The actor and the temperature change in every nth update."""
-    actor_value: Annotated[Literal["mean", "min"], Legacy("mean")] = "mean"
+    actor_value: Literal["mean", "min"] = "min"
     """Whether the actor follows the critics' mean value of an action, or the lowest critic's."""
-    boltzmann_weight: Annotated[NotNegative, Legacy(0.0)] = 0.0
-    """For choices, the weight of a cross-entropy that pulls the actor to softmax(Q / α). Without
-    it, a choice whose probability has fallen to almost 0 gets no gradient, however good it is."""
-    imitation: Annotated[NotNegative, Legacy(0.07)] = 0.07
-    """With `start_from`, how firmly the actor is held to the replay's actions. It is divided by the
-    error that cloning left, so a deterministic controller is followed more closely than a noisy."""
-    imitation_half_life: Annotated[Count, Legacy(5000)] = 5000
-    """That hold halves with every so many environment steps after round 1."""
+    boltzmann_weight: NotNegative = 1.0
+    """For discrete actions, the weight of a cross-entropy that pulls the actor to softmax(Q / α).
+    Without it, an action whose probability has fallen to almost 0 never recovers."""
+    imitation: NotNegative = 0.07
+    """With `start_from`, the weight of behaviour cloning on the replay's actions. It is divided by
+    the error that cloning left, so a deterministic controller is followed more closely than a noisy
+    one."""
+    imitation_half_life: Count = 5000
+    """The behaviour-cloning weight halves after this many environment steps."""
+    terms: list[Plugin] = []
+    """[Terms of your own](../CONTRIBUTING.md#adding-a-loss-term) in the actor's loss, written like
+    `env.wrappers`."""
     gamma: Share = 0.99
     """The discount."""
-    tau: Rate = 0.005
+    tau: Rate = 0.02
     """How far the target critics move towards the critics in each update."""
     n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] = 1
     """Steps of real reward in a target before it bootstraps."""
-    actor_lr: Rate | RateSchedule = 3e-4
+    actor_lr: Rate | RateSchedule = 5e-4
     """Adam's rate for the actor. Each rate may be a schedule, such as `[[0, 1e-3], [1e6, 1e-4]]`:
     straight lines between environment steps. It is read at the start of each round."""
-    critic_lr: Rate | RateSchedule = 3e-4
+    critic_lr: Rate | RateSchedule = 5e-4
     """Adam's rate for the critics."""
-    alpha_lr: Share | RateSchedule = 3e-4
+    alpha_lr: Share | RateSchedule = 2e-3
     """Adam's rate for the temperature. 0 fixes it."""
-    initial_alpha: Positive = 1.0
+    initial_alpha: Positive = 0.01
     """The temperature at the start of the run."""
     target_entropy: Real | Literal["auto"] = "auto"
-    """The entropy that the temperature steers to; in mixed actions, that of the amounts. `auto`
-    follows from the next two keys."""
-    entropy_per_action: Annotated[Real, Legacy(-1.0)] = -1.0
+    """The entropy that the temperature steers to; in mixed actions, that of the continuous part.
+    `auto` follows from the next two keys."""
+    entropy_per_action: Real = -0.5
     """What `auto` aims for in each dimension of continuous actions."""
     entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
     """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
     """The largest gradient norm, for the actor and for the critics."""
-    minibatch_size: Annotated[int, Field(ge=1, le=2**20), NUMBER] = 256
+    minibatch_size: Annotated[int, Field(ge=1, le=2**20), NUMBER] = 128
     """Rows in one update."""
     num_sgd_iter: Count = 1
     """Epochs over each round's train batch, which is that many times smaller. 1 is ordinary
@@ -275,8 +276,8 @@ class TrainConfig(Section):
     5,000."""
     replay_capacity: Count = 1_000_000
     """Train on this many of the newest rows."""
-    frame_capacity: Annotated[Size, Legacy("4g")] = "4g"
-    """With images, the replay has no more rows than have about this many bytes of frames."""
+    frame_capacity: Size = "4g"
+    """The most memory that image frames may take in the replay. Older rows are dropped first."""
     prioritized: bool = False
     """Draw rows in proportion to their last loss to the power 0.6, with importance weights to the
     power 0.4."""
@@ -293,13 +294,18 @@ class TrainConfig(Section):
     keep_learners: Annotated[int, Field(ge=2), NUMBER] | Literal["all"] = 20
     """Keep the learner files of this many newest rounds, and of the promoted one."""
 
+    @property
+    def dropped_quantiles(self) -> int:
+        drop = self.top_quantiles_to_drop_per_net
+        return self.n_quantiles // 5 if drop == "auto" else drop
+
     def updates_per_epoch(self, env_steps: int) -> int:
         usual = max(round(self.updates_per_step * env_steps), 1) if env_steps else OFFLINE_UPDATES
         return math.ceil((self.updates or usual) / self.num_sgd_iter)
 
     @model_validator(mode="after")
     def _some_atoms_remain(self) -> Self:
-        if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
+        if self.dropped_quantiles >= self.n_quantiles:
             raise ValueError(
                 f"train.top_quantiles_to_drop_per_net ({self.top_quantiles_to_drop_per_net}) "
                 f"must be less than train.n_quantiles ({self.n_quantiles})"
@@ -362,9 +368,9 @@ class EvaluateConfig(Section):
     limits: Annotated[dict[Metric, Limit], JUDGES] = {}
     """What a round must keep, also in every scenario: each [a figure and its
     range](evaluating.md#limits), as `{min: …, max: …, of: …, rate: …}`."""
-    confidence: Annotated[Real, Field(ge=0.5, lt=1), JUDGES, Legacy(0.95)] = 0.95
+    confidence: Annotated[Real, Field(ge=0.5, lt=1), JUDGES] = 0.95
     """The chance that the run never calls a round fit that is not, however many rounds try."""
-    max_episodes: Annotated[int, Field(ge=2, le=1_000_000), NUMBER, Legacy(2000)] = 2000
+    max_episodes: Annotated[int, Field(ge=2, le=1_000_000), NUMBER] = 2000
     """The most fresh episodes that one confirmation plays in each scenario."""
     promote: Literal["auto", "manual"] = "auto"
     """With `manual`, only `tqcflow promote` does."""
@@ -467,10 +473,10 @@ class Config(Section):
     preset: Annotated[Literal["auto", "none", "paper", "large"], FIXED] = "auto"
     """`auto` takes our settings for a known environment id, and `paper` those of the TQC paper.
     `large` spends more computing on each step, for a GPU or a slow simulator."""
-    start_from: Annotated[Annotated[str, Field(min_length=1)] | None, FIXED, Legacy(None)] = None
+    start_from: Annotated[Annotated[str, Field(min_length=1)] | None, FIXED] = None
     """[What the first policy comes from](starting.md): `logs` for the imported rows, `baseline` for
     `evaluate.baseline`, or the address of a run or of a Stable-Baselines3 `.zip`."""
-    start_statistics: Annotated[str | None, FIXED, Legacy(None)] = None
+    start_statistics: Annotated[str | None, FIXED] = None
     """The file that `VecNormalize.save` wrote, if that `.zip` was trained with one. `none` says
     that it was not."""
     imports: Annotated[list[str], JUDGES, ReadBy(("rollout", "evaluate"))] = []
@@ -535,21 +541,14 @@ class Config(Section):
         return self.with_arguments(self.rollout.env_kwargs | now)
 
     def as_json(self) -> dict[str, Any]:
-        return json.loads(self.model_dump_json())
+        return json.loads(Config.__pydantic_serializer__.to_json(self))
 
     def effective_settings(self) -> dict[str, Any]:
-        """The settings that can change a round's result.
-
-        Those at their legacy value are left out, so that a new key changes no stored hash.
-        """
+        """The settings that can change a round's result."""
         settings = self.as_json()
         for key in marked(Config, NO_EFFECT):
             table, name = locate(settings, key)
             del table[name]
-        for key, legacy in marked(Config, Legacy).items():
-            table, name = locate(settings, key)
-            if name in table and table[name] == legacy.value:
-                del table[name]
         return settings
 
     def digest(self) -> str:

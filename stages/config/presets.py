@@ -1,7 +1,30 @@
-"""Built-in settings for known tasks, which lie between the recipe and the user's own."""
+"""Built-in settings that lie between the defaults and the user's own: the recipe, then a preset."""
 
+import copy
 import re
+from collections.abc import Mapping
 from typing import Any
+
+CLASSIC: dict[str, Any] = {
+    "policy.hidden": [256, 256],
+    "policy.blocks": 0,
+    "train.critic_hidden": [256, 256],
+    "train.critic_blocks": 0,
+    "train.normalize_returns": False,
+    "train.outlier_factor": None,
+    "train.huber_threshold": 1.0,
+    "train.actor_delay": 1,
+    "train.actor_value": "mean",
+    "train.boltzmann_weight": 0.0,
+    "train.top_quantiles_to_drop_per_net": 2,
+    "train.tau": 0.005,
+    "train.minibatch_size": 256,
+    "train.actor_lr": 3e-4,
+    "train.critic_lr": 3e-4,
+    "train.alpha_lr": 3e-4,
+    "train.initial_alpha": 1.0,
+    "train.entropy_per_action": -1.0,
+}
 
 _MUJOCO = {"rounds": 1000, "rollout.random_steps": 5000, "evaluate.every": 10}
 _SMALL = {
@@ -13,7 +36,7 @@ _SMALL = {
     "train.tau": 0.02,
 }
 
-# What a task needs under the modern recipe: a budget, exploration, and how to score it.
+# What a task needs: a budget, exploration, and how to score it.
 KNOWN: dict[str, dict[str, Any]] = {
     "Pendulum-v1": {"rounds": 8, "evaluate.episodes": 20},
     "CartPole-v1": {"rounds": 20},
@@ -43,7 +66,7 @@ KNOWN: dict[str, dict[str, Any]] = {
 }
 
 # What the classic recipe needs besides.
-CLASSIC: dict[str, dict[str, Any]] = {
+KNOWN_CLASSIC: dict[str, dict[str, Any]] = {
     "Pendulum-v1": {"train.actor_lr": 1e-3, "train.critic_lr": 1e-3, "train.alpha_lr": 1e-3},
     "CartPole-v1": _SMALL | {"train.n_step": 3},
     "Acrobot-v1": _SMALL | {"train.n_step": 3, "train.initial_alpha": 0.1},
@@ -65,12 +88,20 @@ PAPER: dict[str, Any] = _MUJOCO | {
 _PAPER_DROPS = {"Hopper": 5, "HalfCheetah": 0}
 
 
+def built_in(given: Mapping[str, Any]) -> dict[str, Any]:
+    """What the recipe and the preset set, given the user's settings by dotted key."""
+    choice, env_id = str(given.get("preset", "auto")), str(given.get("env.id", ""))
+    _, preset = preset_for(choice, env_id, str(given.get("train.recipe")))
+    classic = {**preset, **given}.get("train.recipe") == "classic"
+    return copy.deepcopy(CLASSIC | preset if classic else preset)
+
+
 def preset_for(choice: str, env_id: str, recipe: str) -> tuple[str | None, dict[str, Any]]:
     """The name and settings of the preset that applies, if any."""
     if choice == "paper":
         drop = _PAPER_DROPS.get(re.sub(r"-v\d+$", "", env_id), 2)
         return "paper", PAPER | {"train.top_quantiles_to_drop_per_net": drop}
-    known = KNOWN.get(env_id, {}) | (CLASSIC.get(env_id, {}) if recipe == "classic" else {})
+    known = KNOWN.get(env_id, {}) | (KNOWN_CLASSIC.get(env_id, {}) if recipe == "classic" else {})
     if choice == "large":
         return "large", known | LARGE
     if choice == "auto" and known:

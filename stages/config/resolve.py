@@ -8,13 +8,13 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 
 from ..errors import InputError
-from .model import BASELINE_STEPS, Config
-from .presets import preset_for
+from .model import Config
+from .presets import built_in
 from .proof import refuse_unprovable
-from .recipes import modern_settings
-from .rules import FIXED, Legacy, ReadBy, Rule, locate, marked, section_of
+from .rules import FIXED, ReadBy, Rule, marked, section_of
 from .secrets import refuse_passwords
 from .settings import Setting, fields, flatten, located
+from .stored import upgraded
 
 Stage = Literal["rollout", "train", "evaluate"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -23,11 +23,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -> Config:
     """Defaults, recipe, preset, then what was given. A stored config replaces the first three."""
     settings = [*(_built_in(given) if stored is None else ()), *given]
-    tree = copy.deepcopy(dict(stored or {}))
-    if stored is not None:
-        for key, legacy in marked(Config, Legacy).items():
-            table, name = locate(tree, key)
-            table.setdefault(name, legacy.value)
+    tree = {} if stored is None else upgraded(stored)
+    recipe = _value(tree, "train.recipe")
     for setting in given:
         refuse_passwords(setting)
     for setting in settings:
@@ -38,7 +35,7 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
         raise InputError(_explain(error, settings)) from None
     if not config.env.id.strip():
         raise InputError("no simulator is named. Give an environment id, or set env.id.")
-    if stored is not None and (recipe := _stored(stored, "train.recipe")) != config.train.recipe:
+    if stored is not None and recipe != config.train.recipe:
         raise InputError(
             f"train.recipe cannot change in a stored run: it is {recipe}, not "
             f"{config.train.recipe}. Start a new run for that."
@@ -49,17 +46,8 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
 
 
 def _built_in(given: Sequence[Setting]) -> list[Setting]:
-    chosen = {setting.key: setting.value for setting in given}
-    choice, env_id = str(chosen.get("preset", "auto")), str(chosen.get("env.id", ""))
-    name, preset = preset_for(choice, env_id, str(chosen.get("train.recipe")))
-    chosen = preset | chosen
-    recipe = {} if chosen.get("train.recipe") == "classic" else modern_settings(chosen)
-    if chosen.get("start_from") == "baseline" and "rollout.steps" not in chosen:
-        recipe["rollout.baseline_steps"] = BASELINE_STEPS
-    return [
-        *(Setting(key, value, "train.recipe modern") for key, value in recipe.items()),
-        *(Setting(key, value, f"preset {name}") for key, value in preset.items()),
-    ]
+    values = built_in({setting.key: setting.value for setting in given})
+    return [Setting(key, value, "the preset or recipe") for key, value in values.items()]
 
 
 def built_in_values(config: Config, given: Sequence[Setting]) -> dict[str, Any]:
@@ -77,9 +65,9 @@ def differences(
     The configs are not validated, so a run can be served by a release that lacks one of its keys.
     """
     settings = (key for key, field in fields().items() if not section_of(field))
-    pairs = (
-        (k, _stored(old, k), _stored(new, k)) for k in (marked(Config, rule) if rule else settings)
-    )
+    keys = marked(Config, rule) if rule else settings
+    old, new = upgraded(old), upgraded(new)
+    pairs = ((key, _value(old, key), _value(new, key)) for key in keys)
     return {key: after for key, before, after in pairs if before != after}
 
 
@@ -89,11 +77,10 @@ def readers(key: str) -> tuple[str, ...]:
     return mark.stages if mark else ()
 
 
-def _stored(config: Any, key: str) -> Any:
+def _value(config: Any, key: str) -> Any:
     for name in key.split("."):
         if name not in config:
-            legacy = marked(Config, Legacy).get(key)
-            return legacy.value if legacy else fields()[key].default
+            return fields()[key].default
         config = config[name]
     return config
 

@@ -24,13 +24,6 @@ FIXED, NO_EFFECT, SIMULATOR, JUDGES = Rule
 
 
 @dataclass(frozen=True)
-class Legacy:
-    """The value that gives the behaviour of the runs that were stored before the key existed."""
-
-    value: Any
-
-
-@dataclass(frozen=True)
 class ReadBy:
     """The stages that a setting or section is meant for, in the order in which they run."""
 

@@ -14,10 +14,17 @@ from ..notebook_code import name_for
 from .foreign import OURS_FOR
 from .model import Config, Section
 from .rules import fields_of, section_of
+from .stored import RETIRED
 
 _TAKE_CODE = (
-    *("env", "env.wrappers", "env.policy_mapping", "rollout.callbacks", "rollout.postprocessors"),
-    *("policy.encoder", "evaluate.baseline"),
+    "env",
+    "env.wrappers",
+    "env.policy_mapping",
+    "rollout.callbacks",
+    "rollout.postprocessors",
+    "policy.encoder",
+    "train.terms",
+    "evaluate.baseline",
 )
 
 
@@ -71,6 +78,8 @@ def _inside_table(key: str) -> bool:
 
 
 def _suggestion(key: str) -> str:
+    if key in RETIRED:
+        return f" Delete it: {RETIRED[key]}."
     last = key.rpartition(".")[2].lower()
     if last in OURS_FOR:
         return f" What Stable-Baselines3 or RLlib calls {last} is {OURS_FOR[last]} here."

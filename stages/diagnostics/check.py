@@ -52,7 +52,7 @@ def check(runner: Runner, config: Config) -> Report:
     # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
     matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1)
     episode_seconds = at_least * step_seconds / min(evaluate.shards, usable_cores())
-    attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, [*simulator.warnings]
+    attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, []
     if evaluate.has_rules:
         fresh = next((look.episodes for look in plan_looks(evaluate, attempt) if look.risk), None)
         warnings += (

@@ -9,9 +9,9 @@ from typing import Any
 
 from ..config.model import Config
 from ..config.secrets import sanitize, secret_names
-from ..envs.host import Host
 from ..envs.inspection import policy_spaces
-from ..envs.pool import Workers
+from ..envs.simulator_process import SimulatorProcess
+from ..envs.worker_pool import Workers
 from ..errors import InputError, SimulatorError, TqcflowError
 from ..evaluate.scoring import Match, score
 from ..policy.loading import policies_after, starting_policies
@@ -101,11 +101,11 @@ def _play_shard(
 @contextmanager
 def _simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
     if in_process:
-        with closing(Host(Heartbeat())) as host:
+        with closing(SimulatorProcess(Heartbeat())) as process:
 
             def call(function: Callable[..., Any], config: Config, *arguments: Any) -> Any:
                 try:
-                    return function(host, config, *arguments)
+                    return function(process, config, *arguments)
                 except TqcflowError as error:
                     secrets = secret_names(config)
                     raise error.reworded(lambda cause: sanitize(cause, secrets)) from error

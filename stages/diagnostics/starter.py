@@ -12,8 +12,8 @@ from ..config.resolve import resolve
 from ..config.settings import Setting
 from ..engine.preflight import Findings, Preflight, run_preflight
 from ..envs.inspection import describe_simulator
-from ..envs.pool import Workers
 from ..envs.time_step import Description
+from ..envs.worker_pool import Workers
 from ..errors import IsVectorError, UnboundedActionsError
 
 Line = tuple[str, Any, bool, str]

@@ -9,8 +9,8 @@ from ..promotion import attempts
 from ..promotion.candidates import best_ever, due_confirmation, due_review, ranked
 from ..promotion.standing import Judged, Terms, judged, same_rules
 from ..store.entries import Look
+from ..store.round_order import shards_of
 from ..store.run import Run
-from ..store.schedule import shards_of
 from ..store.steps import Step
 
 _MOST_CHANGES = 6

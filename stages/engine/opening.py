@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..config.builder import Source, given_settings
 from ..config.files import is_config_file
+from ..config.given import Source, given_settings
 from ..config.model import Config
 from ..config.presets import preset_for
 from ..config.resolve import built_in_values, refuse_unsafe_changes, resolve
@@ -17,7 +17,7 @@ from ..config.settings import Setting, field_of, flatten
 from ..errors import InputError
 from ..store.entries import Configured
 from ..store.run import Run
-from .beginning import needs_origin, origin_settings
+from .warm_start import needs_origin, origin_settings
 
 logger = logging.getLogger(__name__)
 

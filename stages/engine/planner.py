@@ -12,8 +12,8 @@ from ..config.settings import flatten
 from ..errors import InputError
 from ..promotion.standing import reaches, served
 from ..store.entries import Target
+from ..store.round_order import shards_of
 from ..store.run import Run
-from ..store.schedule import shards_of
 from ..store.state import State
 from ..store.steps import Rerunnable, Step
 from .judging import Judging, missing_shards
@@ -74,7 +74,7 @@ class Planner:
         """Steps that may run at once, or none when the goal is reached or the time is up."""
         run, goal, state = self._run, self._goal, self._run.log.refresh()
         last, now = state.last_trained, time.monotonic()
-        between_rounds = last == len(state.rounds) or state.schedule.lag(last + 1) > 0
+        between_rounds = last == len(state.rounds) or state.order.lag(last + 1) > 0
         expected = max(self._longest_round, now - self._round_began)
         if goal.deadline is not None and between_rounds:
             self._late |= now + expected + self._judging.seconds_to_confirm() > goal.deadline
@@ -100,7 +100,7 @@ class Planner:
         state, number = self._run.state, steps[0].round
         if steps[0].stage != "train" or self._goal.reached(state, number):
             return []
-        independent = state.schedule.collected_by(number + 1) < number
+        independent = state.order.collected_by(number + 1) < number
         return missing_shards(self._run, "rollout", number + 1) if independent else []
 
 

@@ -4,8 +4,8 @@ import time
 from typing import Literal
 
 from ..config.model import Config
-from ..envs.pool import Workers
 from ..envs.timing import SimulatorTiming
+from ..envs.worker_pool import Workers
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import ObservedRange, Spaces
 from ..store.results import Record
@@ -34,7 +34,6 @@ class Findings(Record):
     observed: ObservedRange | None = None
     learner: str = ""
     update_seconds: float = 0.0
-    warnings: list[str] = []
 
 
 def run_preflight(request: Preflight, workers: Workers) -> Findings:
@@ -46,13 +45,13 @@ def run_preflight(request: Preflight, workers: Workers) -> Findings:
 
 
 def _check_simulator(request: Preflight, workers: Workers) -> Findings:
-    from ..envs.inspection import check_variant, policy_spaces, registration, simulator_warnings
+    from ..envs.inspection import check_variant, policy_spaces, registration
     from ..evaluate.preflight import check_evaluation
     from ..rollout.preflight import observe_range, time_simulator
 
     config = request.config
     workers.renew(config)
-    spaces, warnings = workers.call(policy_spaces, config), workers.call(simulator_warnings, config)
+    spaces = workers.call(policy_spaces, config)
     places = config.run_on.rollout, config.run_on.evaluate
     here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)
     if here == there:  # otherwise only evaluate may have what it needs
@@ -72,17 +71,18 @@ def _check_simulator(request: Preflight, workers: Workers) -> Findings:
         timing=timing,
         registration=workers.call(registration, config),
         observed=workers.call(observe_range, config, policies()) if request.observe else None,
-        warnings=warnings,
     )
 
 
 def _check_learner(request: Preflight) -> Findings:
-    from ..train.backends.devices import require_gpus
-    from ..train.backends.selection import choose_backend
+    from ..learner.backends.selection import choose_backend
+    from ..learner.devices import require_gpus
     from ..train.memory_budget import check_memory
+    from ..train.settings import user_terms
     from ..train.timing import update_seconds
 
     require_gpus(request.gpus)
+    user_terms(request.config.train)
     backend = choose_backend(request.config, request.spaces.values())
     check_memory(request.spaces, request.config, backend)
     if not request.timed:

@@ -7,19 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol, Self
 
 from ..config.model import Config
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..errors import DamagedRunError, InputError
+from ..learner.backends.selection import WarmBackend
 from ..notebook_code import describe_registration
 from ..report.tracking import require_libraries
 from ..store.run import Assignment, Run
 from ..store.steps import Outcome, Step
-from ..train.backends.selection import WarmBackend
 from ..workers.machine import shards_at_once
-from .beginning import needs_origin, open_origin
 from .preflight import Findings, Preflight, run_preflight
+from .warm_start import needs_origin, open_origin
 
 if TYPE_CHECKING:
-    from ..train.replay.buffer import Replay
+    from ..train.replay import Replay
 
 
 logger = logging.getLogger("tqcflow")
@@ -72,9 +72,6 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     )
     if timed:  # only now, because it builds networks that the learner might have refused
         simulator = runner.preflight(Preflight(stage="rollout", config=config, timed=True))
-    else:
-        for warning in simulator.warnings:
-            logger.warning("%s", warning)
     return simulator, learner
 
 

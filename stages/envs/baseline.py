@@ -15,25 +15,25 @@ from ..policy.builtin_connectors import ClipActionsConnector
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Box, Discrete, Spaces
 from ..user_code import find, users_fault
+from .actors import Turn
 from .episode import Episode
-from .players import Turn
 
 
-def baseline_players(
+def baseline_actors(
     config: Config, policies: Mapping[str, PolicyFile]
-) -> dict[str, "BaselinePlayer"]:
+) -> dict[str, "BaselineActor"]:
     """One in the place of each policy that learns."""
     reference, names = config.evaluate.baseline or "", config.train.policies or policies
-    return {name: BaselinePlayer(reference, policies[name].spaces) for name in names}
+    return {name: BaselineActor(reference, policies[name].spaces) for name in names}
 
 
-class BaselinePlayer:
+class BaselineActor:
     """A class gets a new instance for each agent in each episode, so it may keep state."""
 
     def __init__(self, reference: str, spaces: Spaces) -> None:
         self._name, self._spaces = f"evaluate.baseline {reference}", spaces
         self._find = partial(find, reference, "evaluate.baseline")
-        self._clip = ClipActionsConnector(spaces.action) if spaces.amounts else None
+        self._clip = ClipActionsConnector(spaces.action) if spaces.continuous_size else None
         self._head = action_head(spaces)
         self._controllers: dict[int, tuple[Episode, Any]] = {}
 

@@ -18,8 +18,8 @@ from typing import NamedTuple
 from ..config.model import Config, fingerprint
 from ..notebook_code import PREFIX, describe_registration
 from ..policy.connectors import ActionPipeline
-from .host import Host
 from .identity import file_hash, file_stamp, parse
+from .simulator_process import SimulatorProcess
 
 _INSTALLED = {"site-packages", "dist-packages"}
 
@@ -31,9 +31,9 @@ class Sources(NamedTuple):
     """Of those modules' files."""
 
 
-def find_sources(host: Host, config: Config, more: Collection[str]) -> Sources:
+def find_sources(process: SimulatorProcess, config: Config, more: Collection[str]) -> Sources:
     """`more` are the modules that a notebook's definitions use."""
-    host.simulators(config, 1)  # making it may register its id, or add to the import path
+    process.simulators(config, 1)  # making it may register its id, or add to the import path
     found = Sources({}, {})
     waiting, seen = [*more, *_named_modules(config, found.parts)], set()
     while waiting:

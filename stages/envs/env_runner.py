@@ -12,9 +12,9 @@ from ..errors import SimulatorError, SimulatorOutputError
 from ..model.heads import Mode
 from ..policy.policy_file import PolicyFile
 from ..workers.heartbeat import Heartbeat
+from .actors import ActionSource, BatchActor, Turn
 from .episode import Episode, place_of
 from .hooks import Hooks
-from .players import Chooser, Player, Turn
 from .policy_mapping import map_policies
 from .time_step import Simulator, TimeStep
 
@@ -63,7 +63,7 @@ class EnvRunner:
         policies: Mapping[str, PolicyFile],
         mode: Mode,
         heartbeat: Heartbeat,
-        stand_ins: Mapping[str, Chooser] | None = None,
+        stand_ins: Mapping[str, ActionSource] | None = None,
     ) -> None:
         settings = config.rollout
         self._slots, self._heartbeat, self.hooks = slots, heartbeat, Hooks(settings)
@@ -71,11 +71,11 @@ class EnvRunner:
         self._agent_policies = map_policies(config, slots[0].simulator.description.spaces)
         self._places = {agent: place for place, agent in enumerate(self._agent_policies.agents)}
         seats = len(slots) * len(self._places)
-        self._players: dict[str, Chooser] = {
-            name: Player(policy, mode, seats, settings.noise_repeat)
+        self._actors: dict[str, ActionSource] = {
+            name: BatchActor(policy, mode, seats, settings.noise_repeat)
             for name, policy in policies.items()
         }
-        self._players |= stand_ins or {}
+        self._actors |= stand_ins or {}
 
     def episodes(self) -> Iterator[Episode]:
         """Each episode as it ends, until no slot has another to play."""
@@ -108,7 +108,7 @@ class EnvRunner:
         episode = Episode(
             episode_spec.id,
             self._agent_policies.policy_for,
-            self._players,
+            self._actors,
             env_id=slot.number,
             seed=episode_spec.seed,
             keep_infos=self._keep_infos,
@@ -133,7 +133,7 @@ class EnvRunner:
         actions: dict[str, dict[str, Any]] = {game.episode.id: {} for game in games}
         for policy_id, policy_turns in turns.items():
             for turn, action in zip(
-                policy_turns, self._players[policy_id].act(policy_turns), strict=True
+                policy_turns, self._actors[policy_id].act(policy_turns), strict=True
             ):
                 actions[turn.episode.id][turn.agent] = action
         return list(actions.values())

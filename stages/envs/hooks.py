@@ -1,15 +1,13 @@
 """The user's callbacks and post-processors."""
 
 from collections.abc import Mapping
-from functools import partial
-from inspect import isclass
 from typing import Any, Protocol
 
 from ..batches.sample_batch import SampleBatch
-from ..config.model import Plugin, RolloutConfig
-from ..config.secrets import expand
+from ..config.model import RolloutConfig
+from ..config.plugins import make_plugin
 from ..errors import InputError
-from ..user_code import describe, find, users_fault
+from ..user_code import users_fault
 from .episode import Episode, place_of
 
 
@@ -51,10 +49,12 @@ class Hooks:
     """The user's objects are made anew for each shard, so no state passes between shards."""
 
     def __init__(self, settings: RolloutConfig) -> None:
-        self.postprocessors = [(p.id, _make(p, "postprocessors")) for p in settings.postprocessors]
+        self.postprocessors = [
+            (p.id, make_plugin(p, "rollout.postprocessors")) for p in settings.postprocessors
+        ]
         self._listeners: dict[str, list[tuple[str, Any]]] = {event: [] for event in _EVENTS}
         for plugin in settings.callbacks:
-            made = _make(plugin, "callbacks")
+            made = make_plugin(plugin, "rollout.callbacks")
             methods = [name for name in dir(made) if name.startswith("on_")]
             if not methods or set(methods) - set(_EVENTS):
                 raise InputError(
@@ -68,13 +68,3 @@ class Hooks:
         for name, listener in self._listeners[event]:
             with users_fault(name, place_of(episode)):
                 listener(episode, *arguments)
-
-
-def _make(plugin: Plugin, key: str) -> Any:
-    found, kwargs = find(plugin.id, f"rollout.{key}"), expand(plugin.kwargs)
-    try:
-        if isclass(found):
-            return found(**kwargs)
-        return partial(found, **kwargs) if callable(found) else found
-    except Exception as error:
-        raise InputError(f"rollout.{key}: {plugin.id} cannot be made: {describe(error)}") from error

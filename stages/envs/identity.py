@@ -22,7 +22,7 @@ def simulator_hash(env: EnvConfig, by_bytes: bool = False) -> str:
     for name in sorted(env.files):
         root = Path(name).expanduser()
         try:
-            for path in sorted(_files_in(root, env.follow_symlinks)) if root.is_dir() else [root]:
+            for path in sorted(_files_in(root)) if root.is_dir() else [root]:
                 contents.append([str(path.relative_to(root)), file_hash(path, by_bytes)])
         except OSError as error:
             raise InputError(f"env.files: cannot read {name}: {error.strerror}.") from error
@@ -45,17 +45,7 @@ def parse(path: Path) -> ast.Module | None:
         return ast.parse(path.read_bytes()) if path.suffix == ".py" else None
 
 
-def unwatched_links(env: EnvConfig) -> list[str]:
-    """The folders of `env.files` in which a change would be missed, because it follows no links."""
-    folders = [] if env.follow_symlinks else [Path(name).expanduser() for name in env.files]
-    return [
-        str(folder)
-        for folder in folders
-        if folder.is_dir() and {*_files_in(folder, True)} != {*_files_in(folder, False)}
-    ]
-
-
-def _files_in(folder: Path, follow_links: bool, above: tuple[str, ...] = ()) -> Iterator[Path]:
+def _files_in(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
     """Without hidden files and Python's caches, which differ between equal copies."""
     real = os.path.realpath(folder)
     if real in above:  # a link leads back to a folder that it is in
@@ -65,8 +55,8 @@ def _files_in(folder: Path, follow_links: bool, above: tuple[str, ...] = ()) -> 
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and (follow_links or not path.is_symlink()):
-            yield from _files_in(path, follow_links, (*above, real))
+        elif path.is_dir():
+            yield from _files_in(path, (*above, real))
 
 
 @lru_cache(maxsize=10_000)

@@ -11,15 +11,14 @@ from ..policy.connectors import ActionPipeline
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
 from .hooks import Hooks
-from .host import Host
-from .identity import unwatched_links
 from .policy_mapping import map_policies
+from .simulator_process import SimulatorProcess
 from .time_step import Description, Simulator
 
 
-def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
+def policy_spaces(process: SimulatorProcess, config: Config) -> dict[str, Spaces]:
     """Also refuses whatever of the config would fail beside this simulator."""
-    description = host.simulators(config, 1)[0].description
+    description = process.simulators(config, 1)[0].description
     policies = map_policies(config, description.spaces).policies
     if config.rollout.hindsight and not description.has_goals:
         raise InputError(
@@ -41,13 +40,15 @@ def policy_spaces(host: Host, config: Config) -> dict[str, Spaces]:
     return policies
 
 
-def variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: str) -> Simulator:
+def variant(
+    process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces], key: str
+) -> Simulator:
     """A simulator with other arguments, which the usual policies must be able to play.
 
     `key` is the setting that changed `config`'s arguments.
     """
     try:
-        simulator = host.simulators(config, 1)[0]
+        simulator = process.simulators(config, 1)[0]
     except TqcflowError as error:
         raise error.reworded(lambda cause: f"{key}: {cause}") from error
     found = map_policies(config, simulator.description.spaces).policies
@@ -56,22 +57,15 @@ def variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: str) -
     return simulator
 
 
-def check_variant(host: Host, config: Config, usual: Mapping[str, Spaces], key: str) -> None:
-    variant(host, config, usual, key)
+def check_variant(
+    process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces], key: str
+) -> None:
+    variant(process, config, usual, key)
 
 
-def describe_simulator(host: Host, config: Config) -> Description:
-    return host.simulators(config, 1)[0].description
+def describe_simulator(process: SimulatorProcess, config: Config) -> Description:
+    return process.simulators(config, 1)[0].description
 
 
-def registration(host: Host, config: Config) -> str:
+def registration(process: SimulatorProcess, config: Config) -> str:
     return describe_registration(config.env.id)
-
-
-def simulator_warnings(host: Host, config: Config) -> list[str]:
-    links = [
-        f"{folder} in env.files holds a link to a folder, whose changes this run does not notice. "
-        "To hash it too, set env.follow_symlinks=true, which counts as one change."
-        for folder in unwatched_links(config.env)
-    ]
-    return [*host.simulators(config, 1)[0].description.warnings, *links]

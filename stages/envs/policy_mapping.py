@@ -57,7 +57,7 @@ def map_policies(config: Config, agents: dict[str, Spaces]) -> AgentPolicies:
             raise InputError(f"train.policies names {name!r}. There are {', '.join(policies)}.")
     entropy = config.train.target_entropy
     for name, spaces in policies.items():
-        if not spaces.amounts and entropy != "auto" and entropy >= math.log(spaces.choices):
+        if not spaces.continuous_size and entropy != "auto" and entropy >= math.log(spaces.choices):
             raise InputError(
                 f"train.target_entropy is {entropy}, which policy {name!r} can never exceed: "
                 f"its {spaces.choices} actions allow at most {math.log(spaces.choices):.4f}."

@@ -16,10 +16,6 @@ from .time_step import Description, TimeStep, call, number, seed_globals, unpack
 from .wrappers import layers, refuse_running_statistics
 
 AGENT = "agent"
-_IGNORED_MASKS = (
-    "the simulator has an action_masks() method, which this run does not call. To obey it, set "
-    "env.use_action_masks=true."
-)
 
 
 class GymSimulator:
@@ -38,19 +34,14 @@ class GymSimulator:
             len(goals) == 2 and goals[0] == goals[1] and env.has_wrapper_attr("compute_reward")
         )
         frame_rate = max(round(env.metadata.get("render_fps") or 30), 1)
-        has_masks = bool(spaces.choices) and env.has_wrapper_attr("action_masks")
-        self._asks_for_masks = has_masks and settings.use_action_masks
+        self._asks_for_masks = bool(spaces.choices) and env.has_wrapper_attr("action_masks")
         refuse_running_statistics(env)
-        warnings = []
-        if has_masks and not settings.use_action_masks:
-            warnings.append(_IGNORED_MASKS)
         time_limited = any(isinstance(each, TimeLimit) for each in layers(env))
         self.description = Description(
             {AGENT: spaces},
             time_limited,
             has_goals,
             frame_rate,
-            tuple(warnings),
             tuple(env.metadata.get("render_modes") or ()),
         )
 

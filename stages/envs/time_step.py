@@ -35,8 +35,8 @@ class TimeStep:
         """`mask` applies if neither the observation nor the info has one."""
         try:
             row = spaces.observation.flatten(obs)
-            if spaces.choice:
-                self.masks[agent] = find_mask(spaces.choice, obs, info, {KEY: mask})
+            if spaces.discrete:
+                self.masks[agent] = find_mask(spaces.discrete, obs, info, {KEY: mask})
         except ValueError as error:
             message = f"the observation (column {column}) is unusable: {error}."
             raise SimulatorOutputError(message) from None
@@ -61,8 +61,6 @@ class Description:
     has_goals: bool = False
     frame_rate: int = 0
     """0 if it cannot be filmed."""
-    warnings: tuple[str, ...] = ()
-    """Ways in which a policy could do worse in service than it scores here."""
     render_modes: tuple[str, ...] = ()
 
 

@@ -46,7 +46,7 @@ class VectorSimulator:
         single = env.single_observation_space, env.single_action_space
         self.spaces = convert_spaces(*single, settings.id, settings.action_bounds, images)
         self._all_allowed = np.ones((self.count, self.spaces.choices), bool)
-        self._ask_for_masks = mask_method(env) if self.spaces.choice else None
+        self._ask_for_masks = mask_method(env) if self.spaces.discrete else None
 
     def reset(self, seed: int) -> Seen:
         seed_globals(seed)
@@ -120,7 +120,7 @@ class VectorSimulator:
 
     def _see(self, obs: Any, info: Any, used: Any = True) -> Seen:
         """Only the `used` rows must be finite. With those it is of a past state."""
-        holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.choice
+        holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.discrete
         if not holder and self._ask_for_masks and used is True:
             holder = {KEY: call(self._ask_for_masks, "action_masks")}
         try:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, TrainConfig
-from ..envs.host import Host
+from ..envs.simulator_process import SimulatorProcess
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
 from ..model.value_scale import value_scale
@@ -25,7 +25,7 @@ _ROWS_AT_ONCE = 4096
 
 
 def calibrate(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     match: Match,
     skip: Collection[str],
@@ -34,7 +34,7 @@ def calibrate(
 ) -> dict[str, list[Calibration]]:
     """`train` is what the critics were trained with."""
     found = {name: [] for name in learners}
-    for episode in episodes(host, config, match, skip):
+    for episode in episodes(process, config, match, skip):
         for agent in episode.get_agents():
             name, rows = episode.policy_for(agent), episode.trajectory(agent)
             if name in learners and rows.count:

@@ -2,18 +2,17 @@
 
 import logging
 
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..promotion.attempts import complete_parts, ending, missing_shards, under_way
 from ..promotion.decision import decide_on_confirmation
 from ..promotion.findings import Sample
 from ..promotion.standing import Terms, judged, served
 from ..store.entries import Attempt, Confirmation, ConfirmationPart
 from ..store.results import Finding, Results
-from ..store.run import Assignment, Run
+from ..store.run import Assignment, Run, Settled
 from ..store.state import State
-from ..store.steps import Outcome
-from ..store.stopwatch import Stopwatch
-from .playing import Matches
+from ..store.steps import Outcome, Stopwatch
+from .matches import Matches
 from .pooling import pooled, same_episodes
 from .probe import current_terms
 from .review import findings_with
@@ -58,11 +57,12 @@ def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Out
         **results.results(),
     )
 
-    def decide(state: State) -> ConfirmationPart | None:
+    def settle(state: State) -> Settled:
         known = any((each.look, each.shard) == (look, shard) for each in state.attempt_parts)
-        return part if state.attempt == attempt and not known else None
+        wanted = state.attempt == attempt and not known
+        return (Outcome.COMMITTED, part) if wanted else (Outcome.ALREADY_DONE, None)
 
-    return Outcome.COMMITTED if run.log.commit(decide) else Outcome.ALREADY_DONE
+    return run.commit(work, settle)[0]
 
 
 def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Finding]] | None:
@@ -83,9 +83,9 @@ def _end(
     traces = [matches.trace(picked, series) for picked in pick(results, rules)]
     results = pooled([results])
 
-    def decide(state: State) -> Confirmation | None:
+    def settle(state: State) -> Settled:
         if under_way(state) != attempt or not (ended := _ending(state, attempt)):
-            return None
+            return Outcome.ALREADY_DONE, None
         _, risk, findings = ended
         decision = decide_on_confirmation(
             judged(state, attempt.round),
@@ -94,7 +94,7 @@ def _end(
             run.config().evaluate,
             state.pinned,
         )
-        return Confirmation(
+        return Outcome.COMMITTED, Confirmation(
             round=attempt.round,
             attempt=attempt.number,
             config=attempt.config,
@@ -111,10 +111,10 @@ def _end(
             **results.results(),
         )
 
-    entry = run.log.commit(decide)
-    if entry and not entry.promoted:  # a `Watcher` logs the promotions
+    outcome, entry = run.commit(work, settle)
+    if isinstance(entry, Confirmation) and not entry.promoted:  # a `Watcher` logs the promotions
         logger.info("Round %d's confirmation has ended: %s.", entry.round, entry.reason)
-    return Outcome.COMMITTED if entry else Outcome.ALREADY_DONE
+    return outcome
 
 
 def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
@@ -129,10 +129,10 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
         return Outcome.REPRODUCED
     results, attempt = pooled([results]), stored.attempt
 
-    def decide(state: State) -> Confirmation | None:
+    def settle(state: State) -> Settled:
         if state.inputs("confirm", step.round) != work.inputs:
-            return None
-        return Confirmation(
+            return Outcome.DISCARDED, None
+        return Outcome.ADDED, Confirmation(
             round=step.round,
             attempt=attempt,
             config=work.digest,
@@ -147,5 +147,4 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
             **results.results(),
         )
 
-    run.remember_config(work)
-    return Outcome.ADDED if run.log.commit(decide) else Outcome.DISCARDED
+    return run.commit(work, settle)[0]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from ..config.model import Config
-from ..envs.host import Host
 from ..envs.inspection import check_variant
-from ..envs.pool import Workers
+from ..envs.simulator_process import SimulatorProcess
+from ..envs.worker_pool import Workers
 from ..spaces.definitions import Spaces
 from ..user_code import find
 from .video import FILMING, check_camera
@@ -21,5 +21,5 @@ def check_evaluation(workers: Workers, config: Config, spaces: Mapping[str, Spac
         workers.call(check_camera, config.with_arguments(FILMING), spaces)
 
 
-def _find_baseline(host: Host, config: Config) -> None:
+def _find_baseline(process: SimulatorProcess, config: Config) -> None:
     find(config.evaluate.baseline or "", "evaluate.baseline")

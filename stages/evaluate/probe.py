@@ -2,7 +2,7 @@
 
 import logging
 
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..promotion.episodes import Episodes
 from ..promotion.standing import Terms, same_rules
 from ..promotion.statistics import FEWEST, mean_at_least, mean_at_most
@@ -11,7 +11,7 @@ from ..store.results import Results
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
-from .playing import Matches
+from .matches import Matches
 from .pooling import same_episodes
 
 _TOLERANCE = 1e-4  # another CPU rounds otherwise

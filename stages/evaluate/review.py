@@ -1,15 +1,14 @@
 """Playing a round's fixed seeds again, because its score no longer holds."""
 
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..promotion.findings import Sample, assess
 from ..promotion.standing import Terms
 from ..store.entries import Review
 from ..store.results import Finding, Results
-from ..store.run import Assignment, Run
+from ..store.run import Assignment, Run, Settled
 from ..store.state import State, with_part
-from ..store.steps import Outcome
-from ..store.stopwatch import Stopwatch
-from .playing import Matches
+from ..store.steps import Outcome, Stopwatch
+from .matches import Matches
 from .pooling import pooled
 from .probe import current_terms
 
@@ -31,18 +30,17 @@ def review(run: Run, work: Assignment, workers: Workers, round: int | None = Non
         **results.results(),
     )
 
-    def decide(state: State) -> Review | None:
+    def settle(state: State) -> Settled:
         if terms.score(state, round) or state.inputs("review", round) != part.inputs:
-            return None
+            return Outcome.DISCARDED, None
         parts = with_part(state.rounds[round - 1].review_parts, shard, part)
         if len(parts) < work.config.evaluate.shards:
-            return part
+            return Outcome.COMMITTED, part
         whole = pooled([*parts.values()])
-        findings = findings_with(state, terms, whole)
-        return part.model_copy(update=whole.results() | {"shard": None, "findings": findings})
+        changes = {"shard": None, "findings": findings_with(state, terms, whole)}
+        return Outcome.COMMITTED, part.model_copy(update=whole.results() | changes)
 
-    run.remember_config(work)
-    return Outcome.COMMITTED if run.log.commit(decide) else Outcome.DISCARDED
+    return run.commit(work, settle)[0]
 
 
 def findings_with(

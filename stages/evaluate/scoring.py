@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..config.model import Config, RolloutConfig
-from ..envs.baseline import baseline_players
+from ..envs.baseline import baseline_actors
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
-from ..envs.host import Host
 from ..envs.inspection import variant
+from ..envs.simulator_process import SimulatorProcess
 from ..envs.success import succeeded
 from ..envs.time_step import Simulator
 from ..policy.policy_file import PolicyFile
@@ -53,15 +53,19 @@ def fixed_share(config: Config, shard: int, one_in: int = 1) -> range:
     return share(range(math.ceil(config.evaluate.episodes / one_in)), shard, config.evaluate.shards)
 
 
-def simulator_for(host: Host, config: Config, match: Match) -> Simulator:
+def simulator_for(process: SimulatorProcess, config: Config, match: Match) -> Simulator:
     """`config` has the arguments of the match's scenario."""
     if match.scenario is None:
-        return host.simulators(config, 1)[0]
-    return variant(host, config, match.spaces, f"evaluate.scenarios.{match.scenario}")
+        return process.simulators(config, 1)[0]
+    return variant(process, config, match.spaces, f"evaluate.scenarios.{match.scenario}")
 
 
 def env_runner(
-    host: Host, config: Config, match: Match, skip: Collection[str], simulator: Simulator
+    process: SimulatorProcess,
+    config: Config,
+    match: Match,
+    skip: Collection[str],
+    simulator: Simulator,
 ) -> EnvRunner:
     """One simulator, so that the result is the same to the last bit however it is sharded."""
     numbers = [number for number in match.numbers if f"{match.series}-{number}" not in skip]
@@ -73,31 +77,40 @@ def env_runner(
         rng = generator(config.seed, "evaluate", number, "actions")
         return EpisodeSpec(f"{match.series}-{number}", match.seed(config.seed, number), rng)
 
-    stand_ins = baseline_players(config, match.policies) if match.baseline else None
+    stand_ins = baseline_actors(config, match.policies) if match.baseline else None
     plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
     mode = "sample" if match.series == "sampled" else "best"
     return EnvRunner(
-        plain, [Slot(0, simulator, next_episode)], match.policies, mode, host.heartbeat, stand_ins
+        plain,
+        [Slot(0, simulator, next_episode)],
+        match.policies,
+        mode,
+        process.heartbeat,
+        stand_ins,
     )
 
 
 def episodes(
-    host: Host, config: Config, match: Match, skip: Collection[str], figures: Figures | None = None
+    process: SimulatorProcess,
+    config: Config,
+    match: Match,
+    skip: Collection[str],
+    figures: Figures | None = None,
 ) -> Iterator[Episode]:
-    simulator = simulator_for(host, config, match)
-    for episode in env_runner(host, config, match, skip, simulator).steps():
+    simulator = simulator_for(process, config, match)
+    for episode in env_runner(process, config, match, skip, simulator).steps():
         if figures:
             figures.follow(episode)
         if episode.is_done():
             yield episode
 
 
-def score(host: Host, config: Config, match: Match, skip: Collection[str]) -> Played:
+def score(process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]) -> Played:
     figures = Figures(config, match.spaces)
     infos = {name: [] for name in figures.names}
     by_policy = {name: [] for name in match.policies}
     returns, lengths, successes = [], [], []
-    for episode in episodes(host, config, match, skip, figures):
+    for episode in episodes(process, config, match, skip, figures):
         for name, policy_returns in by_policy.items():
             policy_returns.append(return_of(episode, [name]))
         # Only the policies that learn count, so a frozen opponent's rewards are left out.

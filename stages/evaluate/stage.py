@@ -2,16 +2,15 @@
 
 import logging
 
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..promotion.decision import Decision, decide_on_score
 from ..promotion.standing import Terms, judged, same_rules
 from ..store.entries import Evaluation, EvaluationPart, File
 from ..store.results import chained
-from ..store.run import Assignment, Run
+from ..store.run import Assignment, Run, Settled
 from ..store.state import State, with_part
-from ..store.steps import Outcome
-from ..store.stopwatch import Stopwatch
-from .playing import Matches
+from ..store.steps import Outcome, Stopwatch
+from .matches import Matches
 from .pooling import pooled, same_episodes
 from .probe import current_terms
 from .review import findings_with, review
@@ -22,8 +21,8 @@ logger = logging.getLogger("tqcflow.stage")
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
     terms = current_terms(run, work, workers)
-    if rival := _rival(run.state, step.round):
-        review(run, work, workers, rival)  # if its score does not hold under these terms
+    if promoted_round := _promoted_before(run.state, step.round):
+        review(run, work, workers, promoted_round)  # if its score does not hold under these terms
 
     matches = Matches(run, work, workers, step.round)
     results, calibration = matches.fixed_seeds(), matches.calibration()
@@ -41,24 +40,16 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         **results.results(),
     )
     logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
-    outcome = Outcome.COMMITTED
-
-    def decide(state: State) -> EvaluationPart | Evaluation | None:
-        nonlocal outcome
-        outcome, entry = _settle(state, work, terms, part)
-        return entry
-
-    run.remember_config(work)
-    entry = run.log.commit(decide)
+    outcome, entry = run.commit(work, lambda state: _settle(state, work, terms, part))
     if isinstance(entry, Evaluation) and not entry.promoted:  # a `Watcher` logs the promotions
         logger.info("Round %d was not promoted: %s.", entry.round, entry.reason)
     return Outcome.RESTORED if restored and outcome is Outcome.REPRODUCED else outcome
 
 
-def _rival(state: State, round: int) -> int | None:
+def _promoted_before(state: State, round: int) -> int | None:
     """The promoted round, if this round's score is to be compared with it."""
-    rival = state.promotions.before(round)
-    return rival if rival != round == state.last_trained else None
+    promoted_round = state.promotions.before(round)
+    return promoted_round if promoted_round != round == state.last_trained else None
 
 
 def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None, bool]:
@@ -68,7 +59,7 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
     file = File.of(data, f"media/{round:06d}-evaluate-episode", ".mp4")
     old = run.state.rounds[round - 1].evaluation
     known = bool(old and old.video == file)
-    missing = (known or run.state.schedule.takes_evaluation(round)) and run.store.read(
+    missing = (known or run.state.order.takes_evaluation(round)) and run.store.read(
         file.path
     ) != data
     if missing:
@@ -76,9 +67,7 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
     return file, known and missing
 
 
-def _settle(
-    state: State, work: Assignment, terms: Terms, part: EvaluationPart
-) -> tuple[Outcome, EvaluationPart | Evaluation | None]:
+def _settle(state: State, work: Assignment, terms: Terms, part: EvaluationPart) -> Settled:
     if state.inputs("evaluate", part.round) != part.inputs:
         return Outcome.DISCARDED, None
     this_round = state.rounds[part.round - 1]
@@ -93,11 +82,13 @@ def _settle(
     parts = [*with_part(this_round.parts, part.shard, part).values()]
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
-    if (rival := _rival(state, part.round)) and not terms.score(state, rival):
+    if (promoted_round := _promoted_before(state, part.round)) and not terms.score(
+        state, promoted_round
+    ):
         return Outcome.DISCARDED, None  # it was pinned meanwhile, and must be reviewed first
 
     results = pooled(parts)
-    video = parts[0].video if state.schedule.takes_evaluation(part.round) else old and old.video
+    video = parts[0].video if state.order.takes_evaluation(part.round) else old and old.video
     entry = Evaluation(
         round=part.round,
         config=part.config,
@@ -120,19 +111,22 @@ def _settle(
 
 
 def _decide(state: State, work: Assignment, terms: Terms, entry: Evaluation) -> Decision:
-    rival, old = state.promotions.before(entry.round), state.rounds[entry.round - 1].evaluation
+    promoted_round, old = (
+        state.promotions.before(entry.round),
+        state.rounds[entry.round - 1].evaluation,
+    )
     today = Terms.today(state)
     # Only a confirmation under the run's own rules promotes, so a rerun cannot set them aside.
     set_aside = today.rules.exist and not same_rules(terms.config, today.config)
-    if old and (entry.round != state.last_trained or set_aside or entry.round == rival):
+    if old and (entry.round != state.last_trained or set_aside or entry.round == promoted_round):
         return Decision(old.promoted, old.reason, old.regressed, old.candidate)
     if entry.round != state.last_trained:
         return Decision(False, "it was scored after later rounds were trained")
     if set_aside:
         return Decision(False, "it was scored under other rules than the run's")
-    if entry.round == rival:
+    if entry.round == promoted_round:
         return Decision(False, "it is promoted already")
-    promoted = judged(state, rival, terms) if rival else None
+    promoted = judged(state, promoted_round, terms) if promoted_round else None
     return decide_on_score(entry, entry.findings, promoted, work.config.evaluate, state.pinned)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..config.model import Config
 from ..envs.episode import actions_of
-from ..envs.host import Host
+from ..envs.simulator_process import SimulatorProcess
 from ..promotion.episodes import Episodes
 from ..promotion.rules import Rules
 from ..store.results import Results, Signal
@@ -51,14 +51,14 @@ def pick(results: Results, rules: Rules) -> Iterator[Picked]:
 
 
 def trace(
-    host: Host, config: Config, match: Match, skip: Collection[str]
+    process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]
 ) -> tuple[float, dict[str, Signal]]:
     """The return and the signals of the match's one episode, for its first agent that is scored."""
     figures, scored = (
         Figures(config, match.spaces, traced=True),
         config.train.policies or match.policies,
     )
-    for episode in episodes(host, config, match, skip, figures):
+    for episode in episodes(process, config, match, skip, figures):
         steps, signals = figures.steps(episode), {}
         for name, limit in config.evaluate.limits.items():
             if agents := steps.get(name):

@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from ..config.model import Config
-from ..envs.host import Host
 from ..envs.inspection import variant
+from ..envs.simulator_process import SimulatorProcess
 from ..envs.time_step import RenderingSimulator
 from ..errors import InputError
 from ..lazy import extra
@@ -21,27 +21,31 @@ FILMING = {"render_mode": "rgb_array"}
 _MAX_FRAMES, _WIDTH = 2000, 480
 
 
-def check_camera(host: Host, config: Config, usual: Mapping[str, Spaces]) -> None:
-    _camera(host, config, usual)
+def check_camera(process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces]) -> None:
+    _camera(process, config, usual)
 
 
-def _camera(host: Host, config: Config, usual: Mapping[str, Spaces]) -> RenderingSimulator:
+def _camera(
+    process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces]
+) -> RenderingSimulator:
     extra("av", "video", "evaluate.video")
-    simulator = variant(host, config, usual, "evaluate.video")
+    simulator = variant(process, config, usual, "evaluate.video")
     if not simulator.description.frame_rate:
         raise InputError("evaluate.video needs a Gymnasium simulator.")
     return cast(RenderingSimulator, simulator)
 
 
-def film(host: Host, config: Config, match: Match, skip: Collection[str]) -> bytes | None:
+def film(
+    process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]
+) -> bytes | None:
     """An MP4 of the match, unless all of it is skipped. The same frames give the same bytes."""
-    simulator = _camera(host, config, match.spaces)
+    simulator = _camera(process, config, match.spaces)
 
     def frames() -> Iterator[np.ndarray]:
-        for episode in env_runner(host, config, match, skip, simulator).steps():
-            host.heartbeat.enter(episode.id, episode.seed, episode.length)
+        for episode in env_runner(process, config, match, skip, simulator).steps():
+            process.heartbeat.enter(episode.id, episode.seed, episode.length)
             frame = simulator.render()
-            host.heartbeat.leave()
+            process.heartbeat.leave()
             if np.ndim(frame) != 3 or np.shape(frame)[2] != 3:
                 raise InputError(f"evaluate.video: render gave {frame!r}, not an RGB image.")
             yield np.ascontiguousarray(frame, np.uint8)

@@ -8,7 +8,7 @@ from typing import Any
 from ..config.model import Config
 from ..config.resolve import readers, resolve
 from ..config.settings import flatten
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..errors import InputError
 from ..promotion.rules import Rules
 from ..promotion.screening import objections
@@ -18,7 +18,7 @@ from ..store.results import Calibration, Results, chained
 from ..store.run import Assignment, Run
 from ..store.steps import Step
 from ..workers.machine import shards_at_once
-from .playing import Matches
+from .matches import Matches
 from .pooling import pooled, same_episodes
 
 

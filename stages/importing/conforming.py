@@ -18,9 +18,9 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Conformer:
     def __init__(self, source: Source, spaces: Spaces, options: Options, connectors: bool) -> None:
         self._source, self._spaces, self._units = source, spaces, options.actions
-        if not spaces.amounts:
+        if not spaces.continuous_size:
             return
-        if spaces.choice and options.actions == "normalized":
+        if spaces.discrete and options.actions == "normalized":
             raise InputError("--actions normalized is not for actions that include a choice.")
         low, high, _ = _bounds(spaces.action)
         if connectors and options.actions != "normalized":
@@ -61,19 +61,21 @@ class Conformer:
         agents = chunk["agent_id"] if "agent_id" in chunk else np.full(count, None)
         rows["agent_id"] = np.where(agents.astype(bool), agents, "agent")
         columns = self._actions(self._spaces.action)
-        if choice := self._spaces.choice:
+        if choice := self._spaces.discrete:
             columns |= self._checked_masks(choice, columns["policy_actions"].reshape(count, -1))
         return SampleBatch(dict(rows.items()) | columns)
 
     def _actions(self, space: Space) -> dict[str, np.ndarray]:
-        amounts, logged = self._spaces.amounts, self._chunk["actions"]
-        if amounts and self._units == "normalized":
+        continuous, logged = self._spaces.continuous_size, self._chunk["actions"]
+        if continuous and self._units == "normalized":
             self._require_finite("actions", space)
             unit = logged.clip(-1, 1)
             return {"actions": ToEnvActions(space)(unit), "policy_actions": unit.astype("f4")}
         advice = " If the actions are normalised to [-1, 1], pass --actions normalized."
-        self._check("actions", space, advice=advice if not self._spaces.choice else "")
-        actions = logged.clip(*_bounds(space)[:2]).astype(space.flat_dtype if amounts else np.int64)
+        self._check("actions", space, advice=advice if not self._spaces.discrete else "")
+        actions = logged.clip(*_bounds(space)[:2]).astype(
+            space.flat_dtype if continuous else np.int64
+        )
         return {
             "actions": actions[:, 0]
             if isinstance(space, Discrete) and not space.shape
@@ -82,7 +84,7 @@ class Conformer:
         }
 
     def _checked_masks(self, space: Discrete, policy_actions: np.ndarray) -> dict[str, np.ndarray]:
-        columns, indices = {}, policy_actions[:, self._spaces.amounts :].astype(np.int64)
+        columns, indices = {}, policy_actions[:, self._spaces.continuous_size :].astype(np.int64)
         for prefix in "", "new_":
             if f"{prefix}obs" in self._chunk:
                 columns[f"{prefix}{KEY}"] = self._masks(prefix, space)

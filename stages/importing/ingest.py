@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ..config.model import Config, fingerprint
 from ..envs.inspection import policy_spaces
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..errors import InputError
 from ..spaces.definitions import Spaces
-from ..store.entries import Imported
+from ..store.entries import FORMAT, Imported
 from ..store.run import Run
 from ..store.state import State
 from .finding import find_sources
@@ -126,9 +126,7 @@ def _commit(run: Run, new: _Candidate) -> None:
     for warning in survey.warnings:
         logger.warning("%s", warning)
     samples, episodes, label = {}, 0, plan.label or survey.contents[:8]
-    for policy_id, part, data, so_far in new.reading.files(
-        label, run.state.format, plan.known_rows, survey.extents
-    ):
+    for policy_id, part, data, so_far in new.reading.files(label, plan.known_rows, survey.extents):
         run.save(part.file, data)
         samples.setdefault(policy_id, []).append(part)
         episodes = so_far
@@ -174,11 +172,11 @@ def _restore(run: Run, new: _Candidate) -> bool:
     for earlier in filter(new.is_from, run.state.imports_through()):
         files = needed.intersection(earlier.files())
         lost = {file for file in files if not file.matches(run.store.read(file.path) or b"")}
-        if not lost:
+        if not lost or earlier.format < FORMAT:  # this release would write other bytes
             continue
         as_then = replace(new.reading, spaces=earlier.spaces, config=run.config(earlier.config))
         for _, part, data, _ in as_then.files(
-            earlier.name_in_files, run.state.format, earlier.known_rows, earlier.extents
+            earlier.name_in_files, earlier.known_rows, earlier.extents
         ):
             if part.file in lost:
                 run.save(part.file, data)

@@ -14,7 +14,7 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, fingerprint
 from ..errors import InputError
 from ..spaces.definitions import Spaces
-from ..store.entries import Extent, File, Samples
+from ..store.entries import File, RowPrefix, Samples
 from .conforming import Conformer
 from .episodes import after, whole_episodes
 from .rewards import computed_rewards
@@ -45,12 +45,12 @@ class Survey:
 
     contents: str = ""
     """A hash of its transitions, however they were saved."""
-    extents: dict[str, Extent] = field(default_factory=dict)
+    extents: dict[str, RowPrefix] = field(default_factory=dict)
     beginnings: set[tuple[str, int, str]] = field(default_factory=set)
     """The policy, count and hash of the first rows, at each count that was asked for."""
     warnings: list[str] = field(default_factory=list)
 
-    def begins_with(self, extents: Mapping[str, Extent]) -> bool:
+    def begins_with(self, extents: Mapping[str, RowPrefix]) -> bool:
         found = ((name, x.rows, x.hash) in self.beginnings for name, x in extents.items())
         return bool(extents) and all(found)
 
@@ -81,7 +81,7 @@ class Reading:
         return survey
 
     def files(
-        self, label: str, format: int, known: Mapping[str, int], extents: Mapping[str, Extent]
+        self, label: str, known: Mapping[str, int], extents: Mapping[str, RowPrefix]
     ) -> Iterator[tuple[str, Samples, bytes, int]]:
         """Each file's policy, description and bytes, and the episodes so far.
 
@@ -95,7 +95,7 @@ class Reading:
                     continue
                 numbers = np.cumsum(batch["t"] == 0) - 1
                 ids = [f"i{label}-e{episodes + n}" for n in range(numbers[-1] + 1)]
-                data = self._parquet(batch, name, np.array(ids, object)[numbers], format)
+                data = self._parquet(batch, name, np.array(ids, object)[numbers])
                 # Its round is settled only by its commit, so its name has none.
                 file = File.of(data, f"samples/000000-import-{label}-{part:04d}-{name}", ".parquet")
                 episodes, part = episodes + len(ids), part + 1
@@ -118,7 +118,7 @@ class Reading:
                 batch["rewards"] = computed_rewards(reference, batch, spaces, self.source)
             yield batch
 
-    def _parquet(self, rows: SampleBatch, policy_id: str, ids: np.ndarray, format: int) -> bytes:
+    def _parquet(self, rows: SampleBatch, policy_id: str, ids: np.ndarray) -> bytes:
         train = self.config.train
         batch = SampleBatch({k: x for k, x in rows.items() if k not in ("row", "last_row")})
         batch["eps_id"], batch["train_rewards"] = ids, batch["rewards"]
@@ -128,7 +128,6 @@ class Reading:
         add_n_step_returns(batch, train.gamma, train.n_step)
         add_discounted_returns(batch, train.gamma)
         metadata = BatchMetadata(
-            format=format,
             spaces=self.spaces[policy_id],
             env_version=None,
             gamma=train.gamma,
@@ -172,7 +171,7 @@ def _hashed(
             survey.beginnings.add((policy_id, seen + end, str(running)))
             start = end
         seen += chunk.count
-        survey.extents[policy_id] = Extent(rows=seen, hash=str(running))
+        survey.extents[policy_id] = RowPrefix(rows=seen, hash=str(running))
         yield chunk
 
 

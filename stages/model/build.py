@@ -81,7 +81,7 @@ def infer_spec(tensors: Tensors, spaces: Spaces) -> ModelSpec:
 
 
 def action_head(spaces: Spaces) -> ActionHead:
-    if not spaces.choice:
-        return Gaussian(spaces.amounts)
-    choice = Categorical(spaces.choice.n, scalar=not spaces.choice.shape)
-    return Hybrid(Gaussian(spaces.amounts), choice) if spaces.amounts else choice
+    if not spaces.discrete:
+        return Gaussian(spaces.continuous_size)
+    choice = Categorical(spaces.discrete.n, scalar=not spaces.discrete.shape)
+    return Hybrid(Gaussian(spaces.continuous_size), choice) if spaces.continuous_size else choice

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 from ..errors import InputError
 
+_RENAMED = {"amounts": "continuous", "choice": "discrete"}  # fields, as format 2 has them
+
 
 class Part:
     """The base of the frozen dataclasses in a spec. Each is stored under its class's name."""
@@ -31,7 +33,7 @@ def from_data(data: Any) -> Any:
         return tuple(from_data(item) for item in data)
     if not isinstance(data, dict):
         return data
-    arguments = {name: from_data(item) for name, item in data.items()}
+    arguments = {_RENAMED.get(name) or name: from_data(item) for name, item in data.items()}
     kind = arguments.pop("type", None)
     try:
         return Part._classes[kind](**arguments)

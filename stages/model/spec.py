@@ -16,6 +16,18 @@ Preprocess = Callable[[Any], Any] | None
 
 
 @dataclass(frozen=True)
+class NamedNetwork:
+    name: str
+    """The prefix of its tensors."""
+    network: Network
+    optimizer: str
+    acts: bool = False
+    """Whether acting needs it, so that the policy file has it. The learner file has the others."""
+    average: str | None = None
+    """The name of a copy that follows its weights slowly."""
+
+
+@dataclass(frozen=True)
 class ModelSpec(Part):
     features: int
     """The width of what `observe` gives."""
@@ -29,6 +41,17 @@ class ModelSpec(Part):
     obs_clip: float = 10.0
     encoder: Network | None = None
     """It reads the raw observation. The actor and the critics share it; the critics train it."""
+
+    @property
+    def networks(self) -> list[NamedNetwork]:
+        """Shapes, initial values, files, optimisers and averaged copies all follow from these."""
+        networks = [
+            NamedNetwork("actor", self.actor, optimizer="actor", acts=True),
+            NamedNetwork("critics", self.critics, optimizer="critics", average="targets"),
+        ]
+        if self.encoder:
+            networks.append(NamedNetwork("encoder", self.encoder, optimizer="critics", acts=True))
+        return networks
 
     def observe(
         self, ops: Ops, preprocess: Preprocess, tensors: Mapping[str, Any], rows: Any
@@ -46,27 +69,33 @@ class ModelSpec(Part):
 
     def policy_shapes(self, observation_size: int) -> dict[str, Shape]:
         """The tensors of a policy file. `observation_size` leaves out any images."""
-        shapes = _shapes("actor", self.actor) | _shapes("encoder", self.encoder)
+        shapes = {}
+        for each in self.networks:
+            shapes |= _shapes(each.name, each.network) if each.acts else {}
         if self.normalize_obs:
             columns = (observation_size,)
             shapes |= {"obs.count": (1,), "obs.mean": columns, "obs.squares": columns}
         return shapes
 
-    def trained_shapes(self) -> dict[str, Shape]:
-        """The tensors that an optimiser changes."""
-        actor, critics = _shapes("actor", self.actor, True), _shapes("critics", self.critics, True)
-        encoder = _shapes("encoder", self.encoder, True)
-        return actor | critics | encoder | {"log_alpha": (self.head.temperatures,)}
+    def optimizers(self) -> dict[str, dict[str, Shape]]:
+        """By optimiser, the tensors that it changes."""
+        found: dict[str, dict[str, Shape]] = {}
+        for each in self.networks:
+            trained = _shapes(each.name, each.network, only_trained=True)
+            found.setdefault(each.optimizer, {}).update(trained)
+        return found | {"temperature": {"log_alpha": (self.head.temperatures,)}}
 
     def learner_shapes(self) -> dict[str, Shape]:
-        """The tensors of a learner file."""
-        trained = self.trained_shapes()
-        networks = _shapes("critics", self.critics) | _shapes("targets", self.critics)
-        moments = with_prefix("adam.m", trained) | with_prefix("adam.v", trained)
-        scale = {"value_scale": (3,)} if self.normalize_returns else {}
-        return networks | moments | scale | {"log_alpha": trained["log_alpha"], "updates": (1,)}
+        """The tensors of a learner file, besides those of the steps between rounds."""
+        shapes: dict[str, Shape] = {"log_alpha": (self.head.temperatures,), "updates": (1,)}
+        for each in self.networks:
+            shapes |= {} if each.acts else _shapes(each.name, each.network)
+            shapes |= _shapes(each.average, each.network) if each.average else {}
+        for trained in self.optimizers().values():
+            shapes |= with_prefix("adam.m", trained) | with_prefix("adam.v", trained)
+        return shapes | ({"value_scale": (3,)} if self.normalize_returns else {})
 
 
-def _shapes(prefix: str, network: Network | None, only_trained: bool = False) -> dict[str, Shape]:
-    specs = with_prefix(prefix, network.tensors() if network else {})
+def _shapes(prefix: str, network: Network, only_trained: bool = False) -> dict[str, Shape]:
+    specs = with_prefix(prefix, network.tensors())
     return {name: each.shape for name, each in specs.items() if each.trained or not only_trained}

@@ -13,9 +13,11 @@ def to_policy_actions(space: Space, actions: np.ndarray) -> np.ndarray:
         return indices if space.shape else indices[:, 0]
     scale = UnsquashActionsConnector(space)
     unit = (actions - scale.middle) / np.where(scale.reach > 0, scale.reach, 1)
-    if not scale.amounts.size:
+    if not scale.continuous.size:
         return unit.astype(np.int64)
-    return np.hstack([unit[:, scale.amounts].clip(-1, 1), unit[:, scale.choices]], dtype=np.float32)
+    return np.hstack(
+        [unit[:, scale.continuous].clip(-1, 1), unit[:, scale.discrete]], dtype=np.float32
+    )
 
 
 class ToEnvActions:
@@ -30,4 +32,4 @@ class ToEnvActions:
             return policy_actions.reshape(len(policy_actions), -1) + self._space.start
         assert self._scale
         actions = self._scale.clipped(self._scale.scaled(policy_actions))
-        return actions.astype(self._space.flat_dtype if self._scale.amounts.size else np.int64)
+        return actions.astype(self._space.flat_dtype if self._scale.continuous.size else np.int64)

@@ -62,7 +62,7 @@ class _OfSpace:
 
 
 class _Bounded(_OfSpace):
-    """A policy's row has the amounts in [−1, 1], and then the index of each choice.
+    """A policy's row has the continuous actions in [−1, 1], and then each discrete one's index.
 
     Each whole number of a Box of integers gets an equal share of that range.
     """
@@ -74,10 +74,10 @@ class _Bounded(_OfSpace):
         self.whole = np.zeros(self.space.size, bool)
         self.whole[self.space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")] = True
         self.reach[self.whole] += 0.5
-        self.amounts = self.space.columns_of(lambda leaf: isinstance(leaf, Box))
-        self.choices = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
-        self.middle[self.choices], self.reach[self.choices] = self.low[self.choices], 1
-        self.order, self.rounds = np.argsort([*self.amounts, *self.choices]), self.whole.any()
+        self.continuous = self.space.columns_of(lambda leaf: isinstance(leaf, Box))
+        self.discrete = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
+        self.middle[self.discrete], self.reach[self.discrete] = self.low[self.discrete], 1
+        self.order, self.rounds = np.argsort([*self.continuous, *self.discrete]), self.whole.any()
 
     def clipped(self, rows: np.ndarray) -> np.ndarray:
         rows = np.where(self.whole, np.rint(rows), rows) if self.rounds else rows

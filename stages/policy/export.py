@@ -90,12 +90,12 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
 
 
 def _mask(ops: OnnxOps, spaces: Spaces, obs: Value, as_input: bool) -> Value | None:
-    if not spaces.choice:
+    if not spaces.discrete:
         if as_input:
             raise InputError("--action-mask is for discrete actions, and these are continuous.")
         return None
     if as_input:
-        return ops.input(KEY, bool, sum(spaces.choice.n))
+        return ops.input(KEY, bool, sum(spaces.discrete.n))
     if isinstance(spaces.observation, Dict) and KEY in spaces.observation.spaces:
         place = spaces.observation.columns(KEY)
         return ops.cast(ops.columns(obs, place.start, place.stop), bool)

@@ -74,7 +74,9 @@ def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
 
 def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
     size, spaces, actions = obs.shape[1], policy.spaces, []
-    feed = {KEY: np.ones((size, sum(spaces.choice.n)), bool)} if masked and spaces.choice else {}
+    feed = (
+        {KEY: np.ones((size, sum(spaces.discrete.n)), bool)} if masked and spaces.discrete else {}
+    )
     if policy.spec.actor.memory:
         feed["state"] = np.zeros((size, policy.spec.actor.state_size), np.float32)
     for rows in obs:

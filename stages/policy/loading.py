@@ -12,11 +12,11 @@ from ..model.user_encoder import UserEncoder
 from ..promotion.verdict import verdict
 from ..spaces import masks
 from ..spaces.definitions import Dict, Discrete, Spaces
-from ..store.checkpoints import tensor_digest
 from ..store.run import Run
 from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
 from .serving import Policy
+from .tensor_file import tensor_digest
 
 
 def policies_after(
@@ -35,7 +35,7 @@ def starting_policies(
     run: Run, round: int, config: Config, spaces: Mapping[str, Spaces]
 ) -> dict[str, PolicyFile]:
     """The policies that collect a round's episodes."""
-    return policies_after(run, run.state.schedule.collected_by(round), config, spaces)
+    return policies_after(run, run.state.order.collected_by(round), config, spaces)
 
 
 def load_policy(

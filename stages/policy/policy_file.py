@@ -17,10 +17,8 @@ from ..model.tensors import Tensors, require_shapes, under, with_prefix
 from ..model.user_encoder import UserEncoder
 from ..seeds import generator
 from ..spaces.definitions import Spaces
-from ..store.checkpoints import pack, unpack
 from .builtin_connectors import standard_pipeline
-
-_OPTIONAL = ("priorities", "cloning_error")
+from .tensor_file import pack, unpack
 
 
 @dataclass(frozen=True)
@@ -39,11 +37,9 @@ class PolicyFile:
         spec, settings = build_spec(config, spaces), config.policy
         modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
         weights = {}
-        for name, network in ("actor", spec.actor), ("encoder", spec.encoder):
-            if network:
-                weights |= with_prefix(
-                    name, network.initial(generator(config.seed, name, policy_id))
-                )
+        for each in spec.networks:
+            rng = generator(config.seed, each.name, policy_id)
+            weights |= with_prefix(each.name, each.network.initial(rng)) if each.acts else {}
         return cls(
             spaces,
             spec,
@@ -69,13 +65,14 @@ class PolicyFile:
             description["modules"],
         )
 
-    def to_bytes(self, format: int) -> bytes:
-        description = _describe(self.spec, format) | {
+    def to_bytes(self) -> bytes:
+        description = {
+            "model": to_data(self.spec),
             "spaces": self.spaces.model_dump(mode="json"),
             "connectors": self.connectors,
             "modules": self.modules,
         }
-        return pack(self.tensors(), description, format)
+        return pack(self.tensors(), description)
 
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})
@@ -102,8 +99,9 @@ class LearnerFile:
     tensors: Tensors
 
     def model_tensors(self) -> Tensors:
-        """Without those that only some ways of training add."""
-        return {name: x for name, x in self.tensors.items() if name not in _OPTIONAL}
+        """Without those that the steps between rounds keep, whose names have no dot."""
+        shapes = self.spec.learner_shapes()
+        return {name: x for name, x in self.tensors.items() if name in shapes or "." in name}
 
     @classmethod
     def from_bytes(cls, data: bytes, policy: PolicyFile) -> "LearnerFile":
@@ -114,10 +112,5 @@ class LearnerFile:
         require_shapes(file.model_tensors(), spec.learner_shapes())
         return file
 
-    def to_bytes(self, format: int) -> bytes:
-        return pack(self.tensors, _describe(self.spec, format), format)
-
-
-def _describe(spec: ModelSpec, format: int) -> dict[str, Any]:
-    """Format 1 has no spec, and its files must stay the same to the byte."""
-    return {"model": to_data(spec)} if format > 1 else {}
+    def to_bytes(self) -> bytes:
+        return pack(self.tensors, {"model": to_data(self.spec)})

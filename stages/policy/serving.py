@@ -88,9 +88,9 @@ class Policy:
             row = spaces.observation.flatten(obs)
             if not np.isfinite(row).all():
                 raise ValueError("it is not finite")
-            if not spaces.choice:
+            if not spaces.discrete:
                 return row, np.empty(0, bool)
-            mask = find_mask(spaces.choice, {KEY: action_mask}, obs)
+            mask = find_mask(spaces.discrete, {KEY: action_mask}, obs)
             if not mask.any():
                 raise ValueError(f"its {KEY} allows no action")
         except ValueError as error:

@@ -105,11 +105,11 @@ def _would_win(each: Judged, promoted: Judged | None) -> bool:
 
 def _clearly_ahead(score: Results, promoted: Judged | None, metric: str) -> bool:
     """Of the promoted round if that is fit, or else of the baseline."""
-    rival = score.baseline
+    opponent = score.baseline
     if promoted and promoted.score and _is_fit(promoted):
         score, theirs = on_equal_episodes(score, promoted.score)
-        rival = theirs.scores
-    if rival is None:
+        opponent = theirs.scores
+    if opponent is None:
         return True
-    leads = Episodes.of([(None, score.scores, rival)]).paired().leads(metric)[1]
+    leads = Episodes.of([(None, score.scores, opponent)]).paired().leads(metric)[1]
     return mean_at_least(leads, _CLEARLY) > 0

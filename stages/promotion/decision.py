@@ -32,8 +32,8 @@ def decide_on_score(
     regressed = False
     if promoted and promoted.score and promoted.standing != "breach":
         regressed = _regressed(score, promoted.score, settings)
-    if rival := _to_beat(promoted):
-        found.append(against_round(score, rival, rules.metric))
+    if opponent := _to_beat(promoted):
+        found.append(against_round(score, opponent, rules.metric))
         merits.append(found[-1].text)
     if faults := broken(found) or broken(findings):
         return Decision(False, "; ".join(each.text for each in faults), regressed)
@@ -59,8 +59,8 @@ def decide_on_confirmation(
     obstacle = _obstacle(settings, pinned)
     if promoted and promoted.round == ours.round:
         obstacle = "it is promoted already"
-    elif (rival := _to_beat(promoted)) and ours.score:
-        duel = against_round(ours.score, rival, settings.metric)
+    elif (opponent := _to_beat(promoted)) and ours.score:
+        duel = against_round(ours.score, opponent, settings.metric)
         obstacle = obstacle or (None if duel.status == "kept" else duel.text)
     elif promoted and promoted.standing == "breach":
         reason += f"; it keeps the rules, which round {promoted.round} breaks"

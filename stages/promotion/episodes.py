@@ -12,31 +12,31 @@ from .statistics import contributions
 
 Row = dict[str, float]
 Series = tuple[object, Played, Played | None]
-"""What tells one set of seeds from another, our episodes on them, and a rival's."""
+"""What tells one set of seeds from another, our episodes on them, and an opponent's."""
 
 
 @dataclass(frozen=True)
 class Episodes:
     ours: list[Row]
     theirs: list[Row | None]
-    """None where the rival did not play, or failed."""
+    """None where the opponent did not play, or failed."""
     failed: int
     extra_failures: int
-    """How many more of ours failed than of the rival's, on the seeds that both played."""
+    """How many more of ours failed than of the opponent's, on the seeds that both played."""
 
     @classmethod
     def of(cls, sets: Sequence[Series]) -> "Episodes":
         """An episode that was played again counts once, unless it then went otherwise."""
         pairs: dict[object, tuple[Row, Row | None]] = {}
         failed, ours_failed, theirs_failed = set(), set(), set()
-        for series, played, rival in sets:
-            theirs = dict(_rows(rival)) if rival else {}
+        for series, played, opponent in sets:
+            theirs = dict(_rows(opponent)) if opponent else {}
             for number, row in _rows(played):
                 pairs[series, number, *row.values()] = row, theirs.get(number)
             failed |= {(series, each.id) for each in played.failed_episodes}
-            if rival:
+            if opponent:
                 ours_failed |= {(series, each.id) for each in played.failed_episodes}
-                theirs_failed |= {(series, each.id) for each in rival.failed_episodes}
+                theirs_failed |= {(series, each.id) for each in opponent.failed_episodes}
         rows = pairs.values()
         extra = len(ours_failed) - len(theirs_failed)
         return cls([a for a, _ in rows], [b for _, b in rows], len(failed), extra)
@@ -56,7 +56,7 @@ class Episodes:
         return np.array([row[figure if own else "return"] for row in rows if row], float)
 
     def differences(self, figure: str) -> np.ndarray:
-        """Of paired episodes. Their mean is our figure minus the rival's."""
+        """Of paired episodes. Their mean is our figure minus the opponent's."""
         ours, theirs = (contributions(figure, self.values(figure, x)) for x in (False, True))
         return ours - theirs
 

@@ -16,8 +16,8 @@ def screen(results: Results, rules: Rules) -> list[Finding]:
         for finding in _limits(played, baseline, scenario, rules.limits)
     ]
     if results.baseline:
-        rival = results.baseline, results.baseline_scenarios
-        found.append(_duel(results, *rival, "the baseline", rules.metric))
+        opponent = results.baseline, results.baseline_scenarios
+        found.append(_duel(results, *opponent, "the baseline", rules.metric))
     return found
 
 
@@ -41,7 +41,7 @@ def against_round(ours: Results, theirs: Results, metric: str) -> Finding:
 def compare(
     ours: Played, theirs: Played, name: str, metric: str, scenario: str | None = None
 ) -> Finding:
-    """A tie goes to the higher mean, and then to the rival."""
+    """A tie goes to the higher mean, and then to the opponent."""
     new, old = ours.figures(), theirs.figures()
     metric = metric if new[metric] != old[metric] else "mean"
     a, b = new[metric] or 0.0, old[metric] or 0.0
@@ -55,8 +55,8 @@ def _duel(
 ) -> Finding:
     """Failing in more episodes anywhere loses."""
     for scenario, played, _ in ours.conditions():
-        rival = theirs if scenario is None else their_scenarios.get(scenario, played)
-        failed, their_failed = len(played.failed_episodes), len(rival.failed_episodes)
+        opponent = theirs if scenario is None else their_scenarios.get(scenario, played)
+        failed, their_failed = len(played.failed_episodes), len(opponent.failed_episodes)
         if failed > their_failed:  # leaving those out would flatter a policy that breaks it
             episodes = f"{failed} of its episodes{where(scenario)}"
             text = f"the simulator failed in {episodes}, and {their_failed} of {name}'s"

@@ -23,7 +23,7 @@ _WITH_INTERVALS = ("mean", "iqm", "worst_tenth", "success_rate")
 
 
 @dataclass(frozen=True)
-class Record:
+class History:
     """A run's address, what `show --json` prints of it, its verdict, and its policy's video."""
 
     url: str
@@ -67,7 +67,7 @@ class Record:
         )
 
 
-def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> list[Record]:
+def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> list[History]:
     """With `damaged`, such a run's error goes there, unless no run is left."""
     records, urls = [], run_addresses(addresses)
     for url in urls:
@@ -80,14 +80,14 @@ def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> 
     return records
 
 
-def _read_record(run: Run) -> Record:
+def _read_record(run: Run) -> History:
     promoted, video = run.state.round(run.state.promoted_round or 0), None
     file = promoted and promoted.evaluation and promoted.evaluation.video
     if file and file.path not in run.state.dropped:
         video = run.load(file)
     words = verdict(run.state, run.url)
     dossier = words.subject and read_dossier(run, words.subject)
-    return Record(run.url, summarize(run.state), words, video, dossier)
+    return History(run.url, summarize(run.state), words, video, dossier)
 
 
 def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, float]]:
@@ -100,9 +100,9 @@ def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, 
             yield from zip([(*above, name, "low"), (*above, name, "high")], value, strict=True)
 
 
-def by_settings(records: Sequence[Record]) -> list[list[Record]]:
+def by_settings(records: Sequence[History]) -> list[list[History]]:
     """Runs with one seed are never pooled: a fork shares its history, and is no second sample."""
-    groups: dict[tuple[str, int], list[Record]] = {}
+    groups: dict[tuple[str, int], list[History]] = {}
     seen = []
     for record in records:
         config = resolve([], record.summary["config"])
@@ -112,7 +112,7 @@ def by_settings(records: Sequence[Record]) -> list[list[Record]]:
     return list(groups.values())
 
 
-def pooled_series(group: Sequence[Record], *key: str) -> Series:
+def pooled_series(group: Sequence[History], *key: str) -> Series:
     """The mean over seeds, over the steps that all of them have.
 
     The band holds every seed's own interval. Resampling a few seeds would give one far too narrow.

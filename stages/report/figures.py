@@ -6,9 +6,9 @@ from statistics import fmean
 from ..config.model import Limit
 from ..promotion.rules import METRICS
 from .charts import Level, line_chart
-from .curves import Key, Record, pooled_series
+from .curves import History, Key, pooled_series
 
-Groups = Mapping[str, Sequence[Record]]
+Groups = Mapping[str, Sequence[History]]
 _LEARNER = {"critic_loss": "Critic loss", "actor_loss": "Actor loss", "alpha": "Temperature"}
 
 
@@ -43,7 +43,7 @@ def training_charts(groups: Groups) -> Iterator[str]:
         yield from _chart(groups, title, key)
 
 
-def _shown(records: Sequence[Record], metric: str) -> Key:
+def _shown(records: Sequence[History], metric: str) -> Key:
     """Under a limit on every episode, the most extreme of them."""
     given = next((x.rules["limits"][metric] for x in records if metric in x.rules["limits"]), None)
     limit = given and Limit.model_validate(given)
@@ -60,7 +60,7 @@ def _levels(groups: Groups, name: str, metric: str, scenario: str | None) -> Ite
         yield level if shared else level._replace(label=f"{name}: {level.label}")
 
 
-def _lines(group: Sequence[Record], metric: str, scenario: str | None) -> Iterator[Level]:
+def _lines(group: Sequence[History], metric: str, scenario: str | None) -> Iterator[Level]:
     for end, words in ("min", "at least"), ("max", "at most"):
         value = group[0].rules["limits"].get(metric, {}).get(end)
         if isinstance(value, int | float):

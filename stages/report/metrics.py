@@ -4,10 +4,10 @@ import csv
 import io
 from collections.abc import Sequence
 
-from .curves import Record
+from .curves import History
 
 
-def to_csv(records: Sequence[Record]) -> str:
+def to_csv(records: Sequence[History]) -> str:
     """A user's text never begins a cell, so that no spreadsheet takes it for a formula."""
     sink = io.StringIO()
     writer = csv.writer(sink, quoting=csv.QUOTE_NONNUMERIC)

@@ -12,11 +12,11 @@ from markupsafe import Markup
 from ..promotion.rules import METRICS
 from ..promotion.verdict import sentence
 from .comparison import compare_in_words, differing_settings
-from .curves import Record, by_settings
+from .curves import History, by_settings
 from .figures import score_charts, training_charts
 
 
-def render(records: Sequence[Record], damaged: Sequence[str] = ()) -> str:
+def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
     groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
     jinja = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -8,16 +8,16 @@ from ..batches.parquet import to_parquet
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
-from ..envs.baseline import baseline_players
+from ..envs.baseline import baseline_actors
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
-from ..envs.host import Host
+from ..envs.simulator_process import SimulatorProcess
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
 from ..spaces.masks import restricts
 from ..store.entries import EpisodeResult
-from ..store.schedule import rollout_of
+from ..store.round_order import rollout_of
 from ..store.steps import Step
 from .collected import Collected, Rows, Source, batch_metadata
 from .hindsight import relabel
@@ -26,23 +26,22 @@ from .user_metrics import UserMetrics
 
 
 def collect(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     step: Step,
     policies: dict[str, PolicyFile],
     source: Source,
-    format: int,
     skip: Collection[str] = (),
 ) -> Collected:
-    env_runner, simulators = _shard(host, config, step.round, step.shard, policies, source, skip)
+    env_runner, simulators = _shard(process, config, step.round, step.shard, policies, source, skip)
     finished, metrics = [], UserMetrics()
     for episode in env_runner.episodes():
         by_agent = postprocess(episode, config.rollout, env_runner.hooks, source)
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
         if config.rollout.hindsight:
-            host.heartbeat.enter(episode.id, episode.seed, episode.length)
+            process.heartbeat.enter(episode.id, episode.seed, episode.length)
             rows += _hindsight(config, episode, by_agent, simulators[episode.env_id])
-            host.heartbeat.leave()
+            process.heartbeat.leave()
         metrics.add(episode)
         result = EpisodeResult(
             id=episode.id, seed=episode.seed, length=episode.length, reward=episode.total_reward
@@ -57,7 +56,7 @@ def collect(
     stored, episodes = {}, [result for _, result, _ in finished]
     for name, parts in sorted(trajectories.items()):
         batch = _joined(parts, config)
-        data = to_parquet(batch, batch_metadata(config, policies[name].spaces, format))
+        data = to_parquet(batch, batch_metadata(config, policies[name].spaces))
         relabelled = int((batch["source"] == "hindsight").sum())
         stored[name] = Rows(data, batch.count, relabelled, restricts(batch))
     return Collected(
@@ -71,7 +70,7 @@ def collect(
 
 
 def play_one(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     round: int,
     slot: int,
@@ -86,12 +85,12 @@ def play_one(
     if width > 1:
         # Simulators in one process share its global generators, so the whole shard must play.
         skip = set(skip) - {episode_spec.id}
-        env_runner, _ = _shard(host, config, round, slot // width, policies, source, skip)
+        env_runner, _ = _shard(process, config, round, slot // width, policies, source, skip)
     else:
         alone = Slot(
-            slot, host.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
+            slot, process.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
         )
-        env_runner = _env_runner(host, config, [alone], policies, source)
+        env_runner = _env_runner(process, config, [alone], policies, source)
     for episode in env_runner.episodes():
         if episode.id == episode_spec.id:
             postprocess(episode, config.rollout, env_runner.hooks, "policy")
@@ -100,7 +99,7 @@ def play_one(
 
 
 def _shard(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     round: int,
     shard: int,
@@ -110,17 +109,21 @@ def _shard(
 ) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
     width = rollout_of(config, round).num_envs
-    simulators = dict(enumerate(host.simulators(config, width), shard * width))
+    simulators = dict(enumerate(process.simulators(config, width), shard * width))
     slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
-    return _env_runner(host, config, slots, policies, source), simulators
+    return _env_runner(process, config, slots, policies, source), simulators
 
 
 def _env_runner(
-    host: Host, config: Config, slots: list[Slot], policies: dict[str, PolicyFile], source: Source
+    process: SimulatorProcess,
+    config: Config,
+    slots: list[Slot],
+    policies: dict[str, PolicyFile],
+    source: Source,
 ) -> EnvRunner:
-    stand_ins = baseline_players(config, policies) if source == "baseline" else None
+    stand_ins = baseline_actors(config, policies) if source == "baseline" else None
     mode = "random" if source == "random" else "sample"
-    return EnvRunner(config, slots, policies, mode, host.heartbeat, stand_ins)
+    return EnvRunner(config, slots, policies, mode, process.heartbeat, stand_ins)
 
 
 def _schedule(

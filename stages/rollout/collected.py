@@ -34,9 +34,8 @@ class Collected:
     histograms: dict[str, Distribution] = field(default_factory=dict)
 
 
-def batch_metadata(config: Config, spaces: Spaces, format: int) -> BatchMetadata:
+def batch_metadata(config: Config, spaces: Spaces) -> BatchMetadata:
     return BatchMetadata(
-        format=format,
         spaces=spaces,
         env_version=config.env.version,
         gamma=config.train.gamma,

@@ -9,7 +9,7 @@ import numpy as np
 from ..config.model import Config
 from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
 from ..envs.episode import Episode
-from ..envs.host import Host
+from ..envs.simulator_process import SimulatorProcess
 from ..envs.success import succeeded
 from ..envs.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
@@ -21,10 +21,12 @@ from .vector import play_vector
 _SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS, _RESETS = 3.0, 3000, 50, 10, 100
 
 
-def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) -> SimulatorTiming:
+def time_simulator(
+    process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
+) -> SimulatorTiming:
     simulator, play_briefly = (
-        host.simulators(config, 1)[0],
-        partial(_play_briefly, host, config, policies),
+        process.simulators(config, 1)[0],
+        partial(_play_briefly, process, config, policies),
     )
     start = time.perf_counter()
     steps, episodes = play_briefly(_STEPS)
@@ -37,35 +39,37 @@ def time_simulator(host: Host, config: Config, policies: dict[str, PolicyFile]) 
         sum(x.is_done() and all(map(x.is_terminated, x.get_agents())) for x in episodes),
         simulator.description.time_limited,
         all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
-        _time_vector(host, config, policies) if config.env.vector else None,
+        _time_vector(process, config, policies) if config.env.vector else None,
     )
 
 
-def observe_range(host: Host, config: Config, policies: dict[str, PolicyFile]) -> ObservedRange:
+def observe_range(
+    process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
+) -> ObservedRange:
     """Of the first agent."""
-    episodes = _play_briefly(host, config, policies, _STEPS)[1]
+    episodes = _play_briefly(process, config, policies, _STEPS)[1]
     played = [x for each in episodes if (x := each.trajectory(each.get_agents()[0])).count]
     changes = np.concatenate([np.abs(x["new_obs"] - x["obs"].astype(float)) for x in played])
-    simulator, deadline, firsts = host.simulators(config, 1)[0], time.monotonic() + _SECONDS, []
+    simulator, deadline, firsts = process.simulators(config, 1)[0], time.monotonic() + _SECONDS, []
     while len(firsts) < _RESETS and (len(firsts) < 3 or time.monotonic() < deadline):
-        host.heartbeat.enter()
+        process.heartbeat.enter()
         firsts.append(next(iter(simulator.reset(len(firsts)).obs.values())))
-        host.heartbeat.leave()
+        process.heartbeat.leave()
     seen, starts = np.concatenate([x["obs"] for x in played], dtype=float), np.array(firsts, float)
     figures = seen.mean(0), seen.std(0), starts.mean(0), starts.std(0), changes.max(0)
     return ObservedRange(*(each.tolist() for each in figures))
 
 
 def _play_briefly(
-    host: Host, config: Config, policies: dict[str, PolicyFile], limit: int
+    process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile], limit: int
 ) -> tuple[int, list[Episode]]:
     def next_episode(episodes: int, steps: int) -> EpisodeSpec:
         rng = generator(config.seed, "check", episodes)
         return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
 
     deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
-    slot = Slot(0, host.simulators(config, 1)[0], next_episode)
-    env_runner = EnvRunner(config, [slot], policies, "sample", host.heartbeat)
+    slot = Slot(0, process.simulators(config, 1)[0], next_episode)
+    env_runner = EnvRunner(config, [slot], policies, "sample", process.heartbeat)
     for steps, episode in zip(count(1), env_runner.steps(), strict=False):
         episodes[episode.id] = episode
         if episode.is_done():
@@ -76,10 +80,12 @@ def _play_briefly(
     return steps, list(episodes.values())
 
 
-def _time_vector(host: Host, config: Config, policies: dict[str, PolicyFile]) -> float:
-    host.vector(config)
+def _time_vector(
+    process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
+) -> float:
+    process.vector(config)
     start, rows = time.perf_counter(), _VECTOR_STEPS * config.rollout.num_envs
-    play_vector(host, config, 1, 0, policies, "policy", rows)
+    play_vector(process, config, 1, 0, policies, "policy", rows)
     return (time.perf_counter() - start) / rows
 
 

@@ -9,17 +9,16 @@ from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
 from ..envs.identity import simulator_hash
 from ..envs.inspection import check_variant, policy_spaces
-from ..envs.pool import Workers
+from ..envs.worker_pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
+from ..store.round_order import rollout_of
 from ..store.rounds import Round
 from ..store.run import Assignment, Run
-from ..store.schedule import rollout_of
 from ..store.state import State
-from ..store.steps import Outcome
-from ..store.stopwatch import Stopwatch
+from ..store.steps import Outcome, Stopwatch
 from .collect import collect
 from .collected import Collected, Source
 from .vector import collect_vector
@@ -45,7 +44,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
             workers.call(check_variant, config, spaces, "rollout.env_kwargs")
         watch.lap("load")
         shard, vector = (
-            (config, step, policies, source, run.state.format),
+            (config, step, policies, source),
             _is_vector(config, source),
         )
         collected, failed = skipping_failures(
@@ -101,7 +100,7 @@ def source_of(state: State, round: int, config: Config) -> Source:
     if config.start_from:
         return "baseline" if (round, config.start_from) == (1, "baseline") else "policy"
     imported = sum(each.rows for each in state.imports_through(round))
-    rows = imported + state.rows_through(state.schedule.collected_by(round))
+    rows = imported + state.rows_through(state.order.collected_by(round))
     return "random" if rows < config.rollout.random_steps else "policy"
 
 

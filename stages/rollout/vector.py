@@ -13,7 +13,7 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..config.values import MAX_EPISODE_STEPS
 from ..envs.env_runner import MAX_STEPS, UNENDING
-from ..envs.host import Host
+from ..envs.simulator_process import SimulatorProcess
 from ..errors import Place, SimulatorError, SimulatorOutputError
 from ..policy.acting import Actor
 from ..policy.batch_actions import ToEnvActions
@@ -38,15 +38,14 @@ class Recording:
 
 
 def collect_vector(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     step: Step,
     policies: dict[str, PolicyFile],
     source: Source,
-    format: int,
 ) -> Collected:
     ((policy_id, policy),) = policies.items()
-    recording = play_vector(host, config, step.round, step.shard, policies, source)
+    recording = play_vector(process, config, step.round, step.shard, policies, source)
     batch, slots = _by_episode(recording, policy.spaces, config)
     starts = batch["t"] == 0
     episodes, owners = np.cumsum(starts) - 1, slots[starts]
@@ -60,13 +59,13 @@ def collect_vector(
         "policy_id": Labels([policy_id], alike),
         "source": Labels([source], alike),
     }
-    data = to_parquet(batch, batch_metadata(config, policy.spaces, format), labels)
+    data = to_parquet(batch, batch_metadata(config, policy.spaces), labels)
     rows = Rows(data, batch.count, 0, restricts(batch))
     return Collected({policy_id: rows}, batch.count, recording.returns)
 
 
 def play_vector(
-    host: Host,
+    process: SimulatorProcess,
     config: Config,
     round: int,
     shard: int,
@@ -79,19 +78,19 @@ def play_vector(
     A round also goes on until every simulator has ended an episode, or its later states would never
     be seen.
     """
-    (policy,), simulator = policies.values(), host.vector(config)
+    (policy,), simulator = policies.values(), process.vector(config)
     actor, to_env, count = Actor(policy), ToEnvActions(policy.spaces.action), simulator.count
     mode = "random" if source == "random" else "sample"
     rng = generator(config.seed, "rollout", round, shard, "vector")
     seed, steps, returns, running = rollout_seed(rng), [], [], np.zeros(count)
 
     def watched(function: Callable[[Any], Any], argument: Any, number: int) -> Any:
-        host.heartbeat.enter(f"r{round}-s{shard}", seed, number)
+        process.heartbeat.enter(f"r{round}-s{shard}", seed, number)
         try:
             result = function(argument)
         except SimulatorError as error:
-            raise type(error)(error.cause, host.heartbeat.place()) from error
-        host.heartbeat.leave()
+            raise type(error)(error.cause, process.heartbeat.place()) from error
+        process.heartbeat.leave()
         return result
 
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS

@@ -251,7 +251,7 @@ class Spaces(BaseModel):
     action: Space
 
     @cached_property
-    def choice(self) -> Discrete | None:
+    def discrete(self) -> Discrete | None:
         """All the discrete parts of an action as one, if it has any."""
         parts = [leaf for leaf in self.action.leaves() if isinstance(leaf, Discrete)]
         if not parts or isinstance(self.action, Discrete):
@@ -261,12 +261,12 @@ class Spaces(BaseModel):
 
     @property
     def choices(self) -> int:
-        """The number of joint choices, or 0 if actions are only amounts."""
-        return self.choice.choices if self.choice else 0
+        """The number of joint discrete actions, or 0 if all are continuous."""
+        return self.discrete.choices if self.discrete else 0
 
     @property
-    def amounts(self) -> int:
-        return self.action.size - (self.choice.size if self.choice else 0)
+    def continuous_size(self) -> int:
+        return self.action.size - (self.discrete.size if self.discrete else 0)
 
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""

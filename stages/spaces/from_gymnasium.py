@@ -42,7 +42,7 @@ def convert_spaces(
             f"It has {spaces}."
         )
     _require_bounded(spaces.action, owner)
-    if spaces.choice and not 2 <= spaces.choices <= MAX_CHOICES:
+    if spaces.discrete and not 2 <= spaces.choices <= MAX_CHOICES:
         raise InputError(
             f"the actions of {owner} are {spaces.action}, which makes {spaces.choices:,} joint "
             f"actions. There must be 2 to {MAX_CHOICES:,}."

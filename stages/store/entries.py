@@ -12,7 +12,7 @@ from ..spaces.definitions import Spaces
 from .results import Calibration, FailedEpisode, Finding, Played, Record, Results, Scores, Trace
 
 FORMAT = 3
-"""Of new runs. A run keeps the format of its first entry."""
+"""Of all that is written. An older run goes on with entries and files of this format."""
 FILE_PATH = r"(samples|checkpoints|media)/(\d+)-([a-z]+)-[\w.-]+"  # folder, round, stage
 
 
@@ -52,10 +52,6 @@ class File(Record):
 class _Entry(Record):
     format: int = FORMAT
     time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat())
-
-    def oldest_format(self) -> int:
-        """A reader of an older format would misread it, and must refuse it instead."""
-        return 1
 
 
 class Configured(_Entry):
@@ -156,7 +152,7 @@ class Rollout(_Manifest):
         return [samples.file for _, samples in sorted(self.samples.items())]
 
 
-class Extent(Record):
+class RowPrefix(Record):
     """A count of rows and their hash, by which a longer log is found to begin with them."""
 
     rows: int
@@ -177,7 +173,7 @@ class Imported(_Entry):
     spaces: dict[str, Spaces]
     samples: dict[str, list[Samples]]
     episode_count: int
-    extents: dict[str, Extent] = {}
+    extents: dict[str, RowPrefix] = {}
     """By policy, the source's rows. The first release did not record them."""
     known_rows: dict[str, int] = {}
     """How many of those an earlier import of a shorter log had taken already."""
@@ -185,9 +181,6 @@ class Imported(_Entry):
     """What its files and episodes are named by, if an earlier import had the same contents."""
     replaces: list[str] = []
     """The `name_in_files` of the imports that leave the replay."""
-
-    def oldest_format(self) -> int:
-        return 2 if self.replaces else 1
 
     @property
     def name_in_files(self) -> str:
@@ -211,9 +204,6 @@ class Started(_Entry):
     learners: dict[str, File] = {}
     """Where the source's critics fit this run's."""
 
-    def oldest_format(self) -> int:
-        return 2
-
     def files(self) -> list[File]:
         return [*self.policies.values(), *self.learners.values()]
 
@@ -232,9 +222,6 @@ class Expired(_Entry):
     paths: list[str]
     first_whole_round: int
     """From this round on, all that training read is still there."""
-
-    def oldest_format(self) -> int:
-        return 2
 
 
 class Checkpoint(Record):
@@ -309,9 +296,6 @@ class Review(_Scored):
     shard: int | None
     """The shard that finishes last commits all the shards' episodes, with None here."""
 
-    def oldest_format(self) -> int:
-        return 3
-
 
 class Code(_Entry):
     """What the simulator and the baseline are made of, from now on."""
@@ -321,9 +305,6 @@ class Code(_Entry):
     """A hash of each of the user's modules and of `env.files`, and each package's version."""
     replay_differs: bool = False
     """Stored episodes no longer repeat, so something besides the parts has changed."""
-
-    def oldest_format(self) -> int:
-        return 3
 
 
 class Look(Record):
@@ -345,9 +326,6 @@ class Attempt(_Entry):
     shards: int
     looks: list[Look]
 
-    def oldest_format(self) -> int:
-        return 3
-
 
 class ConfirmationPart(_Scored):
     """One shard's episodes between two looks."""
@@ -356,9 +334,6 @@ class ConfirmationPart(_Scored):
     attempt: int
     look: int
     shard: int
-
-    def oldest_format(self) -> int:
-        return 3
 
 
 class Confirmation(_Scored):
@@ -372,9 +347,6 @@ class Confirmation(_Scored):
     promoted: bool
     reason: str
     traces: list[Trace] = []
-
-    def oldest_format(self) -> int:
-        return 3
 
 
 class Pin(_Entry):

@@ -13,13 +13,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
 from ..errors import InputError, StoreError, TqcflowError, UnreachableError
 
 # Without these, a hung server takes minutes to fail.
+# S3 answers so while another write to the key is under way, and asks for a retry.
+_PAST_CONFLICTS = Retrying(
+    retry=retry_if_exception(lambda error: _s3_code(error) == "ConditionalRequestConflict"),
+    stop=stop_after_attempt(7),
+    wait=wait_exponential(0.05),
+    reraise=True,
+)
 _S3_CLIENT = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
 # These servers create an object only if it is absent. For the others, fsspec looks and then writes.
 _ATOMIC_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
-_CONFLICT_DELAYS = (0.05, 0.2, 1.0, 3.0)
 
 
 class Store(ABC):
@@ -248,16 +256,9 @@ class RemoteStore(Store):
 
     def _write(self, path: str, data: bytes, replace: bool) -> None:
         mode = "overwrite" if replace else "create"
-        for delay in (*_CONFLICT_DELAYS, None):
-            try:
-                with self._naming_a_missing_bucket():
-                    # Not `fs.open`: it commits a partial object when an exception leaves its block.
-                    return self.fs.pipe_file(f"{self.root}/{path}", data, mode=mode)
-            except OSError as error:
-                # S3 answers so while another write to the key is under way, and asks for a retry.
-                if delay is None or _s3_code(error) != "ConditionalRequestConflict":
-                    raise
-                time.sleep(delay)
+        with self._naming_a_missing_bucket():
+            # Not `fs.open`: it commits a partial object when an exception leaves its block.
+            _PAST_CONFLICTS(self.fs.pipe_file, f"{self.root}/{path}", data, mode=mode)
 
     def _delete(self, path: str) -> None:
         self.fs.rm_file(f"{self.root}/{path}")

@@ -73,8 +73,6 @@ class Log:
         with self._lock:
             self.require_in_place()
             while entry := decide(self.refresh()):
-                format = max(self.state.format, entry.oldest_format())
-                entry = entry.model_copy(update={"format": format})
                 if self.store.create(entry_path(self.state.entries + 1), _sealed(entry)):
                     self.state.apply(entry)
                     if self.state.entries % SNAPSHOT_EVERY == 0:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..errors import InputError
 from .entries import File, Rollout, Train
-from .run import Assignment, Run
+from .run import Assignment, Run, Settled
 from .state import State
 from .steps import Outcome
 
@@ -23,15 +23,12 @@ def publish(
         return outcome
     for file, data in files.items():
         run.save(file, data)
-    run.remember_config(work)
 
-    def decide(state: State) -> Rollout | Train | None:
-        nonlocal outcome
+    def settle(state: State) -> Settled:
         outcome = _settle(run, state, work, manifest)
-        return manifest if outcome in _WRITES else None
+        return outcome, manifest if outcome in _WRITES else None
 
-    run.log.commit(decide)
-    return outcome
+    return run.commit(work, settle)[0]
 
 
 def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train) -> Outcome:
@@ -62,7 +59,7 @@ def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train)
         return Outcome.COMMITTED
     if old and _same_result(old, manifest):
         return Outcome.REPRODUCED
-    if state.schedule.is_closed(manifest.round, manifest.kind):
+    if state.order.is_closed(manifest.round, manifest.kind):
         return Outcome.DIFFERS
     if manifest.round == state.pinned:
         raise InputError(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..config.secrets import without_credentials
-from .entries import File, Train
+from .entries import FORMAT, File, Train
 from .state import State
 
 
@@ -22,6 +22,8 @@ def rerun_command(url: str, stage: str, round: int) -> str:
 
 def remedy(state: State, url: str, file: File, lost: Collection[File] = ()) -> Remedy:
     """`lost` are the other files that only a backup can restore."""
+    if _format_of(state, file) < FORMAT:
+        return Remedy(False, "Only a backup can restore it: an earlier release made it.")
     if file.stage == "import":
         imports = (each for group in state.imports.values() for each in group)
         name = without_credentials(next(each.name for each in imports if file in each.files()))
@@ -40,9 +42,17 @@ def remedy(state: State, url: str, file: File, lost: Collection[File] = ()) -> R
     return Remedy(True, f"Restore it: {command}")
 
 
+def _format_of(state: State, file: File) -> int:
+    """That of the entry that names it. A video's bytes do not depend on it."""
+    entries = [state.start, *state.imports.get(file.round, ())]
+    if this_round := state.round(file.round):
+        entries += [*this_round.shards, this_round.train]
+    return next((each.format for each in entries if each and file in each.files()), FORMAT)
+
+
 def _obstacles(state: State, file: File, lost: Collection[File]) -> Iterator[str]:
     """Why the stage that made the file cannot make it again."""
-    sources = {"rollout": state.schedule.collected_by(file.round), "train": file.round - 1}
+    sources = {"rollout": state.order.collected_by(file.round), "train": file.round - 1}
     source = state.trained(sources.get(file.stage, file.round))
     needed = [each.policy for each in source.checkpoint.values()] if source else []
     if state.start and not source:

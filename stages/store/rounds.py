@@ -11,7 +11,7 @@ from ..config.resolve import Stage
 from ..errors import DamagedRunError
 from .entries import Evaluation, EvaluationPart, Review, Rollout, Train
 from .results import Finding, Results
-from .schedule import OPEN_ROUNDS
+from .round_order import OPEN_ROUNDS
 
 
 class Evidence(Results):

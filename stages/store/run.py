@@ -3,7 +3,7 @@
 import json
 import logging
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +14,16 @@ from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces.definitions import Spaces
 from .cache import SampleCache
-from .entries import Configured, File
+from .entries import Configured, Entry, File
 from .files import Store, open_store
 from .log import Log
 from .repairs import remedy, rerun_command
-from .schedule import shards_of
+from .round_order import shards_of
 from .state import State
-from .steps import Step
+from .steps import Outcome, Step
+
+Settled = tuple[Outcome, Entry | None]
+"""How a step ends, and the entry to commit for it."""
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +89,7 @@ class Run:
 
         self.log.commit(decide)
         newest = self.state.round(len(self.state.rounds))
-        if newest and not newest.train and newest.config != entry.digest:
+        if newest and not newest.train and self.config(newest.config).digest() != entry.digest:
             stage = "train" if newest.collected else "rollout"
             logger.warning(
                 "round %d has begun, and keeps its own config. To change that too: %s --set …",
@@ -177,11 +180,17 @@ class Run:
         self.log.require_in_place()
         self.store.write(file.path, data)
 
-    def remember_config(self, work: Assignment) -> None:
-        """Before a manifest names a rerun's config, the log must have it."""
-        entry = Configured(digest=work.digest, config=work.config.as_json(), current=False)
-        if work.digest not in self.state.configs:
-            self.log.commit(lambda state: None if work.digest in state.configs else entry)
+    def commit(self, work: Assignment, settle: Callable[[State], Settled]) -> Settled:
+        """Commit the entry that `settle` makes of the state, if any. Returns its last answer.
+
+        It is asked again whenever another writer gets in first.
+        """
+        if work.digest not in self.state.configs:  # a rerun's, which the entry may name
+            config = Configured(digest=work.digest, config=work.config.as_json(), current=False)
+            self.log.commit(lambda state: None if work.digest in state.configs else config)
+        answers: list[Settled] = []
+        self.log.commit(lambda state: answers.append(settle(state)) or answers[-1][1])
+        return answers[-1]
 
 
 def _may_override(step: Step, key: str) -> bool:

@@ -34,8 +34,8 @@ from .entries import (
 )
 from .promotions import Begun, Promotions
 from .results import Results
+from .round_order import RoundOrder
 from .rounds import Evidence, Held, Round, Rounds
-from .schedule import Schedule
 from .steps import Step, StepKind
 
 Part = TypeVar("Part", EvaluationPart, Review)
@@ -139,7 +139,7 @@ class State(BaseModel):
     def simulator(self) -> str | None:
         """The hash of the one that collected last. A round that runs ahead does not count yet."""
         newest = len(self.rounds)
-        if self.schedule.lag(newest):
+        if self.order.lag(newest):
             newest = self.last_trained or newest
         return self.rounds[newest - 1].simulator if newest else None
 
@@ -148,8 +148,8 @@ class State(BaseModel):
         return next((n for n in range(len(self.rounds), 0, -1) if self.rounds[n - 1].train), 0)
 
     @property
-    def schedule(self) -> Schedule:
-        return Schedule(len(self.rounds), self.last_trained, self._config_of)
+    def order(self) -> RoundOrder:
+        return RoundOrder(len(self.rounds), self.last_trained, self._config_of)
 
     def _config_of(self, number: int) -> dict[str, Any]:
         if found := self.round(number):
@@ -233,7 +233,7 @@ class State(BaseModel):
 
     def inputs(self, stage: StepKind, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
-        source = self.schedule.collected_by(number) if stage == "rollout" else number - 1
+        source = self.order.collected_by(number) if stage == "rollout" else number - 1
         before, this_round = self.trained(source), self.round(number)
         previous = self.round(number - 1)
         follows = number == 1 or (previous and previous.collected)
@@ -257,7 +257,8 @@ class State(BaseModel):
 
     def apply(self, entry: Entry) -> None:
         if not self.entries:
-            self.format, self.created = entry.format, entry.time
+            self.created = entry.time
+        self.format = entry.format
         promoted = self.promoted_round
         match entry:
             case Configured():
@@ -310,7 +311,7 @@ class State(BaseModel):
         config = self.current.digest if self.current else entry.config
         new = Round(number=entry.round, config=config, steps_before=steps, rows_before=rows)
         self.rounds.append(new)
-        self.promotions.close(self.schedule.last_settled)
+        self.promotions.close(self.order.last_settled)
 
     def _record(self, this_round: Round, entry: Manifest | Review | Confirmation) -> None:
         match entry:
@@ -330,8 +331,8 @@ class State(BaseModel):
                 this_round.evaluation, this_round.parts = _brief(entry, **rescored), {}
                 self._add_evidence(this_round, entry, entry)
                 if again := entry.rescored_results():
-                    with self.rounds.changing(again.scores.round) as rival:
-                        self._add_evidence(rival, again, entry)
+                    with self.rounds.changing(again.scores.round) as rescored:
+                        self._add_evidence(rescored, again, entry)
                 if entry.round == self.last_trained:
                     self.promotions.decide(entry)
             case Review(shard=int(shard)):

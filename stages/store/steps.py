@@ -1,5 +1,6 @@
 """What a stage is asked to do, and how that can end."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -44,3 +45,21 @@ class Outcome(StrEnum):
     ADDED = "gave other episodes, which are kept as evidence beside the stored ones"
     UNCHANGED = "found the simulator and the baseline as they were"
     DIFFERS = "gave another result, which is not stored, because later rounds build on the old one"
+
+
+class Stopwatch:
+    """The timings that go into a step's manifest."""
+
+    def __init__(self) -> None:
+        self._start = self._last = time.perf_counter()
+        self._laps: dict[str, float] = {}
+
+    def lap(self, name: str) -> None:
+        """Book the time since the last lap under this name."""
+        now = time.perf_counter()
+        self._laps[name] = self._laps.get(name, 0.0) + now - self._last
+        self._last = now
+
+    def seconds(self) -> dict[str, float]:
+        laps = {**self._laps, "total": time.perf_counter() - self._start}
+        return {name: round(seconds, 4) for name, seconds in laps.items()}

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from ..config.model import Config
 from ..errors import InputError
+from ..learner.backends.catalog import Backend, Graph
+from ..learner.devices import gpu_memory
 from ..model.build import build_spec
 from ..model.network import Network
 from ..spaces.definitions import Spaces
 from ..workers.machine import usable_memory
-from .backends.catalog import Backend, CudaGraph
-from .backends.devices import gpu_memory
-from .replay.buffer import frame_bytes, replay_capacity, row_types
+from .replay import frame_bytes, replay_capacity, row_types
 
 MAX_WEIGHTS = 100_000_000  # of one policy's actor and critics. The paper's have 3 million.
 _NETWORKS = "policy.hidden, train.critic_hidden, train.n_critics or train.n_quantiles"
@@ -26,7 +26,7 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
             f"the networks would have {max(weights):,} weights, and the limit is {MAX_WEIGHTS:,}. "
             f"Lower {_NETWORKS}."
         )
-    row = sum(kind.itemsize for each in spaces.values() for kind in row_types(each).values())
+    row = sum(kind.itemsize for each in spaces.values() for kind in row_types(each, train).values())
     row += (pixels := sum(map(frame_bytes, spaces.values())))
     capacity = max(replay_capacity(each, train) for each in spaces.values())
     key = "frame_capacity" if capacity < train.replay_capacity and pixels else "replay_capacity"
@@ -41,7 +41,7 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
     }
     places = [("The train stage", usable_memory(), needs)]
     if (device := backend.devices[0]) != "cpu":
-        copied = isinstance(backend, CudaGraph)  # the others are sent one minibatch at a time
+        copied = isinstance(backend, Graph)  # the others are sent one minibatch at a time
         on_gpu = {cause: size for cause, size in needs.items() if copied or cause != replay}
         places.append((f"The GPU {device}", gpu_memory(device), on_gpu))
     for place, memory, wanted in places:
@@ -58,7 +58,7 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
 def _network_size(spaces: Spaces, config: Config) -> tuple[int, int]:
     """The weights, and the values that one row leaves in the layers."""
     spec = build_spec(config, spaces)
-    weights = sum(each.weight_count for each in (spec.actor, spec.critics, spec.encoder) if each)
+    weights = sum(each.network.weight_count for each in spec.networks)
     encoded = 4 * spaces.observation.size if spec.encoder else 0  # roughly
     return weights, encoded + spec.features + _outputs(spec.actor) + _outputs(spec.critics)
 

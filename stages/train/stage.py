@@ -4,18 +4,17 @@ import logging
 from collections.abc import Mapping
 
 from ..config.model import TrainConfig
+from ..learner.backends.selection import WarmBackend, choose_backend
 from ..policy.loading import policies_after
-from ..store.checkpoints import tensor_digest
+from ..policy.tensor_file import tensor_digest
 from ..store.entries import Checkpoint, File, Train
 from ..store.publishing import publish
 from ..store.run import Assignment, Run
 from ..store.state import State
-from ..store.steps import Outcome
-from ..store.stopwatch import Stopwatch
-from .backends.selection import WarmBackend, choose_backend
+from ..store.steps import Outcome, Stopwatch
 from .memory_budget import check_memory
-from .replay.buffer import Replay
-from .trainee import Trainee
+from .policy_trainer import PolicyTrainer
+from .replay import Replay
 
 logger = logging.getLogger("tqcflow.stage")
 
@@ -26,31 +25,31 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
     backend = warm.reuse(choose_backend(config, run.state.spaces.values()))
     check_memory(run.state.spaces, config, backend)
     policies = policies_after(run, number - 1, config, run.state.spaces)
-    trainees = {
-        name: Trainee(run, number, config, name, policy) for name, policy in policies.items()
+    trainers = {
+        name: PolicyTrainer(run, number, config, name, policy) for name, policy in policies.items()
     }
 
     metrics = {}
-    for name in sorted(set(config.train.policies or trainees) & set(trainees)):
+    for name in sorted(set(config.train.policies or trainers) & set(trainers)):
         if name not in replays or not replays[name].suits(config.train):
             replays[name] = Replay(name, policies[name].spaces, config.train)
-        trainees[name].take_in(replays[name])
+        trainers[name].take_in(replays[name])
         watch.lap("load")
         if replays[name].size:
             with backend.in_use():
-                metrics[name] = trainees[name].learn(replays[name], backend)
+                metrics[name] = trainers[name].learn(replays[name], backend)
             figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
             logger.info("Trained %s with the %s: %s.", name, backend, figures)
         watch.lap("update")
 
-    contents, checkpoints, digest = _checkpoints(number, trainees, run.state.format)
+    contents, checkpoints, digest = _checkpoints(number, trainers)
     manifest = Train(
         round=number,
         config=work.digest,
         inputs=work.inputs,
         checkpoint=checkpoints,
         digest=digest,
-        updates=sum(trainee.updates for trainee in trainees.values()),
+        updates=sum(trainer.updates for trainer in trainers.values()),
         metrics=metrics,
         learner=str(backend),
         pruned=_surplus_learners(run.state, number, config.train),
@@ -65,13 +64,13 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
 
 
 def _checkpoints(
-    round: int, trainees: Mapping[str, Trainee], format: int
+    round: int, trainers: Mapping[str, PolicyTrainer]
 ) -> tuple[dict[File, bytes], dict[str, Checkpoint], str]:
     """The files' contents, each policy's files, and the digest of all their tensors."""
     contents, checkpoints, tensors = {}, {}, {}
-    for name, trainee in trainees.items():
-        policy, learner, files = trainee.policy, trainee.learner_state, {}
-        parts = {"policy": policy.to_bytes(format), "learner": learner.to_bytes(format)}
+    for name, trainer in trainers.items():
+        policy, learner, files = trainer.policy, trainer.learner_state, {}
+        parts = {"policy": policy.to_bytes(), "learner": learner.to_bytes()}
         for part, data in parts.items():
             stem = f"checkpoints/{round:06d}-train-{name}-{part}"
             files[part] = File.of(data, stem, ".safetensors")

@@ -8,11 +8,12 @@ import numpy as np
 from ..batches.frames import Frames
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
+from ..learner.backends.catalog import Backend
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
-from .backends.catalog import Backend
-from .replay.buffer import Replay
-from .trainee import hyperparameters, initial_learner, learner_setup, sgd
+from .replay import Replay
+from .settings import hyperparameters, initial_learner, learner_setup
+from .training import Progress, Training
 
 
 def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
@@ -33,12 +34,14 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
 
     policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
     settings = hyperparameters(config.train, policy.spec.head)
-    setup = learner_setup(policy, initial_learner(config, "default", policy), settings)
+    state = initial_learner(config, "default", policy)
+    training = Training(config, Progress(), replay, backend, policy, state, settings, 0, rng, rng)
+    setup = learner_setup(policy, state, settings)
     with closing(backend), backend.in_use():
         learner = backend.make(setup, replay, config.train.minibatch_size, rng)
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
             start = time.perf_counter()
-            sgd(config, learner, replay, updates, rng)
+            training.epochs(learner, updates)
             seconds = (time.perf_counter() - start) / updates
             if updates > 1 and seconds > 0.05:
                 break

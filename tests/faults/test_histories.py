@@ -22,18 +22,18 @@ from hypothesis.stateful import (
 from runs import command, summary, tiny
 
 from tqcflow.stages import load_policy
-from tqcflow.stages.config.builder import given_settings
+from tqcflow.stages.config.given import given_settings
 from tqcflow.stages.config.resolve import resolve
-from tqcflow.stages.engine.fork import fork
 from tqcflow.stages.engine.judging import certify
 from tqcflow.stages.engine.planner import Goal, Planner, later_steps, whole_stage
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.envs.pool import Workers
+from tqcflow.stages.envs.worker_pool import Workers
 from tqcflow.stages.errors import DamagedRunError, InputError
+from tqcflow.stages.maintenance.fork import fork
+from tqcflow.stages.maintenance.verify import verify
 from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
-from tqcflow.stages.store.upkeep import verify
 
 RULES = st.one_of(
     st.sampled_from([0.5, 2, 4, 9]).map(lambda x: {"evaluate.limits": {"info_effort": {"max": x}}}),

@@ -12,8 +12,8 @@ import torch
 from runs import TINY, command, rows, summary, tiny, train
 
 from tqcflow.stages import TQCConfig, load_policy
-from tqcflow.stages.engine.beginning import begin
 from tqcflow.stages.engine.opening import open_run
+from tqcflow.stages.engine.warm_start import begin
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.entries import Configured
 from tqcflow.stages.store.log import entry_path

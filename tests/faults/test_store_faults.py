@@ -14,16 +14,17 @@ from runs import TQCFLOW, contents, digests, saved, summary, tiny, train
 from servers import minio_server, new_bucket, wait_for
 
 from tqcflow.flows import training_flow
-from tqcflow.stages.config.builder import given_settings
+from tqcflow.stages.config.given import given_settings
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.engine.planner import Goal, Planner
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.envs.pool import Workers
+from tqcflow.stages.envs.worker_pool import Workers
 from tqcflow.stages.errors import StoreError
+from tqcflow.stages.maintenance.gc import collect_garbage
+from tqcflow.stages.maintenance.verify import verify
 from tqcflow.stages.store import log
 from tqcflow.stages.store.files import open_store
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.store.upkeep import collect_garbage, verify
 
 
 class Killed(BaseException):

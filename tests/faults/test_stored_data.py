@@ -203,7 +203,7 @@ def test_a_kernel_is_compiled_anew_when_a_constant_from_elsewhere_changes():
     Path("scaled.py").write_text(
         "import sys\n"
         "import numpy as np\n"
-        "from tqcflow.stages.train.backends.cpu.program import Floats, Program, kernel\n"
+        "from tqcflow.stages.learner.kernels.program import Floats, Program, kernel\n"
         "FACTOR = float(sys.argv[1])\n"
         "@kernel\n"
         "def scale(x: Floats) -> None:\n"

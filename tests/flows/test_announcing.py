@@ -20,7 +20,7 @@ from runs import (
 from servers import running, wait_for
 
 from tqcflow.flows import stage_flow, training_flow
-from tqcflow.flows.labels import ALIVE
+from tqcflow.flows.server.labels import ALIVE
 from tqcflow.flows.ui.names import run_key, short_name
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError

@@ -11,8 +11,8 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import PREFECT_CLIENT_CSRF_SUPPORT_ENABLED, temporary_settings
 from prefect.states import Running
 
-from tqcflow.flows.labels import ANSWER, set_label
-from tqcflow.flows.runners import pool_job
+from tqcflow.flows.runners import work_pool_job as pool_job
+from tqcflow.flows.server.labels import ANSWER, set_label
 from tqcflow.stages.store.steps import Outcome, Step
 
 

@@ -6,8 +6,8 @@ from runs import contents, digests, entries, flow_runs, summary, tiny, tqcflow, 
 
 from tqcflow.flows import stage_flow
 from tqcflow.stages import TQCConfig, load_policy
-from tqcflow.stages.engine.fork import fork
 from tqcflow.stages.errors import DamagedRunError, DivergedError, InputError
+from tqcflow.stages.maintenance.fork import fork
 from tqcflow.stages.store.run import Run
 
 pytestmark = pytest.mark.usefixtures("prefect")

@@ -16,11 +16,13 @@ from runs import TQCFLOW, digests, flow_runs, logs, saved, summary, tiny, tqcflo
 from servers import running, wait_for
 from webhook import alerts
 
-from tqcflow.flows import overlap, pulse, training_flow
-from tqcflow.flows.alerts import create_alerts, find_block
-from tqcflow.flows.request import Extent
+from tqcflow.flows import training_flow
+from tqcflow.flows.execution.request import Extent
 from tqcflow.flows.scheduled import scheduled_flow
-from tqcflow.flows.scheduling import schedule
+from tqcflow.flows.schedules import overlap
+from tqcflow.flows.schedules.alerts import create_alerts, find_block
+from tqcflow.flows.schedules.scheduling import schedule
+from tqcflow.flows.server import pulse
 from tqcflow.flows.ui.names import run_key
 from tqcflow.stages.errors import InputError
 

@@ -12,7 +12,7 @@ from runs import digests, flow_runs, logs, summary, summary_artifact, tiny, trai
 from servers import wait_for
 
 from tqcflow.flows import training_flow
-from tqcflow.flows.request import Extent
+from tqcflow.flows.execution.request import Extent
 from tqcflow.flows.ui.events import resource_id
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.config.durations import parse_duration

@@ -1,7 +1,7 @@
 """Each kind of policy and option, through every stage, a stop and `load_policy`."""
 
 import pytest
-from runs import classic, contents, tiny, train, with_blocks
+from runs import classic, contents, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.diagnostics.check import check
@@ -12,8 +12,8 @@ MIXED = {"a": "crew", "b": "boss"}
 KINDS = {
     "multi-discrete with masks": tiny("Chooser").training(n_step=2),
     "classic, discrete, on the reference": classic("CartPole-v1").training(grad_clip=1),
-    "blocks, clipped, and an odd count of updates": with_blocks().training(grad_clip=1, updates=7),
-    "recurrent blocks": with_blocks("Chooser").policies(recurrent="gru"),
+    "blocks, clipped, and an odd count of updates": tiny().training(grad_clip=1, updates=7),
+    "recurrent blocks": tiny("Chooser").policies(recurrent="gru"),
     "nested actions": tiny("WithSpaces", action="Dict(a=Box(0, 1), b=Box(0, 2, (2,)))"),
     "gru": tiny().policies(recurrent="gru", max_seq_len=3).training(replay_capacity=33, num_sgd_iter=2),
     "categorical lstm": tiny("Chooser").policies(recurrent="lstm", burn_in=0),

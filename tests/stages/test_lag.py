@@ -6,7 +6,7 @@ import pytest
 from runs import command, contents, digests, entries, summary, tiny, train
 
 from tqcflow.stages import TQCConfig
-from tqcflow.stages.engine.following import follow
+from tqcflow.stages.engine.loop import follow
 from tqcflow.stages.engine.planner import Goal, Planner
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
@@ -80,7 +80,7 @@ def test_it_can_be_switched_on_and_off_between_rounds(run, tmp_path):
 
 def test_the_round_after_cloning_waits_for_it(run):
     train(lagging().general(start_from="baseline").evaluation(baseline="hooks:follow"), run, 3)
-    schedule = Run.existing(run).state.schedule
+    schedule = Run.existing(run).state.order
     assert [schedule.collected_by(n) for n in (1, 2, 3, 4)] == [0, 1, 1, 2]
 
 

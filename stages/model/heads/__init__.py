@@ -28,7 +28,7 @@ class Decisions(NamedTuple):
     log_probs: ndarray
 
 
-class ActorTerms(NamedTuple):
+class ActorEstimates(NamedTuple):
     """For each row, of the actor's present actions: sampled ones, or the exact expectation."""
 
     log_prob: "Tensor"
@@ -36,8 +36,8 @@ class ActorTerms(NamedTuple):
     value: "Tensor"
     entropy_share: "Tensor | float"
     """The share of the target entropy that the row is held to."""
-    choices: tuple["Tensor", "Tensor"] | None = None
-    """If the action has a choice: log π and the value of each, as [batch, choices]."""
+    discrete_values: "Tensor | None" = None
+    """The value of each discrete action, if there are any: [batch, actions]."""
 
 
 class ActionHead(Part, ABC):
@@ -57,6 +57,11 @@ class ActionHead(Part, ABC):
     @abstractmethod
     def mask_size(self) -> int:
         """The flags in a row of the column `action_mask`, or 0 if there is no such column."""
+
+    @property
+    def continuous_size(self) -> int:
+        """The continuous actions. They come first, in `policy_actions` and in the outputs."""
+        return (self.outputs - self.mask_size) // 2
 
     @property
     @abstractmethod
@@ -106,7 +111,7 @@ class ActionHead(Part, ABC):
         """Of each row's action: [N, batch, M]."""
 
     @abstractmethod
-    def actor_terms(
+    def estimate(
         self,
         critics: Critics,
         value: Valuation,
@@ -114,11 +119,11 @@ class ActionHead(Part, ABC):
         outputs: "Tensor",
         noise: "Tensor",
         masks: "Tensor",
-    ) -> ActorTerms:
+    ) -> ActorEstimates:
         """What the losses of the actor and the temperature are made of."""
 
     @abstractmethod
-    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+    def cloning_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
         """How far the actor is from each row's `policy_actions`: [batch]."""
 
     # Export.

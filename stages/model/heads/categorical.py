@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from . import ActionHead, ActorTerms, Critics, Decisions, Mode, Valuation
+from . import ActionHead, ActorEstimates, Critics, Decisions, Mode, Valuation
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -97,7 +97,7 @@ class Categorical(ActionHead):
         each = critics(inputs).unflatten(2, (self.outputs, -1))
         return each.take_along_dim(self.joint(actions).long()[None, :, None, None], dim=2)[:, :, 0]
 
-    def actor_terms(
+    def estimate(
         self,
         critics: Critics,
         value: Valuation,
@@ -105,7 +105,7 @@ class Categorical(ActionHead):
         outputs: "Tensor",
         noise: "Tensor",
         masks: "Tensor",
-    ) -> ActorTerms:
+    ) -> ActorEstimates:
         import torch
 
         log_probs = masked_log_probs(outputs, masks)
@@ -113,13 +113,13 @@ class Categorical(ActionHead):
             values = value(critics(inputs).unflatten(2, (self.outputs, -1)))
         chances, share = log_probs.exp(), self.entropy_share(masks)
         log_prob, expected = (chances * log_probs).sum(1), (chances * values).sum(1)
-        return ActorTerms(log_prob, expected, share, (log_probs, values))
+        return ActorEstimates(log_prob, expected, share, values)
 
     def entropy_share(self, masks: "Tensor") -> "Tensor":
         """A row that allows fewer actions can have less entropy, and so is asked for less."""
         return masks.sum(1).log() / math.log(self.outputs)
 
-    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+    def cloning_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
         """The cross-entropy."""
         taken = self.joint(actions).long()[:, None]
         return -masked_log_probs(outputs, masks).gather(1, taken)[:, 0]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import ndarray
 
-from . import ActionHead, ActorTerms, Critics, Decisions, Mode, Valuation
+from . import ActionHead, ActorEstimates, Critics, Decisions, Mode, Valuation
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -81,7 +81,7 @@ class Gaussian(ActionHead):
 
         return critics(torch.cat([inputs, actions], dim=1))
 
-    def actor_terms(
+    def estimate(
         self,
         critics: Critics,
         value: Valuation,
@@ -89,11 +89,11 @@ class Gaussian(ActionHead):
         outputs: "Tensor",
         noise: "Tensor",
         masks: "Tensor",
-    ) -> ActorTerms:
+    ) -> ActorEstimates:
         actions, log_prob = squashed_gaussian(outputs, noise[1])
-        return ActorTerms(log_prob, value(self.atoms(critics, inputs, actions)), 1.0)
+        return ActorEstimates(log_prob, value(self.atoms(critics, inputs, actions)), 1.0)
 
-    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+    def cloning_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
         """The mean square, of the deterministic action."""
         return (outputs[:, : self.size].tanh() - actions).square().mean(1)
 

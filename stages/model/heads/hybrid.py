@@ -1,4 +1,4 @@
-"""Amounts and a choice together, each with a temperature of its own (arXiv 1912.11077)."""
+"""Continuous and discrete actions together, each with its own temperature (arXiv 1912.11077)."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy import ndarray
 
-from . import ActionHead, ActorTerms, Critics, Decisions, Mode, Valuation
+from . import ActionHead, ActorEstimates, Critics, Decisions, Mode, Valuation
 from .categorical import Categorical, masked_log_probs
 from .gaussian import Gaussian, squashed_gaussian
 
@@ -18,53 +18,61 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Hybrid(ActionHead):
-    """Critics read the amounts, and give quantiles for each choice. Rows have the amounts first."""
+    """Critics read the continuous part, which comes first, and value each discrete action."""
 
-    amounts: Gaussian
-    choice: Categorical
+    continuous: Gaussian
+    discrete: Categorical
     temperatures: ClassVar[int] = 2
 
     @property
     def outputs(self) -> int:
-        return self.amounts.outputs + self.choice.outputs
+        return self.continuous.outputs + self.discrete.outputs
 
     @property
     def width(self) -> int:
-        return self.amounts.width + self.choice.width
+        return self.continuous.width + self.discrete.width
 
     @property
     def mask_size(self) -> int:
-        return self.choice.mask_size
+        return self.discrete.mask_size
 
     @property
     def noise_size(self) -> int:
-        return self.amounts.noise_size + self.choice.noise_size
+        return self.continuous.noise_size + self.discrete.noise_size
 
     def critic_size(self, features: int, quantiles: int) -> tuple[int, int]:
-        return self.choice.critic_size(features + self.amounts.size, quantiles)
+        return self.discrete.critic_size(features + self.continuous.size, quantiles)
 
     def target_entropy(self, per_dimension: float, fraction: float) -> tuple[float, ...]:
-        return tuple(x.target_entropy(per_dimension, fraction) for x in (self.amounts, self.choice))
+        return tuple(
+            x.target_entropy(per_dimension, fraction) for x in (self.continuous, self.discrete)
+        )
 
     def draw(self, mode: Mode, rng: np.random.Generator, rows: int = 1) -> ndarray:
-        return np.hstack([self.amounts.draw(mode, rng, rows), self.choice.draw(mode, rng, rows)])
+        return np.hstack(
+            [self.continuous.draw(mode, rng, rows), self.discrete.draw(mode, rng, rows)]
+        )
 
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
         (gaussian, logits), (normal, uniform) = self._outputs(outputs), self._parts(noise)
-        amounts = self.amounts.decide(mode, gaussian, normal, masks)
-        choice = self.choice.decide(mode, logits, uniform, masks)
-        actions = np.hstack([amounts.actions, choice.actions.astype(np.float32)], dtype=np.float32)
-        return Decisions(actions, amounts.log_probs + choice.log_probs)
+        continuous = self.continuous.decide(mode, gaussian, normal, masks)
+        discrete = self.discrete.decide(mode, logits, uniform, masks)
+        actions = np.hstack(
+            [continuous.actions, discrete.actions.astype(np.float32)], dtype=np.float32
+        )
+        return Decisions(actions, continuous.log_probs + discrete.log_probs)
 
     def stored_action(self, row: ndarray) -> ndarray:
         return row
 
     def values(self, critics: Critics, inputs: ndarray, actions: ndarray) -> ndarray:
-        amounts, indices = self._parts(actions)
-        return self.choice.values(critics, np.hstack([inputs, amounts]), indices.astype(np.int64))
+        continuous, indices = self._parts(actions)
+        return self.discrete.values(
+            critics, np.hstack([inputs, continuous]), indices.astype(np.int64)
+        )
 
     def training_noise(self, rng: np.random.Generator, updates: int, batch: int) -> ndarray:
-        normal = self.amounts.training_noise(rng, updates, batch)
+        normal = self.continuous.training_noise(rng, updates, batch)
         return np.concatenate([normal, rng.random((updates, 2, batch, 1), np.float32)], axis=-1)
 
     def sample(
@@ -73,17 +81,17 @@ class Hybrid(ActionHead):
         import torch
 
         (gaussian, logits), (normal, uniform) = self._outputs(outputs), self._parts(noise)
-        amounts, first = self.amounts.sample(gaussian, normal, masks)
-        indices, second = self.choice.sample(logits, uniform, masks)
-        return torch.cat([amounts, indices], dim=1), torch.stack([first, second], dim=1)
+        continuous, first = self.continuous.sample(gaussian, normal, masks)
+        indices, second = self.discrete.sample(logits, uniform, masks)
+        return torch.cat([continuous, indices], dim=1), torch.stack([first, second], dim=1)
 
     def atoms(self, critics: Critics, inputs: "Tensor", actions: "Tensor") -> "Tensor":
         import torch
 
-        amounts, indices = self._parts(actions)
-        return self.choice.atoms(critics, torch.cat([inputs, amounts], dim=1), indices)
+        continuous, indices = self._parts(actions)
+        return self.discrete.atoms(critics, torch.cat([inputs, continuous], dim=1), indices)
 
-    def actor_terms(
+    def estimate(
         self,
         critics: Critics,
         value: Valuation,
@@ -91,35 +99,37 @@ class Hybrid(ActionHead):
         outputs: "Tensor",
         noise: "Tensor",
         masks: "Tensor",
-    ) -> ActorTerms:
-        """Sampled amounts, and the exact expectation over the choices."""
+    ) -> ActorEstimates:
+        """A sample of the continuous part, and the exact expectation over the discrete one."""
         import torch
 
         gaussian, logits = self._outputs(outputs)
-        amounts, log_prob = squashed_gaussian(gaussian, self._parts(noise)[0][1])
-        atoms = self.amounts.atoms(critics, inputs, amounts).unflatten(2, (self.choice.outputs, -1))
+        continuous, log_prob = squashed_gaussian(gaussian, self._parts(noise)[0][1])
+        atoms = self.continuous.atoms(critics, inputs, continuous).unflatten(
+            2, (self.discrete.outputs, -1)
+        )
         log_probs, values = masked_log_probs(logits, masks), value(atoms)
-        chances, share = log_probs.exp(), self.choice.entropy_share(masks)
-        return ActorTerms(
+        chances, share = log_probs.exp(), self.discrete.entropy_share(masks)
+        return ActorEstimates(
             torch.stack([log_prob, (chances * log_probs).sum(1)], dim=1),
             (chances * values).sum(1),
             torch.stack([torch.ones_like(share), share], dim=1),
-            (log_probs, values),
+            values,
         )
 
-    def imitation_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
-        (gaussian, logits), (amounts, indices) = self._outputs(outputs), self._parts(actions)
-        first = self.amounts.imitation_error(gaussian, amounts, masks)
-        return first + self.choice.imitation_error(logits, indices, masks)
+    def cloning_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
+        (gaussian, logits), (continuous, indices) = self._outputs(outputs), self._parts(actions)
+        first = self.continuous.cloning_error(gaussian, continuous, masks)
+        return first + self.discrete.cloning_error(logits, indices, masks)
 
     def export(self, ops: "OnnxOps", outputs: "Value", mask: "Value | None") -> "Value":
-        logits = ops.columns(outputs, self.amounts.outputs, self.outputs)
-        indices = ops.float32(self.choice.export(ops, logits, mask))
-        return ops.concat([self.amounts.export(ops, outputs, mask), indices])
+        logits = ops.columns(outputs, self.continuous.outputs, self.outputs)
+        indices = ops.float32(self.discrete.export(ops, logits, mask))
+        return ops.concat([self.continuous.export(ops, outputs, mask), indices])
 
     def _outputs(self, outputs: Any) -> tuple[Any, Any]:
-        return outputs[..., : self.amounts.outputs], outputs[..., self.amounts.outputs :]
+        return outputs[..., : self.continuous.outputs], outputs[..., self.continuous.outputs :]
 
     def _parts(self, actions_or_noise: Any) -> tuple[Any, Any]:
-        size = self.amounts.size
+        size = self.continuous.size
         return actions_or_noise[..., :size], actions_or_noise[..., size:]

@@ -7,9 +7,9 @@ import pytest
 from simulators import Counter
 
 from tqcflow.stages import TQC, TQCConfig
-from tqcflow.stages.config.builder import given_settings
 from tqcflow.stages.config.conflicts import CONFLICTS
 from tqcflow.stages.config.files import parse_assignments
+from tqcflow.stages.config.given import given_settings
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.errors import InputError
 

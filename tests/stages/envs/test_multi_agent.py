@@ -4,7 +4,7 @@ from runs import rows, summary, tiny, train
 
 from tqcflow.stages import Episode, load_policy
 from tqcflow.stages.errors import InputError, SimulatorError
-from tqcflow.stages.store.checkpoints import unpack
+from tqcflow.stages.policy.tensor_file import unpack
 
 EACH = {"*": "{agent}"}
 

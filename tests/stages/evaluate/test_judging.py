@@ -9,16 +9,17 @@ from tqcflow.stages import SampleBatch, load_policy
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.evaluate.bias import compare, predict
+from tqcflow.stages.learner.training_state import TrainingState
+from tqcflow.stages.learner.transitions import Histories
+from tqcflow.stages.maintenance.gc import collect_garbage
+from tqcflow.stages.maintenance.verify import verify
 from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.policy.policy_file import LearnerFile
 from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.seeds import held_out_seed
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.store.upkeep import collect_garbage, verify
-from tqcflow.stages.train.trainee import hyperparameters, learner_setup
-from tqcflow.stages.train.training_state import TrainingState
-from tqcflow.stages.train.transitions import Histories
+from tqcflow.stages.train.settings import hyperparameters, learner_setup
 
 
 def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tmp_path):

@@ -27,7 +27,7 @@ from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.spaces.from_gymnasium import convert_spaces
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.train.replay.buffer import Replay
+from tqcflow.stages.train.replay import Replay
 
 EYE_AND_GEAR = "Dict(eye=image(9, 12, 3), gear=Discrete(3))"
 MIXED = "Tuple([Discrete(3, start=-1), Box(0, 5, (2,)), MultiBinary(2), Box(2, 9, (1,), np.int32)])"
@@ -153,7 +153,7 @@ def test_the_hybrid_heads_terms_are_worked_out_by_hand():
         return (x[:, -1:] * torch.tensor([1.0, 2, 100]))[None]
 
     outputs, masks = torch.tensor([[np.arctanh(0.5), 0, 0, 0, 9]]), torch.tensor([[1.0, 1, 0]])
-    terms = head.actor_terms(critics, lambda x: x.mean((0, -1)), torch.zeros(1, 1), outputs, torch.zeros(2, 1, 2), masks)  # fmt: skip
+    terms = head.estimate(critics, lambda x: x.mean((0, -1)), torch.zeros(1, 1), outputs, torch.zeros(2, 1, 2), masks)  # fmt: skip
     assert terms.value.item() == pytest.approx(0.75)
     assert terms.log_prob[0].tolist() == pytest.approx(
         [-np.log(2 * np.pi) / 2 - np.log(0.75), half]

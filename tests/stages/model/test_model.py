@@ -18,7 +18,7 @@ from tqcflow.stages.model.ops.torch_ops import TorchOps
 from tqcflow.stages.model.plain import from_data, to_data
 from tqcflow.stages.policy.policy_file import PolicyFile
 from tqcflow.stages.spaces.definitions import Box, Discrete, Spaces
-from tqcflow.stages.train.trainee import initial_learner
+from tqcflow.stages.train.settings import initial_learner
 
 BOX = Box.between(-np.ones(3), np.ones(3), np.float32)
 GEARS = Discrete(shape=(2,), n=(2, 3), start=(0, 5))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from runs import command, rows, tiny, train, with_blocks
+from runs import command, rows, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import InputError
@@ -16,7 +16,7 @@ from tqcflow.stages.store.run import Run
 
 KINDS = {
     "continuous": tiny("Pendulum-v1").environment(max_episode_steps=10),
-    "float64, with blocks": with_blocks("Odometer"),
+    "float64, with blocks": tiny("Odometer"),
     "nested observations": tiny("Nested").policies(normalize_obs=False),
     # Trained long enough for its choice to depend on the observation.
     "discrete": tiny("CartPole-v1").policies(hidden=[16, 8]).training(updates=300),

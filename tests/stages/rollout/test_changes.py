@@ -9,7 +9,7 @@ from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
-from tqcflow.stages.train.replay.buffer import Replay
+from tqcflow.stages.train.replay import Replay
 
 
 def tariff(**settings):

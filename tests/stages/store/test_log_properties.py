@@ -10,8 +10,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.config.settings import Setting
-from tqcflow.stages.engine.fork import fork
 from tqcflow.stages.errors import InputError
+from tqcflow.stages.maintenance.fork import fork
+from tqcflow.stages.maintenance.gc import collect_garbage
+from tqcflow.stages.maintenance.verify import verify
 from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.spaces.definitions import Discrete, Spaces
 from tqcflow.stages.store import files, log
@@ -19,7 +21,6 @@ from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Tra
 from tqcflow.stages.store.publishing import publish
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.store.upkeep import collect_garbage, verify
 
 CONFIG = resolve(
     [Setting("env.id", "Any-v0"), Setting("rollout.shards", 2), Setting("evaluate.every", 999)]

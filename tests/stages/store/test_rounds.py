@@ -15,7 +15,8 @@ from runs import command, summary, tiny, train
 from tqcflow.flows.ui.summary_page import summary_page
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError
-from tqcflow.stages.store import log, upkeep
+from tqcflow.stages.maintenance import verify as upkeep
+from tqcflow.stages.store import log
 from tqcflow.stages.store.entries import ENTRY
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.state import State

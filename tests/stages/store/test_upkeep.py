@@ -12,7 +12,9 @@ from runs import command, contents, digests, summary, tiny, train
 from tqcflow.stages import load_policy
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError, InputError
-from tqcflow.stages.store import log, upkeep
+from tqcflow.stages.maintenance import gc
+from tqcflow.stages.maintenance import verify as upkeep
+from tqcflow.stages.store import log
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -120,8 +122,8 @@ def test_gc_removes_only_what_no_writer_can_still_commit(address, monkeypatch, c
     assert all(map(run.store.read, superseded))
     command("gc", address)
     assert not any(map(run.store.read, superseded))
-    monkeypatch.setattr(upkeep, "GRACE", -5)
-    assert upkeep.collect_garbage(run) == young
+    monkeypatch.setattr(gc, "GRACE", -5)
+    assert gc.collect_garbage(run) == young
     assert all(map(run.store.read, kept))
     assert upkeep.verify(run)[1] == []
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from tqcflow.stages import SampleBatch
-from tqcflow.stages.train.learner import STATISTICS
-from tqcflow.stages.train.replay.prioritized import SumTree, carry_over, prioritized_sgd
+from tqcflow.stages.train.steps.priorities import SumTree, carry_over, prioritized_sgd
 
 
 @pytest.mark.parametrize("size", [1, 31, 33, 2000])
@@ -29,7 +28,7 @@ def test_rows_are_drawn_and_weighted_by_their_loss():
 
         def learn_on_batch(self, batch):
             self.seen.append(batch)
-            return dict.fromkeys(STATISTICS, 0)
+            return {"critic_loss": 0}
 
         def row_losses(self):
             return self.seen[-1]["loss"]

@@ -4,21 +4,20 @@ import torch
 from runs import rows, tiny, train
 
 from tqcflow.stages import SampleBatch, load_policy, minibatches
+from tqcflow.stages.learner.training_state import TrainingState
+from tqcflow.stages.learner.transitions import (
+    Histories,
+    read_histories,
+    read_transitions,
+)
+from tqcflow.stages.learner.update import update
 from tqcflow.stages.policy.acting import Actor
 from tqcflow.stages.policy.policy_file import PolicyFile
 from tqcflow.stages.spaces.definitions import Box, Spaces
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.replay.buffer import Replay
-from tqcflow.stages.train.replay.sequences import sample_sequences
-from tqcflow.stages.train.trainee import hyperparameters, initial_learner, learner_setup
-from tqcflow.stages.train.training_state import TrainingState
-from tqcflow.stages.train.transitions import (
-    Histories,
-    Transitions,
-    read_histories,
-    read_transitions,
-)
-from tqcflow.stages.train.update import update
+from tqcflow.stages.train.replay import Replay
+from tqcflow.stages.train.sequences import sample_sequences
+from tqcflow.stages.train.settings import hyperparameters, initial_learner, learner_setup
 
 BOX = Box.between(-np.ones(2), np.ones(2), np.float32)
 pytestmark = pytest.mark.parametrize("kind", ["gru", "lstm"])
@@ -55,7 +54,7 @@ def test_padding_changes_neither_state_nor_loss(kind):
         settings = hyperparameters(config.train, policy.spec.head)
         setup = learner_setup(policy, initial_learner(config, "default", policy), settings)
         state = TrainingState(setup, "cpu")
-        rows = Transitions(*map(torch.tensor, read_transitions(batch)))
+        rows = read_transitions(batch, setup.columns).map(torch.tensor)
         histories = Histories(*map(torch.tensor, read_histories(batch, setup.preprocessor)))
         memories = state.actor.inputs(rows.obs, rows.n_step_obs, histories)[0][:, 2:].detach()
         noise = torch.ones(2, batch.count, 2)

@@ -8,7 +8,7 @@ from runs import classic, contents, digests, entries, summary, tiny, train
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.replay.buffer import Replay
+from tqcflow.stages.train.replay import Replay
 
 
 def learns(config):

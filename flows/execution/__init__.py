@@ -1,0 +1,1 @@
+"""Running a flow's steps as Prefect tasks."""

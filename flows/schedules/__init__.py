@@ -1,0 +1,1 @@
+"""Recurring training: deploying it, keeping its runs apart, and alerts."""

@@ -1,0 +1,84 @@
+"""A policy at play: it chooses for all the agents whose turn it is, in one batch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ..errors import SimulatorOutputError
+from ..model.heads import Mode
+from ..policy.acting import Actor
+from ..policy.policy_file import PolicyFile
+from ..user_code import users_fault
+from .episode import Episode, place_of
+
+
+class Turn(NamedTuple):
+    """An agent that must act. It has the same `seat` in every batch of its episode."""
+
+    seat: int
+    episode: Episode
+    agent: str
+    obs: np.ndarray
+    mask: np.ndarray | None
+    rng: np.random.Generator
+
+
+class ActionSource(Protocol):
+    def act(self, turns: Sequence[Turn]) -> list[Any]:
+        """Record each turn's action in its episode, and return the actions for the simulators."""
+        ...
+
+
+class BatchActor:
+    def __init__(self, policy: PolicyFile, mode: Mode, seats: int, noise_repeat: int = 1) -> None:
+        self._actor, self._repeat = Actor(policy), noise_repeat
+        self._mode: Mode = mode
+        self.spaces = spaces = policy.spaces
+        self._head = policy.spec.head
+        # Of a fixed shape, so that an action's last bits do not depend on who else is playing.
+        self._obs = np.zeros((seats, spaces.observation.size), spaces.observation.flat_dtype)
+        self._masks = np.ones((seats, self._head.mask_size), bool)
+        self._noise = np.zeros((seats, self._head.noise_size), np.float32)
+        self._states = self._actor.blank_states(seats)
+        self._episodes: list[Episode | None] = [None] * seats
+        self._turns = [0] * seats
+
+    def act(self, turns: Sequence[Turn]) -> list[Any]:
+        for turn in turns:
+            self._seat(turn)
+        outputs, states = self._obs, self._states
+        if self._mode != "random":
+            outputs, states = self._actor.forward(self._obs, states)
+        chosen, log_probs = self._head.decide(self._mode, outputs, self._noise, self._masks)
+
+        actions, space = [], self.spaces.action
+        for seat, episode, agent, *_ in turns:
+            fetches = {"action_logp": log_probs[seat]}
+            with users_fault("one of policy.connectors"):
+                action = self._actor.connect(
+                    chosen[seat], states[seat], fetches, episode.env_id, agent
+                )
+                row = self._head.stored_action(space.flatten(action))
+            self._states[seat] = states[seat]
+            episode.record_action(
+                agent, actions=row, policy_actions=chosen[seat], action_logp=log_probs[seat]
+            )
+            actions.append(action)
+        return actions
+
+    def _seat(self, turn: Turn) -> None:
+        seat = turn.seat
+        if self._episodes[seat] is not turn.episode:
+            self._episodes[seat], self._turns[seat], self._states[seat] = turn.episode, 0, 0
+            self._actor.forget(turn.episode.env_id, turn.agent)
+        self._obs[seat] = turn.obs
+        if turn.mask is not None:
+            if not turn.mask.any():
+                raise SimulatorOutputError(
+                    f"the action_mask of {turn.agent!r} allows no action.", place_of(turn.episode)
+                )
+            self._masks[seat] = turn.mask
+        if self._mode != "best" and self._turns[seat] % self._repeat == 0:
+            self._noise[seat] = self._head.draw(self._mode, turn.rng)
+        self._turns[seat] += 1

@@ -1,0 +1,118 @@
+"""All that one shard plays with one round's checkpoint."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..config.model import Config
+from ..envs.failures import skipping_failures
+from ..envs.inspection import policy_spaces
+from ..envs.worker_pool import Workers
+from ..policy.loading import policies_after
+from ..policy.policy_file import LearnerFile
+from ..store.results import Calibration, FailedEpisode, Played, Results, Scores, Trace
+from ..store.run import Assignment, Run
+from .bias import calibrate
+from .scoring import Match, fixed_share, score
+from .traces import Picked, trace
+from .video import FILMING, film
+
+T = TypeVar("T")
+
+
+class Matches:
+    def __init__(self, run: Run, work: Assignment, workers: Workers, round: int) -> None:
+        self._run, self._work, self._workers, self._round = run, work, workers, round
+        self._config = config = work.config
+        workers.renew(config)
+        spaces = workers.call(policy_spaces, config)
+        run.check_spaces(spaces, only_to_play=True)
+        policies = policies_after(run, round, config, spaces)
+        self._match = Match(policies, fixed_share(config, work.step.shard))
+
+    def fixed_seeds(self) -> Results:
+        """The shard's share of the deciding seeds, and of the held-out ones."""
+        results = self.results(self._match.numbers)
+        return results.model_copy(
+            update={"held_out": self._score(replace(self._match, series="held-out"))}
+        )
+
+    def results(self, numbers: range, series: str = "evaluation") -> Results:
+        """These episodes in every scenario, by the policy and by the baseline."""
+        ours, theirs = {}, {}
+        for scenario in None, *self._config.evaluate.scenarios:
+            match = replace(self._match, numbers=numbers, series=series, scenario=scenario)
+            ours[scenario] = self._score(match)
+            if self._config.evaluate.baseline:
+                theirs[scenario] = self._score(replace(match, baseline=True))
+        return Results(
+            scores=Scores(**dict(ours.pop(None)), round=self._round),
+            baseline=theirs.pop(None, None),
+            scenarios=ours,
+            baseline_scenarios=theirs,
+        )
+
+    def trace(self, picked: Picked, series: str) -> Trace:
+        numbers = range(picked.number, picked.number + 1)
+        match = replace(self._match, numbers=numbers, series=series, scenario=picked.scenario)
+        (total, ours), _ = self._play(trace, match)
+        has_baseline = self._config.evaluate.baseline
+        return Trace(
+            kind=picked.kind,
+            episode=f"{series}-{picked.number}",
+            seed=match.seed(self._config.seed, picked.number),
+            scenario=picked.scenario,
+            repeats=abs(total - picked.total_reward) <= 1e-6 * abs(total),
+            policy=ours,
+            baseline=self._play(trace, replace(match, baseline=True))[0][1] if has_baseline else {},
+        )
+
+    def calibration(self) -> dict[str, list[Calibration]]:
+        """Empty if the critics are pruned, or learn other rewards than the simulator's."""
+        run, this_round = self._run, self._run.state.rounds[self._round - 1]
+        collected, trained = (
+            run.config(this_round.config_of(stage)) for stage in ("rollout", "train")
+        )
+        shaped = collected.rollout.postprocessors or trained.train.standardize_fields
+        if shaped or not this_round.train or self._round not in run.state.learners:
+            return {}
+        critics: dict[str, LearnerFile] = {}
+        for name in this_round.train.metrics:
+            if self._match.policies[name].spec.head.temperatures > 1:
+                continue  # rows hold only the sum of the log-probabilities that they weigh apart
+            data = run.load(this_round.train.checkpoint[name].learner)
+            file = LearnerFile.from_bytes(data, self._match.policies[name])
+            needed = {
+                k: x for k, x in file.tensors.items() if k.startswith(("critics", "log_", "value_"))
+            }
+            critics[name] = replace(file, tensors=needed)
+        numbers = fixed_share(self._config, self._work.step.shard, one_in=5)
+        match = replace(self._match, series="sampled", numbers=numbers)
+        return self._play(calibrate, match, critics, trained.train)[0] if critics else {}
+
+    def video(self) -> bytes | None:
+        match = replace(self._match, series="held-out", numbers=range(1))
+        return self._play(film, match, config=self._config.with_arguments(FILMING))[0]
+
+    def _score(self, match: Match) -> Played:
+        """`env.max_failed_episodes` is meant for a score, so it applies to each such stretch."""
+        size, numbers, parts = self._config.evaluate.episodes, match.numbers, []
+        for start in range(0, len(numbers) or 1, size):
+            played, failed = self._play(
+                score, replace(match, numbers=numbers[start : start + size])
+            )
+            parts.append(played.model_copy(update={"failed_episodes": failed}))
+        return parts[0].followed_by(parts[1:])
+
+    def _play(
+        self, function: Callable[..., T], match: Match, *more: Any, config: Config | None = None
+    ) -> tuple[T, list[FailedEpisode]]:
+        config = config or self._config.in_scenario(match.scenario)
+        flags = f" --round {self._round}" + (" --baseline" if match.baseline else "")
+        flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
+        return skipping_failures(
+            lambda skip: self._workers.call(function, config, match, skip, *more),
+            config.env.max_failed_episodes,
+            lambda episode: self._run.playback_command(self._work.step, episode) + flags,
+        )

@@ -1,0 +1,1 @@
+"""Checking, tidying and forking a stored run."""

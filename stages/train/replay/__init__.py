@@ -1,1 +1,0 @@
-"""The replay buffer, and the ways to draw from it."""
