@@ -72,8 +72,11 @@ class Hybrid(ActionHead):
         )
 
     def training_noise(self, rng: np.random.Generator, updates: int, batch: int) -> ndarray:
-        normal = self.continuous.training_noise(rng, updates, batch)
-        return np.concatenate([normal, rng.random((updates, 2, batch, 1), np.float32)], axis=-1)
+        noise = np.empty((updates, 2, batch, self.noise_size), np.float32)
+        for each in noise:  # in turn, so that it does not matter how many are drawn together
+            each[..., :-1] = self.continuous.training_noise(rng, 1, batch)[0]
+            each[..., -1:] = self.discrete.training_noise(rng, 1, batch)[0]
+        return noise
 
     def sample(
         self, outputs: "Tensor", noise: "Tensor", masks: "Tensor"
