@@ -1,6 +1,7 @@
-"""A policy at play: it chooses for all the agents whose turn it is, in one batch."""
+"""A policy at play: for all the agents whose turn it is in one batch, or for one that is alone."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,7 +25,19 @@ class Turn(NamedTuple):
     rng: np.random.Generator
 
 
+class Solo(Protocol):
+    """It acts for one agent throughout one episode, and keeps its own record."""
+
+    def act(self, obs: np.ndarray, mask: np.ndarray) -> Any: ...
+
+    def decisions(self) -> dict[str, np.ndarray]:
+        """The columns `actions`, `policy_actions` and `action_logp`, of all its steps."""
+        ...
+
+
 class ActionSource(Protocol):
+    def solo(self, episode: Episode, rng: np.random.Generator) -> Solo: ...
+
     def act(self, turns: Sequence[Turn]) -> list[Any]:
         """Record each turn's action in its episode, and return the actions for the simulators."""
         ...
@@ -44,6 +57,9 @@ class BatchActor:
         self._episodes: list[Episode | None] = [None] * seats
         self._turns = [0] * seats
 
+    def solo(self, episode: Episode, rng: np.random.Generator) -> Solo:
+        return SoloActor(self._actor, self._mode, rng, self._repeat)
+
     def act(self, turns: Sequence[Turn]) -> list[Any]:
         for turn in turns:
             self._seat(turn)
@@ -52,10 +68,10 @@ class BatchActor:
             outputs, states = self._actor.forward(self._obs, states)
         chosen, log_probs = self._head.decide(self._mode, outputs, self._noise, self._masks)
 
-        actions, space = [], self.spaces.action
+        actions, space, standard = [], self.spaces.action, self._actor.has_standard_connectors
         for seat, episode, agent, *_ in turns:
             fetches = {"action_logp": log_probs[seat]}
-            with users_fault("one of policy.connectors"):
+            with nullcontext() if standard else users_fault("one of policy.connectors"):
                 action = self._actor.connect(
                     chosen[seat], states[seat], fetches, episode.env_id, agent
                 )
@@ -74,11 +90,43 @@ class BatchActor:
             self._actor.forget(turn.episode.env_id, turn.agent)
         self._obs[seat] = turn.obs
         if turn.mask is not None:
-            if not turn.mask.any():
-                raise SimulatorOutputError(
-                    f"the action_mask of {turn.agent!r} allows no action.", place_of(turn.episode)
-                )
+            require_choice(turn.mask, turn.agent, turn.episode)
             self._masks[seat] = turn.mask
         if self._mode != "best" and self._turns[seat] % self._repeat == 0:
             self._noise[seat] = self._head.draw(self._mode, turn.rng)
         self._turns[seat] += 1
+
+
+class SoloActor:
+    """`BatchActor` for one seat and the standard connectors. log π is worked out at the end."""
+
+    def __init__(self, actor: Actor, mode: Mode, rng: np.random.Generator, repeat: int) -> None:
+        self._actor, self._rng, self._repeat = actor, rng, repeat
+        self._mode: Mode = mode
+        self._state = actor.blank_states(1)
+        self._outputs = np.zeros(actor.head.outputs, np.float32)
+        self._noise = np.zeros(actor.head.noise_size, np.float32)
+        self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def act(self, obs: np.ndarray, mask: np.ndarray) -> Any:
+        actor, mode = self._actor, self._mode
+        if mode != "random":
+            self._outputs, self._state = actor.forward_one(obs, self._state)
+        if mode != "best" and len(self._steps) % self._repeat == 0:
+            self._noise = actor.head.draw(mode, self._rng)[0]
+        row = actor.to_env.one(actor.head.choose(mode, self._outputs, self._noise, mask))
+        self._steps.append((self._outputs, self._noise, mask, row))
+        return actor.spaces.action.unflatten(row)
+
+    def decisions(self) -> dict[str, np.ndarray]:
+        outputs, noise, masks, rows = map(np.array, zip(*self._steps, strict=True))
+        chosen, log_probs = self._actor.head.decide(self._mode, outputs, noise, masks)
+        actions = self._actor.head.stored_action(rows)
+        return {"actions": actions, "policy_actions": chosen, "action_logp": log_probs}
+
+
+def require_choice(mask: np.ndarray, agent: str, episode: Episode) -> None:
+    if not mask.any():
+        raise SimulatorOutputError(
+            f"the action_mask of {agent!r} allows no action.", place_of(episode)
+        )

@@ -1,19 +1,17 @@
 """The user's own controller, in a policy's place."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from inspect import isclass
 from typing import Any
 
 import numpy as np
 
 from ..config.model import Config
-from ..errors import InputError
 from ..model.build import action_head
 from ..policy.batch_actions import to_policy_actions
-from ..policy.builtin_connectors import ClipActionsConnector
+from ..policy.controller import Controller
 from ..policy.policy_file import PolicyFile
-from ..spaces.definitions import Box, Discrete, Spaces
+from ..spaces.definitions import Spaces
+from ..spaces.masks import NO_MASK
 from ..user_code import find, users_fault
 from .actors import Turn
 from .episode import Episode
@@ -31,39 +29,40 @@ class BaselineActor:
     """A class gets a new instance for each agent in each episode, so it may keep state."""
 
     def __init__(self, reference: str, spaces: Spaces) -> None:
-        self._name, self._spaces = f"evaluate.baseline {reference}", spaces
-        self._find = partial(find, reference, "evaluate.baseline")
-        self._clip = ClipActionsConnector(spaces.action) if spaces.continuous_size else None
-        self._head = action_head(spaces)
-        self._controllers: dict[int, tuple[Episode, Any]] = {}
+        self._reference, self._spaces = reference, spaces
+        self._seats: dict[int, tuple[Episode, BaselineSolo]] = {}
+
+    def solo(self, episode: Episode, rng: np.random.Generator) -> "BaselineSolo":
+        return BaselineSolo(self._reference, self._spaces, episode)
 
     def act(self, turns: Sequence[Turn]) -> list[Any]:
-        return [self._act(turn) for turn in turns]
+        actions = []
+        for seat, episode, agent, obs, _, rng in turns:
+            if self._seats.get(seat, (None,))[0] is not episode:
+                self._seats[seat] = episode, self.solo(episode, rng)
+            solo = self._seats[seat][1]
+            actions.append(solo.act(obs, NO_MASK))
+            episode.record_action(agent, **{name: x[0] for name, x in solo.decisions().items()})
+        return actions
 
-    def _act(self, turn: Turn) -> Any:
-        with users_fault(self._name):
-            episode, controller = self._controllers.get(turn.seat, (None, None))
-            if episode is not turn.episode:
-                found = self._find()  # a notebook's instance is copied, for the same reason
-                controller = found() if isclass(found) else found
-                self._controllers[turn.seat] = turn.episode, controller
-            action = controller(self._spaces.observation.unflatten(turn.obs))  # pyright: ignore
-        space = self._spaces.action
-        try:
-            if isinstance(space, Box | Discrete) and space.size == np.size(action) == 1:
-                action = np.reshape(action, space.shape)
-            row = space.flatten(action)
-            if not np.isfinite(row).all():
-                raise ValueError(f"it is {action}")
-        except ValueError as error:
-            message = f"{self._name} gave an unusable action in {turn.episode.place()}: {error}."
-            raise InputError(message) from None
-        action = self._clip.transform(action, None, {})[0] if self._clip else space.unflatten(row)
-        row = space.flatten(action)
-        turn.episode.record_action(
-            turn.agent,
-            actions=self._head.stored_action(row),
-            policy_actions=to_policy_actions(space, row[None])[0],
-            action_logp=np.float32("nan"),
-        )
-        return action
+
+class BaselineSolo:
+    def __init__(self, reference: str, spaces: Spaces, episode: Episode) -> None:
+        name = f"evaluate.baseline {reference}"
+        with users_fault(name):
+            found = find(reference, "evaluate.baseline")  # a notebook's instance is copied anew
+        self._controller = Controller(found, name, spaces, episode.place)
+        self._head, self._space, self._rows = action_head(spaces), spaces.action, []
+
+    def act(self, obs: np.ndarray, mask: np.ndarray) -> Any:
+        self._rows.append(row := self._controller(obs))
+        return self._space.unflatten(row)
+
+    def decisions(self) -> dict[str, np.ndarray]:
+        """Of the steps since the last call."""
+        rows, self._rows = np.array(self._rows), []
+        return {
+            "actions": self._head.stored_action(rows),
+            "policy_actions": to_policy_actions(self._space, rows),
+            "action_logp": np.full(len(rows), np.nan, np.float32),
+        }

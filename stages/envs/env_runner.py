@@ -1,8 +1,8 @@
 """Playing whole episodes on several simulators side by side. Rollout and evaluation share it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from ..config.values import MAX_EPISODE_STEPS
 from ..errors import SimulatorError, SimulatorOutputError
 from ..model.heads import Mode
 from ..policy.policy_file import PolicyFile
+from ..spaces.masks import NO_MASK
 from ..workers.heartbeat import Heartbeat
-from .actors import ActionSource, BatchActor, Turn
-from .episode import Episode, place_of
+from .actors import ActionSource, BatchActor, Turn, require_choice
+from .episode import Episode, follow, place_of, record_all_steps
 from .hooks import Hooks
 from .policy_mapping import map_policies
-from .time_step import Simulator, TimeStep
+from .time_step import Simulator, SingleAgentSimulator, TimeStep
 
 MAX_STEPS = 100_000  # of an episode that has no time limit
 UNENDING = "the episode has not ended. Set env.max_episode_steps."
@@ -54,6 +55,7 @@ class EnvRunner:
     """Steps several simulators side by side, with one batch of decisions for each policy.
 
     `stand_ins`, such as the baseline, play in place of the policies that they are named for.
+    `followed` are the keys of the info whose numbers each episode keeps.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class EnvRunner:
         mode: Mode,
         heartbeat: Heartbeat,
         stand_ins: Mapping[str, ActionSource] | None = None,
+        followed: Collection[str] = (),
     ) -> None:
         settings = config.rollout
         self._slots, self._heartbeat, self.hooks = slots, heartbeat, Hooks(settings)
@@ -76,10 +79,22 @@ class EnvRunner:
             for name, policy in policies.items()
         }
         self._actors |= stand_ins or {}
+        self._followed = followed
+        watched = self._keep_infos or settings.callbacks or config.policy.connectors
+        self._is_solo = (
+            len(slots) == 1 and isinstance(slots[0].simulator, SingleAgentSimulator) and not watched
+        )
 
     def episodes(self) -> Iterator[Episode]:
         """Each episode as it ends, until no slot has another to play."""
-        return (episode for episode in self.steps() if episode.is_done())
+        if not self._is_solo:
+            yield from (episode for episode in self.steps() if episode.is_done())
+            return
+        played = steps = 0
+        while game := self._begin(0, self._slots[0], played, steps):
+            self._play_solo(game)
+            played, steps = played + 1, steps + game.episode.length
+            yield game.episode
 
     def steps(self) -> Iterator[Episode]:
         """An episode after each of its steps."""
@@ -112,11 +127,37 @@ class EnvRunner:
             env_id=slot.number,
             seed=episode_spec.seed,
             keep_infos=self._keep_infos,
+            followed=self._followed,
         )
         time_step = self._watched(episode, 0, slot.simulator.reset, episode_spec.seed)
         episode.record_observations(time_step.obs, time_step.infos, time_step.masks)
         self.hooks.notify("on_episode_start", episode)
         return _Game(first_seat, slot, episode, episode_spec.rng, time_step, episodes, steps)
+
+    def _play_solo(self, game: _Game) -> None:
+        """What `steps` does, for one agent in one simulator that nothing watches meanwhile."""
+        episode, heartbeat, (agent,) = game.episode, self._heartbeat, game.time_step.acting
+        simulator = cast(SingleAgentSimulator, game.slot.simulator)
+        actor = self._actors[episode.policy_for(agent)].solo(episode, game.rng)
+        obs, mask, steps = game.time_step.obs[agent], game.time_step.masks.get(agent, NO_MASK), []
+        for step in range(1, _longest(simulator) + 1):
+            if mask.size:
+                require_choice(mask, agent, episode)
+            action = actor.act(obs, mask)
+            heartbeat.enter_step(step)
+            try:
+                obs, mask, reward, terminated, truncated, info = simulator.step(action)
+            except SimulatorError as error:
+                raise type(error)(error.cause, heartbeat.place()) from error
+            heartbeat.leave()
+            episode.env_steps = step
+            if self._followed:
+                follow(episode, agent, info)
+            if terminated or truncated:
+                steps.append((obs, mask, reward, terminated, truncated, info))
+                return record_all_steps(episode, agent, steps, actor.decisions())
+            steps.append((obs, mask, reward, False, False, None))  # an info may be large
+        raise SimulatorOutputError(UNENDING, place_of(episode))
 
     def _choose(self, games: Sequence[_Game]) -> list[dict[str, Any]]:
         """For each game, its agents' actions."""
@@ -153,9 +194,7 @@ class EnvRunner:
         self.hooks.notify("on_episode_step", episode)
         if not new.acting:
             self.hooks.notify("on_episode_end", episode)
-        elif episode.length >= (
-            MAX_EPISODE_STEPS if simulator.description.time_limited else MAX_STEPS
-        ):
+        elif episode.length >= _longest(simulator):
             raise SimulatorOutputError(UNENDING, place_of(episode))
 
     def _watched(
@@ -168,3 +207,7 @@ class EnvRunner:
             raise type(error)(error.cause, self._heartbeat.place()) from error
         self._heartbeat.leave()
         return time_step
+
+
+def _longest(simulator: Simulator) -> int:
+    return MAX_EPISODE_STEPS if simulator.description.time_limited else MAX_STEPS

@@ -1,8 +1,10 @@
 """One episode of one or many agents, as it is played."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError, Place, SimulatorOutputError
 from ..policy.builtin_connectors import writable
+from ..spaces.definitions import to_numpy
+from .time_step import Stepped
 
 DEFAULT_POLICY = "default"
 PolicyMapping = Callable[[str, "Episode"], str]
@@ -17,14 +21,17 @@ PolicyMapping = Callable[[str, "Episode"], str]
 
 @dataclass
 class _Agent:
-    """Row i is (obs[i], decisions[i], rewards[i], obs[i + 1]). Masks and infos go with obs."""
+    """Row i goes from obs[i] to obs[i + 1]. Masks and infos go with obs."""
 
     index: int
     obs: list[Any] = field(default_factory=list)
-    decisions: list[Mapping[str, Any]] = field(default_factory=list)
+    decisions: dict[str, Any] = field(default_factory=lambda: defaultdict(list))
+    """By column, such as `actions`, a value for each row."""
     rewards: list[float] = field(default_factory=list)
     masks: list[np.ndarray] = field(default_factory=list)
     infos: list[Mapping[str, Any]] = field(default_factory=list)
+    followed: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """By key, the number that each step's info had."""
     info: Mapping[str, Any] | None = None
     terminated: bool = False
     truncated: bool = False
@@ -42,6 +49,7 @@ class Episode:
         env_id: int = 0,
         seed: int = 0,
         keep_infos: bool = False,
+        followed: Collection[str] = (),
     ) -> None:
         self.id, self.env_id, self.seed = id, env_id, seed
         self.env_steps = self.agent_steps = 0
@@ -57,7 +65,7 @@ class Episode:
         self._mapping, self._policies = policy_mapping, policies
         self._mapped: dict[str, str] = {}
         self._agents: dict[str, _Agent] = {}
-        self._newest_infos: Mapping[str, Mapping[str, Any]] = {}
+        self._followed = followed
 
     @property
     def length(self) -> int:
@@ -112,13 +120,13 @@ class Episode:
 
     def last_action_for(self, agent: str) -> Any:
         """As the column `actions` has it."""
-        decisions = self._agents[agent].decisions if agent in self._agents else []
-        return decisions[-1].get("actions") if decisions else None
+        actions = self._agents[agent].decisions.get("actions", []) if agent in self._agents else []
+        return actions[-1] if len(actions) else None
 
     def infos_for(self, agent: str) -> list[Mapping[str, Any]]:
         """The info that came with each row's `new_obs`, if infos are kept."""
         track = self._agent(agent)
-        return [*track.infos[1:], {}][: len(track.decisions)] if self._keep_infos else []
+        return [*track.infos[1:], {}][: len(track.rewards)] if self._keep_infos else []
 
     def record_observations(
         self,
@@ -128,7 +136,6 @@ class Episode:
     ) -> None:
         """Take in what a reset gave. It is copied, because simulators reuse arrays."""
         infos, masks = infos or {}, masks or {}
-        self._newest_infos = infos
         for name, value in obs.items():
             track = self._agent(name)
             track.obs.append(np.array(value))
@@ -144,13 +151,14 @@ class Episode:
     def record_action(self, agent: str, **columns: Any) -> None:
         """Start a row from the agent's newest observation, with `actions` and other columns."""
         track = self._agent(agent)
-        if self.is_done(agent) or len(track.obs) != len(track.decisions) + 1:
+        if self.is_done(agent) or len(track.obs) != len(track.rewards) + 1:
             raise SimulatorOutputError(
                 f"agent {agent!r} of policy {self.policy_for(agent)!r} acts after its end, or "
                 "without a new observation, so it has no single trajectory.",
                 place_of(self),
             )
-        track.decisions.append(columns)
+        for name, value in columns.items():
+            track.decisions[name].append(value)
         track.rewards.append(0.0)
         self.agent_steps += 1
 
@@ -171,6 +179,8 @@ class Episode:
         self.env_steps += 1
         going = {name: value for name, value in obs.items() if not self.is_done(name)}
         self.record_observations(going, infos, masks)
+        for name, info in (infos or {}).items() if self._followed else ():
+            follow(self, name, info)
         for name, reward in rewards.items():
             track = self._agent(name)
             self.total_reward += reward
@@ -187,30 +197,27 @@ class Episode:
     def trajectory(self, agent: str) -> SampleBatch:
         """The agent's finished rows."""
         track = self._agent(agent)
-        if self._over and track.decisions and not self.is_done(agent):
+        if self._over and track.rewards and not self.is_done(agent):
             raise SimulatorOutputError(
                 f"the episode is over, but agent {agent!r} of policy "
                 f"{self.policy_for(agent)!r} was neither terminated nor truncated.",
                 place_of(self),
             )
-        rows = min(len(track.decisions), len(track.obs) - (not self.is_done(agent)))
+        rows = min(len(track.rewards), len(track.obs) - (not self.is_done(agent)))
         if rows < 1:
             return SampleBatch()
         before_and_after = {}
         for name, values in ("obs", track.obs), ("action_mask", track.masks):
             if values:
                 # An agent may end without a last observation, and then its one before stands in.
-                stacked = np.stack([*values, values[-1]][: rows + 1])
+                stacked = np.array([*values, values[-1]][: rows + 1])
                 before_and_after |= {name: stacked[:-1], f"new_{name}": stacked[1:].copy()}
         last = np.arange(rows) == rows - 1
         labels = {"eps_id": self.id, "agent_id": agent, "policy_id": self.policy_for(agent)}
         return SampleBatch(
             {
                 **before_and_after,
-                **{
-                    name: [row[name] for row in track.decisions[:rows]]
-                    for name in track.decisions[0]
-                },
+                **{name: values[:rows] for name, values in track.decisions.items()},
                 "rewards": np.array(track.rewards[:rows], np.float64),
                 "terminateds": last & track.terminated,
                 "truncateds": last & track.truncated,
@@ -229,12 +236,41 @@ def place_of(episode: Episode) -> Place:
     return Place(episode.id, episode.seed, episode.env_steps)
 
 
-def newest_infos(episode: Episode) -> Mapping[str, Mapping[str, Any]]:
-    """By agent, those that came with the last step."""
-    return episode._newest_infos
+def follow(episode: Episode, agent: str, info: Mapping[str, Any]) -> None:
+    """Values are read at once, because a simulator may reuse its info."""
+    for key in episode._followed:
+        if key in info:
+            episode._agent(agent).followed[key].append(info_number(info[key]))
+
+
+def followed(episode: Episode, key: str) -> list[np.ndarray]:
+    """For each agent whose infos had this key, its value at each step."""
+    return [np.array(x.followed[key]) for x in episode._agents.values() if key in x.followed]
+
+
+def info_number(value: Any) -> float:
+    try:
+        return float(value if isinstance(value, float) else np.asarray(to_numpy(value)).item())
+    except Exception:
+        return np.nan
+
+
+def record_all_steps(
+    episode: Episode, agent: str, steps: Sequence[Stepped], decisions: dict[str, np.ndarray]
+) -> None:
+    """What `record_action` and `record_step` do, for all the steps of an agent that plays alone."""
+    track, (obs, masks, rewards, *_) = episode._agent(agent), zip(*steps, strict=True)
+    *_, track.terminated, track.truncated, track.info = steps[-1]
+    track.obs += obs
+    track.masks += [*masks[:-1], masks[-1] | ~masks[-1].any()] if track.masks else []
+    track.decisions, track.rewards = decisions, [*rewards]
+    episode.env_steps = episode.agent_steps = len(steps)
+    episode.total_reward = reduce(add, rewards, 0.0)  # `sum` rounds otherwise
+    episode.agent_rewards[agent, episode.policy_for(agent)] = episode.total_reward
+    episode.reward_history[agent], episode._over = [*rewards], True
 
 
 def actions_of(episode: Episode, agent: str) -> np.ndarray:
     """[steps, flat], as the simulator got them."""
-    rows = [row["actions"] for row in episode._agent(agent).decisions]
-    return np.array(rows, float).reshape(len(rows), -1 if rows else 0)
+    rows = episode._agent(agent).decisions.get("actions", ())
+    return np.array(rows, float).reshape(len(rows), -1 if len(rows) else 0)

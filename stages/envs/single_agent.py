@@ -12,7 +12,18 @@ from ..policy.builtin_connectors import writable
 from ..spaces.definitions import Dict
 from ..spaces.from_gymnasium import convert_spaces
 from ..spaces.masks import has_mask
-from .time_step import Description, TimeStep, call, number, seed_globals, unpack
+from .time_step import (
+    Description,
+    Stepped,
+    TimeStep,
+    as_mapping,
+    call,
+    flag,
+    number,
+    read_observation,
+    seed_globals,
+    unpack,
+)
 from .wrappers import layers, refuse_running_statistics
 
 AGENT = "agent"
@@ -56,13 +67,25 @@ class GymSimulator:
         self._action = writable(actions[AGENT])
 
     def finish_step(self) -> TimeStep:
-        obs, reward, *flags, info = unpack(call(self._env.step, "step", self._action), "step")
-        time_step = TimeStep()
-        time_step.observe(AGENT, self._spaces, obs, info, "new_obs", self._mask(obs, info))
-        time_step.rewards[AGENT] = number(reward, "rewards")
-        if not time_step.end(AGENT, *flags):
-            time_step.acting.append(AGENT)
-        return time_step
+        obs, mask, reward, terminated, truncated, info = self.step(self._action)
+        return TimeStep(
+            acting=[] if terminated or truncated else [AGENT],
+            obs={AGENT: obs},
+            masks={AGENT: mask} if mask.size else {},
+            rewards={AGENT: reward},
+            terminateds={AGENT: terminated},
+            truncateds={AGENT: truncated},
+            infos={AGENT: info},
+        )
+
+    def step(self, action: Any) -> Stepped:
+        obs, reward, terminated, truncated, info = unpack(
+            call(self._env.step, "step", action), "step"
+        )
+        row, mask = read_observation(self._spaces, obs, info, "new_obs", self._mask(obs, info))
+        reward = number(reward, "rewards")
+        terminated, truncated = flag(terminated, "terminateds"), flag(truncated, "truncateds")
+        return row, mask, reward, terminated, truncated, as_mapping(info)
 
     def judge_goals(self, cases: Sequence[tuple[Any, Any, Any]]) -> list[tuple[float, bool | None]]:
         reward, ends = self._env.get_wrapper_attr("compute_reward"), None

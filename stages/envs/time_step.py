@@ -3,17 +3,19 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ..errors import SimulatorError, SimulatorOutputError
-from ..spaces.definitions import Spaces, to_numpy
-from ..spaces.masks import KEY, find_mask
+from ..spaces.definitions import Spaces, is_finite, to_numpy
+from ..spaces.masks import KEY, NO_MASK, find_mask
 from ..user_code import describe
 
 LARGEST = float(np.finfo(np.float32).max)
 """The learner computes in float32."""
+_SCALARS = (float, int, np.floating, np.bool_)
+_RETURNED = {"reset": ("obs", "info"), "step": ("obs", "reward", "terminated", "truncated", "info")}
 
 
 @dataclass
@@ -32,24 +34,15 @@ class TimeStep:
     def observe(
         self, agent: str, spaces: Spaces, obs: Any, info: Any, column: str, mask: Any = None
     ) -> None:
-        """`mask` applies if neither the observation nor the info has one."""
-        try:
-            row = spaces.observation.flatten(obs)
-            if spaces.discrete:
-                self.masks[agent] = find_mask(spaces.discrete, obs, info, {KEY: mask})
-        except ValueError as error:
-            message = f"the observation (column {column}) is unusable: {error}."
-            raise SimulatorOutputError(message) from None
-        if not np.isfinite(row).all():
-            index = int(np.isfinite(row).argmin())
-            message = f"the observation (column {column}) is {row[index]} at index {index}."
-            raise SimulatorOutputError(message)
-        self.obs[agent], self.infos[agent] = row, info if isinstance(info, Mapping) else {}
+        self.obs[agent], mask = read_observation(spaces, obs, info, column, mask)
+        self.infos[agent] = as_mapping(info)
+        if mask.size:
+            self.masks[agent] = mask
 
     def end(self, agent: str, terminated: Any, truncated: Any) -> bool:
         """Take in an agent's flags, and return whether it is done."""
-        self.terminateds[agent] = bool(number(terminated, "terminateds"))
-        self.truncateds[agent] = bool(number(truncated, "truncateds"))
+        self.terminateds[agent] = flag(terminated, "terminateds")
+        self.truncateds[agent] = flag(truncated, "truncateds")
         return self.terminateds[agent] or self.truncateds[agent]
 
 
@@ -73,6 +66,17 @@ class Simulator(Protocol):
     def start_step(self, actions: Mapping[str, Any]) -> None: ...
     def finish_step(self) -> TimeStep: ...
     def close(self) -> None: ...
+
+
+Stepped = tuple[np.ndarray, np.ndarray, float, bool, bool, Mapping[str, Any]]
+"""One agent's flat observation, mask, reward, terminated, truncated and info."""
+
+
+@runtime_checkable
+class SingleAgentSimulator(Simulator, Protocol):
+    def step(self, action: Any) -> Stepped:
+        """Both halves at once. It may change `action` in place."""
+        ...
 
 
 class GoalSimulator(Simulator, Protocol):
@@ -100,22 +104,43 @@ def call(method: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         raise SimulatorError(f"{name} raised {describe(error)}") from error
 
 
-def unpack(result: Any, name: str) -> tuple[Any, ...]:
+def unpack(result: Any, name: str) -> Sequence[Any]:
     """What `reset` or `step` returned."""
-    parts = (
-        ["obs", "info"] if name == "reset" else ["obs", "reward", "terminated", "truncated", "info"]
-    )
-    if not isinstance(result, tuple | list) or len(result) != len(parts):
+    parts = _RETURNED[name]
+    if not isinstance(result, (tuple, list)) or len(result) != len(parts):
         message = f"{name} must return ({', '.join(parts)}), but returned {result!r}."
         raise SimulatorOutputError(message)
-    return tuple(result)
+    return result
+
+
+def read_observation(
+    spaces: Spaces, obs: Any, info: Any, column: str, mask: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A new flat row, and its mask. `mask` applies if neither `obs` nor `info` has one."""
+    try:
+        row, discrete = spaces.observation.flatten(obs), spaces.discrete
+        mask = find_mask(discrete, obs, info, {KEY: mask}) if discrete else NO_MASK
+    except ValueError as error:
+        message = f"the observation (column {column}) is unusable: {error}."
+        raise SimulatorOutputError(message) from None
+    if not is_finite(row):
+        index = int(np.isfinite(row).argmin())
+        message = f"the observation (column {column}) is {row[index]} at index {index}."
+        raise SimulatorOutputError(message)
+    return row, mask
+
+
+def as_mapping(info: Any) -> Mapping[str, Any]:
+    return info if isinstance(info, (dict, Mapping)) else {}
+
+
+def flag(value: Any, column: str) -> bool:
+    return value if type(value) is bool else bool(number(value, column))
 
 
 def number(value: Any, column: str) -> float:
     try:
-        result = float(
-            value if isinstance(value, float | int) else np.asarray(to_numpy(value)).item()
-        )
+        result = float(value if isinstance(value, _SCALARS) else np.asarray(to_numpy(value)).item())
     except OverflowError:
         raise SimulatorOutputError(f"column {column} is too large for a float.") from None
     except Exception:

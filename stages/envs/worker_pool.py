@@ -12,14 +12,16 @@ from .. import notebook_code
 from ..config.model import Config, fingerprint
 from ..config.secrets import secret_names
 from ..errors import CloseTimeoutError, SimulatorError, TqcflowError
+from ..workers.machine import usable_cores
 from ..workers.process import GRACE, Worker, close_all
 from .code import find_sources
 from .identity import file_stamp, simulator_hash
 from .notebook_hash import NotebookHash
 from .simulator_process import SimulatorProcess
+from .spare_cores import SpareCores
 
 T = TypeVar("T")
-_MOST_KINDS = 16
+_MOST_KINDS, _MOST_CORES = 16, 8
 
 
 class Workers:
@@ -42,10 +44,11 @@ class Workers:
         self._versions: dict[str, str] = {}
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._parts: dict[str, dict[str, str]] = {}
+        self._spare, self._spreading = SpareCores(Workers), threading.Lock()
 
     def renew(self, config: Config) -> str:
         """The simulator's hash. Workers that may have loaded another version of it are ended."""
-        simulator, stale = simulator_hash(config.env), []
+        simulator, stale = simulator_hash(config.env), None
         versions = {"env.files": simulator} | _notebook(config).parts
         with self._lock:
             changed = any(self._versions.get(name, x) != x for name, x in versions.items())
@@ -55,7 +58,9 @@ class Workers:
                 stale, self._idle, self._stamps, self._parts = self._idle, [], {}, {}
                 self._outdated |= self._busy
             self._versions |= versions
-        close_all(stale)
+        if stale is not None:
+            close_all(stale)
+            self._spare.close()
         return simulator
 
     def code(self, config: Config) -> dict[str, str]:
@@ -71,7 +76,7 @@ class Workers:
 
     def call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
         """`function(process, config, *arguments)`, in a worker."""
-        kind = fingerprint(config.env.model_dump(include={"id", "kwargs", "wrappers"}))
+        kind = _kind(config)
         while True:
             for other in self._take(lambda x: x in self._open and self._kinds[x] != kind):
                 self._close_simulators(other, config)
@@ -85,9 +90,22 @@ class Workers:
                 # Some simulators give their licence back only when their process ends.
                 unmade = not error.place
                 others = self._take(lambda x: self._kinds.get(x, kind) != kind) if unmade else []
-                if not others:
+                if not (others or (unmade and self._spare.give_way())):
                     raise
                 self._end(others)
+
+    def spread(
+        self, play: Callable[["Workers", range], T], numbers: range, config: Config
+    ) -> list[T]:
+        """Play episodes in stretches, also on the cores that are idle. Shards use them already."""
+        cores = min(usable_cores(), int(config.run_on.evaluate.cpus or _MOST_CORES))
+        alone = config.evaluate.shards > 1 or not self._spreading.acquire(blocking=False)
+        if alone:
+            return [play(self, numbers)]
+        try:
+            return self._spare.spread(play, self, numbers, _kind(config), max(cores - 1, 0))
+        finally:
+            self._spreading.release()
 
     def _call(self, worker: Worker, function: Callable[..., T], config: Config, *more: Any) -> T:
         try:
@@ -128,6 +146,7 @@ class Workers:
 
     def interrupt(self) -> None:
         """Make the calls that are under way fail at once."""
+        self._spare.interrupt()
         with self._lock:
             for worker in self._busy:
                 worker.kill()
@@ -137,6 +156,7 @@ class Workers:
         with self._lock:
             self._closed, idle, self._idle = True, self._idle, []
         self.interrupt()
+        self._spare.close()
         close_all(idle)
 
     def _take(self, wanted: Callable[[Worker], bool], most: int | None = None) -> list[Worker]:
@@ -172,6 +192,10 @@ class Workers:
                 raise SimulatorError("the workers have been stopped.")
             self._busy.add(worker := Worker(SimulatorProcess))
             return worker
+
+
+def _kind(config: Config) -> str:
+    return fingerprint(config.env.model_dump(include={"id", "kwargs", "wrappers"}))
 
 
 def _notebook(config: Config, own_only: bool = False) -> NotebookHash:

@@ -1,15 +1,14 @@
 """The figures that an episode's steps give: of its infos, and of its actions."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from ..config.model import Config
 from ..config.values import ACTION_FIGURES
-from ..envs.episode import Episode, actions_of, newest_infos
+from ..envs.episode import Episode, actions_of, followed, info_number
 from ..errors import InputError
-from ..spaces.definitions import Box, Space, Spaces, to_numpy
+from ..spaces.definitions import Box, Space, Spaces
 
 _AT_A_BOUND = 0.01
 """As a share of the range. A squashed action comes close to its bound, and never reaches it."""
@@ -23,8 +22,6 @@ _OVER_STEPS = {
 
 
 class Figures:
-    """Follows episodes step by step, one after another."""
-
     def __init__(self, config: Config, spaces: Mapping[str, Spaces], traced: bool = False) -> None:
         """`spaces` are by policy. With `traced`, each limit's figure is kept at every step."""
         limits = config.evaluate.limits
@@ -33,24 +30,15 @@ class Figures:
         self._of |= {name: limit.of for name, limit in limits.items() if limit.of}
         self.names = [*self._of]
         infos = (name for name in self.names if name.startswith("info_"))
-        self._followed = [name for name in infos if traced or self._of[name] != "last"]
+        self.followed = [x.removeprefix("info_") for x in infos if traced or self._of[x] != "last"]
+        """The keys of the info that episodes must keep at every step."""
         self._actions = {
             name: _Range(spaces[name].action) for name in config.train.policies or spaces
         }
-        self._seen: dict[str, dict[str, list[float]]] = {}
-
-    def follow(self, episode: Episode) -> None:
-        """After each step. Values are read at once, because a simulator may reuse its info."""
-        if episode.length == 1:
-            self._seen = {name: {} for name in self._followed}
-        for name in self._followed:
-            for agent, info in newest_infos(episode).items():
-                if (key := name.removeprefix("info_")) in info:
-                    self._seen[name].setdefault(agent, []).append(_number(info[key]))
 
     def steps(self, episode: Episode) -> dict[str, list[np.ndarray]]:
         """Of an episode that has ended: by figure, each agent's value at each step."""
-        found = {name: [np.array(x) for x in seen.values()] for name, seen in self._seen.items()}
+        found = {f"info_{key}": followed(episode, key) for key in self.followed}
         for agent in episode.get_agents():
             scale, actions = (
                 self._actions.get(episode.policy_for(agent)),
@@ -68,7 +56,7 @@ class Figures:
             key, agents = name.removeprefix("info_"), steps.get(name, [])
             if name != key and of == "last":
                 infos = (episode.last_info_for(agent) or {} for agent in episode.get_agents())
-                agents = [np.array([_number(info[key])]) for info in infos if key in info]
+                agents = [np.array([info_number(info[key])]) for info in infos if key in info]
             if name != key and not (agents and all(np.isfinite(x).all() for x in agents)):
                 which = "the last info" if of == "last" else "an info"
                 raise InputError(
@@ -95,10 +83,3 @@ class _Range:
     def at_a_bound(self, actions: np.ndarray) -> np.ndarray:
         share = (actions - self._low) / self._width
         return (self._continuous & (np.abs(share - 0.5) >= 0.5 - _AT_A_BOUND)).any(axis=1) * 1.0
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(np.asarray(to_numpy(value)).item())
-    except Exception:
-        return np.nan

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from ..config.model import Config
@@ -99,9 +100,8 @@ class Matches:
         """`env.max_failed_episodes` is meant for a score, so it applies to each such stretch."""
         size, numbers, parts = self._config.evaluate.episodes, match.numbers, []
         for start in range(0, len(numbers) or 1, size):
-            played, failed = self._play(
-                score, replace(match, numbers=numbers[start : start + size])
-            )
+            stretch = replace(match, numbers=numbers[start : start + size])
+            played, failed = self._skipping(partial(self._spread, stretch), stretch)
             parts.append(played.model_copy(update={"failed_episodes": failed}))
         return parts[0].followed_by(parts[1:])
 
@@ -109,10 +109,26 @@ class Matches:
         self, function: Callable[..., T], match: Match, *more: Any, config: Config | None = None
     ) -> tuple[T, list[FailedEpisode]]:
         config = config or self._config.in_scenario(match.scenario)
+        return self._skipping(
+            lambda skip: self._workers.call(function, config, match, skip, *more), match
+        )
+
+    def _spread(self, match: Match, skip: set[str]) -> Played:
+        config = self._config.in_scenario(match.scenario)
+
+        def play(workers: Workers, numbers: range) -> Played:
+            return workers.call(score, config, replace(match, numbers=numbers), skip)
+
+        first, *rest = self._workers.spread(play, match.numbers, config)
+        return first.followed_by(rest)
+
+    def _skipping(
+        self, play: Callable[[set[str]], T], match: Match
+    ) -> tuple[T, list[FailedEpisode]]:
         flags = f" --round {self._round}" + (" --baseline" if match.baseline else "")
         flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
         return skipping_failures(
-            lambda skip: self._workers.call(function, config, match, skip, *more),
-            config.env.max_failed_episodes,
+            play,
+            self._config.env.max_failed_episodes,
             lambda episode: self._run.playback_command(self._work.step, episode) + flags,
         )

@@ -66,6 +66,7 @@ def env_runner(
     match: Match,
     skip: Collection[str],
     simulator: Simulator,
+    followed: Collection[str] = (),
 ) -> EnvRunner:
     """One simulator, so that the result is the same to the last bit however it is sharded."""
     numbers = [number for number in match.numbers if f"{match.series}-{number}" not in skip]
@@ -87,6 +88,7 @@ def env_runner(
         mode,
         process.heartbeat,
         stand_ins,
+        followed,
     )
 
 
@@ -98,11 +100,8 @@ def episodes(
     figures: Figures | None = None,
 ) -> Iterator[Episode]:
     simulator = simulator_for(process, config, match)
-    for episode in env_runner(process, config, match, skip, simulator).steps():
-        if figures:
-            figures.follow(episode)
-        if episode.is_done():
-            yield episode
+    followed = figures.followed if figures else ()
+    return env_runner(process, config, match, skip, simulator, followed).episodes()
 
 
 def score(process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]) -> Played:

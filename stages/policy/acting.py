@@ -1,4 +1,4 @@
-"""Choosing actions for batches of observations, in numpy."""
+"""Choosing actions for observations, in numpy."""
 
 import random
 from typing import Any
@@ -7,9 +7,12 @@ import numpy as np
 
 from ..errors import DivergedError, InputError
 from ..model.ops.numpy_ops import NUMPY
+from ..model.single_row import single_row_forward
 from ..model.tensors import under
+from ..spaces.definitions import is_finite
 from ..user_code import users_fault
-from .builtin_connectors import is_built_in
+from .batch_actions import ToEnvActions
+from .builtin_connectors import is_built_in, standard_pipeline
 from .connectors import ActionConnector, ActionPipeline, ActionRecord
 from .policy_file import PolicyFile
 
@@ -23,13 +26,23 @@ class Actor:
         self.spaces, self.head = policy.spaces, policy.spec.head
         self._preprocess, self._network = policy.observer(), policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
+        self._single = single_row_forward(self._network, self._tensors)
+        self._takes_rows = not (policy.spec.encoder or self._network.memory)
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
+        standard = policy.connectors == standard_pipeline(self.spaces.action)
+        self._standard = [*self.connectors.connectors] if standard else None
+        self.to_env = ToEnvActions(self.spaces.action)
         self._users = [
             pair
             for pair in zip(self.connectors.connectors, policy.connectors, strict=True)
             if not is_built_in(pair[0])
         ]
         self._copies: dict[tuple[int, str], dict[int, ActionConnector]] = {}
+
+    @property
+    def has_standard_connectors(self) -> bool:
+        """Whether `to_env` does all that they do. A user may add to them at any time."""
+        return self.connectors.connectors == self._standard
 
     def forget(self, env_id: int | None = None, agent: str | None = None) -> None:
         """An episode begins, for one agent of one simulator or for all."""
@@ -44,10 +57,18 @@ class Actor:
     def forward(self, obs: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[rows, flat], [rows, state] -> the network's outputs, and the next states."""
         inputs, states = self._network.recall(NUMPY, self._tensors, self._preprocess(obs), states)
+        if len(obs) == 1:
+            return _finite(self._single(inputs[0]))[None], states
         outputs = self._network.forward(NUMPY, self._tensors, inputs)
-        if not np.isfinite(outputs).all():
-            raise DivergedError("the policy's output is not finite.")
+        _finite(outputs.ravel())
         return outputs, states
+
+    def forward_one(self, obs: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`forward` for one flat observation, to the same bits. `states` keep their first axis."""
+        if self._takes_rows:
+            return _finite(self._single(self._preprocess(obs))), states
+        outputs, states = self.forward(obs[None], states)
+        return outputs[0], states
 
     def connect(
         self,
@@ -58,6 +79,8 @@ class Actor:
         agent: str,
     ) -> Any:
         """One action as the simulator takes it. What the connectors make of `state` is kept."""
+        if self.has_standard_connectors:
+            return self.spaces.action.unflatten(self.to_env.one(action))
         output = (action, state if len(state) else None, fetches)
         action, changed, _ = self._pipeline(env_id, agent)(
             ActionRecord(env_id, agent, output)
@@ -77,6 +100,12 @@ class Actor:
             }
         copies = self._copies[env_id, agent]
         return ActionPipeline(copies.get(id(each), each) for each in self.connectors.connectors)
+
+
+def _finite(outputs: np.ndarray) -> np.ndarray:
+    if not is_finite(outputs):
+        raise DivergedError("the policy's output is not finite.")
+    return outputs
 
 
 def refuse_lasting_state(policy: PolicyFile) -> None:

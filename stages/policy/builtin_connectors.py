@@ -77,7 +77,10 @@ class _Bounded(_OfSpace):
         self.continuous = self.space.columns_of(lambda leaf: isinstance(leaf, Box))
         self.discrete = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
         self.middle[self.discrete], self.reach[self.discrete] = self.low[self.discrete], 1
-        self.order, self.rounds = np.argsort([*self.continuous, *self.discrete]), self.whole.any()
+        self.order, self.rounds = (
+            np.argsort([*self.continuous, *self.discrete]),
+            bool(self.whole.any()),
+        )
 
     def clipped(self, rows: np.ndarray) -> np.ndarray:
         rows = np.where(self.whole, np.rint(rows), rows) if self.rounds else rows

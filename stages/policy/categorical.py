@@ -41,13 +41,15 @@ class CategoricalPolicy(Policy):
         recurrent: Literal["gru", "lstm"] | None = None,
         seed: int = 0,
     ) -> None:
-        """An untrained one for these Gymnasium spaces, as a run with this seed would start."""
+        """An untrained one for these Gymnasium spaces, as a run without blocks would start."""
         from ..spaces.from_gymnasium import convert_spaces
 
         spaces = convert_spaces(observation_space, action_space, "a CategoricalPolicy")
         if not isinstance(spaces.action, Discrete):
             raise InputError(f"a CategoricalPolicy needs discrete actions, not {spaces.action}.")
-        config = Config(seed=seed, policy=PolicyConfig(hidden=list(hidden), recurrent=recurrent))
+        config = Config(
+            seed=seed, policy=PolicyConfig(hidden=list(hidden), blocks=0, recurrent=recurrent)
+        )
         super().__init__(PolicyFile.initial(config, "default", spaces))
 
     def __call__(

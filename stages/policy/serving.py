@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
-from ..spaces.masks import KEY, find_mask
+from ..spaces.definitions import is_finite
+from ..spaces.masks import KEY, NO_MASK, find_mask
 from .acting import Actor
 from .builtin_connectors import writable
 from .policy_file import PolicyFile
@@ -25,6 +26,8 @@ class Policy:
         self.connectors = self._actor.connectors
         self._states: dict[Any, np.ndarray] = {}
         self._expects_mask = False
+        self._no_state = self._actor.blank_states(1)
+        self._no_noise = np.zeros(self._actor.head.noise_size)
 
     @classmethod
     def _trained(cls, file: PolicyFile, round: int, digest: str, needs_mask: bool = False) -> Self:
@@ -39,9 +42,8 @@ class Policy:
         A mask inside the observation is found by itself. Each `agent` has its own memory.
         For a batch, as a list or as a vector simulator gives it, the actions are batched alike.
         """
-        actor, space = self._actor, self._actor.spaces.action
         try:
-            batch, read = False, [self._read(obs, action_mask)]
+            row, mask = self._read(obs, action_mask)
         except InputError:
             if not (batch := self._split(obs)):
                 raise
@@ -49,7 +51,19 @@ class Policy:
             if len(masks) != len(batch):
                 raise InputError(f"{len(batch)} observations need as many masks.") from None
             read = [self._read(*pair) for pair in zip(batch, masks, strict=True)]
-        rows, masks = map(np.stack, zip(*read, strict=True))
+            rows, masks = map(np.stack, zip(*read, strict=True))
+            actions = self._act_on_rows(rows, masks, agent)
+            space = self._actor.spaces.action
+            return space.unflatten(np.stack([space.flatten(action) for action in actions]))
+        actor = self._actor
+        if self._no_state.size or not actor.has_standard_connectors:
+            return writable(self._act_on_rows(row[None], mask[None], agent)[0])
+        outputs, _ = actor.forward_one(row, self._no_state)
+        chosen = actor.head.choose("best", outputs, self._no_noise, mask)
+        return actor.spaces.action.unflatten(actor.to_env.one(chosen))
+
+    def _act_on_rows(self, rows: np.ndarray, masks: np.ndarray, agent: str) -> list[Any]:
+        actor = self._actor
         blank = actor.blank_states(len(rows))
         if (states := self._states.get(agent, blank) if blank.size else blank).shape != blank.shape:
             raise InputError("the policy remembers a batch of another size. Call reset() first.")
@@ -57,13 +71,10 @@ class Policy:
         self._states[agent] = states
         noise = np.zeros((len(rows), actor.head.noise_size))
         chosen, log_probs = actor.head.decide("best", outputs, noise, masks)
-        actions = [
+        return [
             actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent)
             for i in range(len(rows))
         ]
-        if not batch:
-            return writable(actions[0])
-        return space.unflatten(np.stack([space.flatten(action) for action in actions]))
 
     def _split(self, obs: Any) -> list[Any]:
         """A batch's observations, or none if it is no batch."""
@@ -86,10 +97,10 @@ class Policy:
         spaces = self._actor.spaces
         try:
             row = spaces.observation.flatten(obs)
-            if not np.isfinite(row).all():
+            if not is_finite(row):
                 raise ValueError("it is not finite")
             if not spaces.discrete:
-                return row, np.empty(0, bool)
+                return row, NO_MASK
             mask = find_mask(spaces.discrete, {KEY: action_mask}, obs)
             if not mask.any():
                 raise ValueError(f"its {KEY} allows no action")

@@ -16,7 +16,6 @@ from ..envs.env_runner import MAX_STEPS, UNENDING
 from ..envs.simulator_process import SimulatorProcess
 from ..errors import Place, SimulatorError, SimulatorOutputError
 from ..policy.acting import Actor
-from ..policy.batch_actions import ToEnvActions
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
 from ..spaces.definitions import Discrete, Spaces
@@ -79,7 +78,7 @@ def play_vector(
     be seen.
     """
     (policy,), simulator = policies.values(), process.vector(config)
-    actor, to_env, count = Actor(policy), ToEnvActions(policy.spaces.action), simulator.count
+    actor, count = Actor(policy), simulator.count
     mode = "random" if source == "random" else "sample"
     rng = generator(config.seed, "rollout", round, shard, "vector")
     seed, steps, returns, running = rollout_seed(rng), [], [], np.zeros(count)
@@ -106,7 +105,7 @@ def play_vector(
         if len(steps) % config.rollout.noise_repeat == 0:
             noise = actor.head.draw(mode, rng, count)
         chosen, log_probs = actor.head.decide(mode, outputs, noise, seen.masks)
-        actions = to_env(chosen)
+        actions = actor.to_env(chosen)
         result: VectorStep = watched(simulator.step, actions, len(steps) + 1)
 
         ended, real = result.terminateds | result.truncateds, result.real

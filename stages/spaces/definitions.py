@@ -74,6 +74,11 @@ def to_numpy(value: Any) -> Any:
     return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 
+def is_finite(row: np.ndarray) -> bool:
+    """Of a flat row. For a short one, Python's sum is several times as fast as numpy's test."""
+    return (len(row) < 100 and math.isfinite(sum(row.tolist()))) or bool(np.isfinite(row).all())
+
+
 def _leaf_values(value: Any, shape: Shape, dtype: np.dtype, where: str, lead: Shape) -> np.ndarray:
     try:
         array = np.asarray(to_numpy(value), dtype)
@@ -113,11 +118,24 @@ class Box(_Space):
     def leaves(self) -> Iterator["Box"]:
         yield self
 
+    def flatten(self, value: Any) -> np.ndarray:
+        if (
+            type(value) is np.ndarray
+            and value.shape == self.shape
+            and value.dtype == self.own_dtype
+        ):
+            return value.astype(self.flat_dtype).ravel()  # the usual case needs no more checks
+        return super().flatten(value)
+
+    @cached_property
+    def own_dtype(self) -> np.dtype:
+        return np.dtype(self.dtype)
+
     def _parts(self, value: Any, dtype: np.dtype, where: str, lead: Shape) -> Iterator[np.ndarray]:
         yield _leaf_values(value, self.shape, dtype, where, lead)
 
     def unflatten(self, row: np.ndarray) -> np.ndarray:
-        return row.astype(self.dtype).reshape(row.shape[:-1] + self.shape)
+        return row.astype(self.own_dtype).reshape(row.shape[:-1] + self.shape)
 
     def __str__(self) -> str:
         style: Any = {"precision": 4, "threshold": 8, "separator": ", "}

@@ -9,6 +9,8 @@ import numpy as np
 from .definitions import Discrete, to_numpy
 
 KEY = "action_mask"
+NO_MASK = np.empty(0, bool)
+"""Of actions that are all continuous."""
 
 
 def has_mask(holder: Any) -> bool:

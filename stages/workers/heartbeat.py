@@ -8,6 +8,8 @@ from ..errors import Place
 
 _CLOSING = -1
 _LAYOUT = struct.Struct("dqq96p")  # since when in the simulator (0: not), step, seed, episode id
+_STEP = struct.Struct("dq")
+_OUTSIDE = bytes(8)
 SIZE = _LAYOUT.size
 
 
@@ -19,11 +21,15 @@ class Heartbeat:
         """A call into the simulator begins. Step 0 is the reset; no episode is its making."""
         _LAYOUT.pack_into(self._memory, 0, time.monotonic(), step, seed, episode_id.encode())
 
+    def enter_step(self, step: int) -> None:
+        """`enter`, in the same episode as before."""
+        _STEP.pack_into(self._memory, 0, time.monotonic(), step)
+
     def enter_close(self) -> None:
         self.enter(step=_CLOSING)
 
     def leave(self) -> None:
-        self._memory[:8] = bytes(8)
+        self._memory[:8] = _OUTSIDE
 
     def seconds_inside(self) -> float:
         since = _LAYOUT.unpack(self._memory)[0]

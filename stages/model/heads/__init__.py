@@ -86,9 +86,13 @@ class ActionHead(Part, ABC):
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
         """From the actor's outputs, which a random decision ignores."""
 
+    def choose(self, mode: Mode, outputs: ndarray, noise: ndarray, mask: ndarray) -> ndarray:
+        """`decide` for one row, and only its action."""
+        return self.decide(mode, outputs[None], noise[None], mask[None]).actions[0]
+
     @abstractmethod
     def stored_action(self, row: ndarray) -> Any:
-        """A flat action of the simulator's, as the column `actions` holds it."""
+        """A flat action of the simulator's, or rows of them, as the column `actions` holds it."""
 
     @abstractmethod
     def values(self, critics: Critics, inputs: ndarray, actions: ndarray) -> ndarray:

@@ -70,8 +70,13 @@ class Categorical(ActionHead):
         log_probs = np.log(chances[np.arange(len(joint)), joint]).astype(np.float32)
         return Decisions(actions[:, 0] if self.scalar else actions, log_probs)
 
+    def choose(self, mode: Mode, outputs: ndarray, noise: ndarray, mask: ndarray) -> ndarray:
+        if mode == "best" and self.scalar:
+            return np.where(mask, outputs, -np.inf).argmax()  # pyright: ignore[reportReturnType]
+        return super().choose(mode, outputs, noise, mask)
+
     def stored_action(self, row: ndarray) -> Any:
-        return np.int64(row[0]) if self.scalar else row.astype(np.int64)
+        return (row[..., 0] if self.scalar else row).astype(np.int64)[()]
 
     def values(self, critics: Critics, inputs: ndarray, actions: ndarray) -> ndarray:
         atoms = critics(inputs)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..ops.onnx_ops import OnnxOps, Value
 
 LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
+_LOWEST, _HIGHEST = np.array(LOG_STD_MIN, np.float32), np.array(LOG_STD_MAX, np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,14 @@ class Gaussian(ActionHead):
         gaussian = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
         log_slope = 2 * (math.log(2) - np.logaddexp(raw, -raw))
         return Decisions(np.tanh(raw), (gaussian - log_slope).sum(axis=1))
+
+    def choose(self, mode: Mode, outputs: ndarray, noise: ndarray, mask: ndarray) -> ndarray:
+        if mode == "random":
+            return noise
+        if mode == "best":
+            return np.tanh(outputs[: self.size])
+        log_std = np.minimum(np.maximum(outputs[self.size :], _LOWEST), _HIGHEST)
+        return np.tanh(outputs[: self.size] + np.exp(log_std) * noise)
 
     def stored_action(self, row: ndarray) -> ndarray:
         return row

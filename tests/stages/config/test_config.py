@@ -159,7 +159,7 @@ def test_the_builder_changes_only_what_it_is_given():
     )
     assert (resolved.policy.hidden, resolved.rollout.steps) == ([8, 8], 5)
     assert resolved.env.kwargs == {"g": 2}
-    assert TQCConfig().train.tau == 0.005
+    assert TQCConfig().train.tau == 0.02
 
 
 def test_the_builder_checks_keys_at_once_and_values_together():
