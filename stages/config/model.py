@@ -417,7 +417,8 @@ class Placement(Section):
     network: str | None = None
     """The container's network. Unset, the host's if the store is on loopback, else the default."""
     cpus: Positive | None = None
-    """The container's CPU limit, or the CPUs that a Ray task reserves."""
+    """The container's CPU limit, or the CPUs that a Ray task reserves. On any runner, it is also
+    the most processes that a score is played in."""
     memory: Size | None = None
     """The container's memory limit, or the memory that a Ray task reserves, such as `4g`."""
     work_pool: str | None = None

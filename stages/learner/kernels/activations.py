@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .ensemble import Ensemble, Trainable
+from .folding import rest_gradient, scale_rows
 from .matrices import LINE, multiply, multiply_rectified, padded, zeros
 from .norm_kernels import add_and_normalize, normalize_gradient
 from .program import Call
@@ -41,6 +42,11 @@ class Activations(Trainable):
             self._outputs[i - 1] = self._stream if i == self._norms[0] else self._scratch
         self._gradients = [zeros(*output.shape) for output in self._outputs]
         self.output_gradient = self._gradients[-1]
+        self._fold = ensemble.fold
+        self._scaled, self._at_scaled = zeros(
+            2, members, height, self._fold.depth if self._fold else 1
+        )
+        self._scaled[..., first.depth if self._fold else 0] = 1
 
     def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
         """From `input` to `output`."""
@@ -55,7 +61,14 @@ class Activations(Trainable):
             weights = (layer.target if target else layer.weights)[member]
             y, x = y[:, : layer.outputs], x[:, : layer.depth]
             weights, relu = weights[: layer.depth, : layer.outputs], self._is_rectified(i)
-            if layer.rectified_input:
+            if self._fold and i == 1:
+                scaled, gains = (
+                    self._scaled[member, rows, : self._fold.depth],
+                    self._gains[1, member, rows],
+                )
+                yield scale_rows(scaled, self.input[rows], gains, 0, len(x), self._fold.depth - 1)
+                yield multiply(y, scaled, self._fold.weights(member, target), relu=True)
+            elif layer.rectified_input:
                 yield from multiply_rectified(y, x, weights, bias_row=layer.bias_row, relu=relu)
             else:
                 yield multiply(y, x, weights, relu=relu)
@@ -66,6 +79,13 @@ class Activations(Trainable):
             layer, x = self._layers[i], self._inputs[i][member, rows]
             below = self._gradients[i - 1][member, rows]
             above = self._gradients[i][member, rows, : layer.outputs]
+            if self._fold and i == 1:
+                bypass, hidden = self._gradients[2][member, rows], self._inputs[2][member, rows]
+                bias, gains = layer.weights[member, layer.bias_row], self._gains[1, member, rows]
+                yield rest_gradient(
+                    below, bypass, x, hidden, above, bias, gains, len(x), self._width, layer.outputs
+                )
+                break
             weights = layer.transposed[member, : layer.outputs, : layer.inputs]
             at_input = self._scratch[member, rows] if layer.normalized_input else below
             gate = x if layer.rectified_input else None
@@ -82,14 +102,31 @@ class Activations(Trainable):
                     below, at_input, bypass, adds, x, gains, self._valid, len(x), self._width
                 )
 
-    def input_gradient(self, out: np.ndarray, member: int, rows: slice, columns: slice) -> Call:
+    def input_gradient(
+        self, out: np.ndarray, member: int, rows: slice, columns: slice
+    ) -> Iterator[Call]:
         """After `backward`: the gradient at some columns of `input`."""
-        layer = self._layers[0]
-        return multiply(
-            out[rows, : columns.stop - columns.start],
-            self._gradients[0][member, rows, : layer.outputs],
-            layer.transposed[member, : layer.outputs, columns],
-        )
+        first, second = self._layers[:2]
+        out = out[rows, : columns.stop - columns.start]
+        at_first = self._gradients[0][member, rows, : first.outputs]
+        yield multiply(out, at_first, first.transposed[member, : first.outputs, columns])
+        if self._fold:
+            at_scaled = self._at_scaled[member, rows, : out.shape[1]]
+            at_hidden = self._gradients[1][member, rows, : second.outputs]
+            yield multiply(
+                at_scaled, at_hidden, self._fold.transposed[member, : second.outputs, columns]
+            )
+            yield scale_rows(out, at_scaled, self._gains[1, member, rows], 1, *out.shape)
+
+    def _weight_gradient(self, i: int, member: int, band: slice) -> Iterator[Call]:
+        if not (self._fold and i == 1):
+            yield from super()._weight_gradient(i, member, band)
+        if self._fold and i == 0:
+            scaled, at_hidden = (
+                self._scaled[member, : self.rows],
+                self._gradients[1][member, : self.rows],
+            )
+            yield from self._fold.weight_gradients(member, scaled, at_hidden)
 
     def _is_rectified(self, i: int) -> bool:
         """Whether ReLU follows this layer."""

@@ -6,6 +6,7 @@ of ones to match. Padding is zero and gets a zero gradient, so it stays zero.
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...model.layers import LayerNorm, Linear, ReLU
 from ...model.network import Network
 from ...model.tensors import Tensors
 from . import kernels
+from .folding import MOST_INPUTS, Fold
 from .matrices import LINE, multiply, multiply_rectified, padded, skips_zeros, transpose, zeros
 from .program import Argument, Call, Task
 from .vectors import LANES
@@ -54,6 +56,9 @@ class Ensemble:
         for layer in self.layers:
             weights = layer.weights[:, :, : layer.outputs]
             layer.transposed[:, : layer.outputs, : weights.shape[1]] = weights.mT
+        first, second = self.layers[:2]
+        foldable = second.normalized_input and first.depth <= MOST_INPUTS * first.outputs
+        self.fold = Fold(first, second) if foldable else None
 
     def views(self) -> Tensors:
         """Our buffers under the names, and in the layout, of the model's tensors."""
@@ -68,6 +73,14 @@ class Ensemble:
 
     def _name(self, layer: int, tensor: str) -> str:
         return f"{layer}.{tensor}"
+
+
+class _Band(NamedTuple):
+    """The calls that find some weights' gradient, and those that then change them."""
+
+    size: int
+    gradient: list[Call]
+    step: list[Call]
 
 
 class Trainable:
@@ -87,40 +100,46 @@ class Trainable:
         """
         layers, members = self.ensemble.layers, self.ensemble.members
         squares = zeros(len(layers), members, max(layer.depth for layer in layers))
-        factor, bands = zeros(1), []
-        for i, (layer, x, dy) in enumerate(zip(layers, self._inputs, self._gradients, strict=True)):
-            for member in range(members):
-                for band in split(layer.depth, LINE, max(threads, layer.depth // 64)):
-                    whole, rows = slice(band.start, padded(band.stop, LINE)), band.stop - band.start
-                    weights, gradient = layer.weights[member, whole], layer.gradient[member, whole]
-                    moments = layer.m[member, whole], layer.v[member, whole]
-                    count = rows * weights.shape[1]
-                    before = [*self._weight_gradient(layer, x[member], dy[member], gradient, band)]
-                    after = [
-                        kernels.adam(weights, gradient, *moments, count, step),
-                        transpose(layer.transposed[member, :, whole], weights[:, : layer.outputs]),
-                    ]
-                    if tau is not None:
-                        after.append(
-                            kernels.blend(layer.target[member, whole], weights, count, tau)
-                        )
-                    if clip is not None:
-                        place = squares[i, member, band]
-                        before.append(kernels.row_squares(place, gradient, rows))
-                        after.insert(0, kernels.scale(gradient, count, factor))
-                    bands.append((count, before, after))
-        bands.sort(key=lambda band: -band[0])  # the small tasks come last, and even out the threads
-        if clip is None:
-            return [[before + after for _, before, after in bands]]
-        norm = kernels.clip_factor(factor, squares, squares.size, np.array([clip], np.float32))
-        return [[before for _, before, _ in bands], [[norm]], [after for _, _, after in bands]]
+        factor = zeros(1)
 
-    def _weight_gradient(
-        self, layer: LayerBuffers, x: np.ndarray, dy: np.ndarray, out: np.ndarray, band: slice
-    ) -> Iterator[Call]:
+        def band_of(i: int, member: int, band: slice) -> _Band:
+            layer, whole = layers[i], slice(band.start, padded(band.stop, LINE))
+            weights, gradient = layer.weights[member, whole], layer.gradient[member, whole]
+            m, v, rows = layer.m[member, whole], layer.v[member, whole], band.stop - band.start
+            count, measure = rows * weights.shape[1], []
+            step_calls = [
+                kernels.adam(weights, gradient, m, v, count, step),
+                transpose(layer.transposed[member, :, whole], weights[:, : layer.outputs]),
+            ]
+            if tau is not None:
+                step_calls.append(kernels.blend(layer.target[member, whole], weights, count, tau))
+            if clip is not None:
+                measure = [kernels.row_squares(squares[i, member, band], gradient, rows)]
+                step_calls.insert(0, kernels.scale(gradient, count, factor))
+            return _Band(count, [*self._weight_gradient(i, member, band), *measure], step_calls)
+
+        bands, fold = [], self.ensemble.fold
+        for member in range(members):
+            for i, layer in [*enumerate(layers)][2 if fold else 0 :]:
+                parts = split(layer.depth, LINE, max(threads, layer.depth // 64))
+                bands += [band_of(i, member, part) for part in parts]
+            if fold:  # its two layers need each other's weights and gradients
+                first, second = (band_of(i, member, slice(0, layers[i].depth)) for i in (0, 1))
+                step_calls = [*first.step, *second.step, *fold.refresh(member, tau is not None)]
+                bands.append(_Band(second.size, first.gradient + second.gradient, step_calls))
+        bands.sort(
+            key=lambda band: -band.size
+        )  # the small ones come last, and even out the threads
+        if clip is None:
+            return [[band.gradient + band.step for band in bands]]
+        norm = kernels.clip_factor(factor, squares, squares.size, np.array([clip], np.float32))
+        return [[band.gradient for band in bands], [[norm]], [band.step for band in bands]]
+
+    def _weight_gradient(self, i: int, member: int, band: slice) -> Iterator[Call]:
         """A band of xᵀ @ dy."""
-        x, dy = x[: self.rows, band], dy[: self.rows, : layer.outputs]
-        out = out[: x.shape[1], : layer.outputs]
+        layer, x = self.ensemble.layers[i], self._inputs[i][member, : self.rows, band]
+        dy = self._gradients[i][member, : self.rows, : layer.outputs]
+        out = layer.gradient[member, band, : layer.outputs]
         if not (layer.rectified_input and skips_zeros(layer.outputs)):
             yield multiply(out, x.T, dy)
             return

@@ -197,7 +197,9 @@ class Update:
                 )
             yield from critics.backward(critic, rows)
             if self.recurrent:
-                yield critics.input_gradient(self.at_memory[critic], critic, rows, slots.remembered)
+                yield from critics.input_gradient(
+                    self.at_memory[critic], critic, rows, slots.remembered
+                )
 
     def _actor_gradients(self, rows: slice) -> Iterator[Call]:
         """Up to the gradient at the actor's outputs."""
@@ -238,7 +240,7 @@ class Update:
         if self._continuous:
             for critic, at_actions in enumerate(self._at_actions):
                 yield from critics.backward(critic, rows)
-                yield critics.input_gradient(at_actions, critic, rows, self._action_columns)
+                yield from critics.input_gradient(at_actions, critic, rows, self._action_columns)
             yield kernels.sample_gradient(
                 self.actor.output_gradient[0, rows],
                 self.actor.output[0, rows],
@@ -274,7 +276,7 @@ class Update:
     def _actor_backward(self, rows: slice) -> Iterator[Call]:
         yield from self.actor.backward(0, rows)
         if self.recurrent:
-            yield self.actor.input_gradient(self.at_memory[-1], 0, rows, self.slots.remembered)
+            yield from self.actor.input_gradient(self.at_memory[-1], 0, rows, self.slots.remembered)
 
     def _temperature_step(self) -> Iterator[Call]:
         t = self.temperature

@@ -83,6 +83,10 @@ CASES = {
     "modern choices": Case(actor=(32,), critic=(40,), blocks=(1, 1)).tuned_with(
         (3, 2), terms=(Boltzmann(0.7),), **MODERN
     ),
+    "folded and clipped": Case(3, 2, (53,), (37,), 3, batch=21, blocks=(2, 2)).tuned_with(
+        grad_clip=0.05
+    ),
+    "too many inputs to fold": Case(40, 2, (64,), (64,), blocks=(1, 1)).tuned_with(**MODERN),
     "blocks after several layers": Case(
         actor=(130, 19, 24), critic=(20, 140), blocks=(2, 1)
     ).tuned_with(**MODERN),
