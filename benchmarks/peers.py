@@ -1,4 +1,4 @@
-"""The environment that holds sb3-contrib and SBX, installed on first use."""
+"""Environments for other libraries, each installed on first use from its list in requirements/."""
 
 import subprocess
 import sys
@@ -7,11 +7,11 @@ from pathlib import Path
 HERE = Path(__file__).parent
 
 
-def peer_python() -> str:
-    folder, wanted = HERE / ".peers", HERE / "peers.txt"
+def peer_python(name: str = "peers") -> str:
+    folder, wanted = HERE / ".peers" / name, HERE / "requirements" / f"{name}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
-        print(f"Installing the peers into {folder}", file=sys.stderr)
+        print(f"Installing {name} into {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", wanted], check=True)
         installed.write_text(wanted.read_text())

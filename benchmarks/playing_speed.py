@@ -47,7 +47,7 @@ def measure() -> dict[str, float]:
             found["bare"].append(bare_step())
             found["scoring"].append(newest.evaluation.seconds["total"] / scored)
             found["collecting"].append(newest.shards[0].seconds["total"] / newest.env_steps)
-            found["act"].append(timeit.timeit(lambda: policy.act(obs), number=5000) / 5000)
+            found["act"].append(min(timeit.repeat(lambda: policy.act(obs), number=1000)) / 1000)
     return {name: median(values) for name, values in found.items()}
 
 

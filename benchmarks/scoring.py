@@ -8,10 +8,12 @@ import numpy as np
 EPISODES = 100
 
 
-def fresh_scores(policy: Any, env: Any, success: bool = False) -> np.ndarray:
+def fresh_scores(
+    policy: Any, env: Any, success: bool = False, episodes: int = EPISODES
+) -> np.ndarray:
     """Each episode's return, or whether it ended in success."""
-    scores = np.zeros(EPISODES)
-    for seed in range(EPISODES):
+    scores = np.zeros(episodes)
+    for seed in range(episodes):
         policy.reset()
         obs, done = env.reset(seed=seed)[0], False
         while not done:

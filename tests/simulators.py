@@ -1,6 +1,7 @@
 """Small simulators whose every answer is known beforehand. Workers import them by name."""
 
 import ctypes
+import fcntl
 import os
 import random
 import subprocess
@@ -428,3 +429,26 @@ class Hesitant(Patient):
 
     def step(self, action):
         return (Patient if self.scored else Target).step(self, action)
+
+
+class Shared(Target):
+    """It notes its process in a folder, and `second` is what another open instance does to it."""
+
+    def __init__(self, folder, second=None):
+        super().__init__()
+        self.folder, self.second = Path(folder), second
+        self.lock = open(self.folder / "licence", "w")  # noqa: SIM115
+        if second in ("fails", "waits"):
+            try:
+                fcntl.flock(self.lock, fcntl.LOCK_EX | (fcntl.LOCK_NB if second == "fails" else 0))
+            except OSError:
+                raise RuntimeError("no licence") from None
+        (self.folder / f"{os.getpid()}.pid").touch()
+
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        if self.second == "interferes":  # it works in a file that has the same name in all
+            (self.folder / "scratch").write_text(str(os.getpid()))
+            time.sleep(0.002)
+            reward += (self.folder / "scratch").read_text() != str(os.getpid())
+        return obs, reward, *rest

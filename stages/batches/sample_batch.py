@@ -85,17 +85,17 @@ class SampleBatch:
         """
         if sequences is None and "seq_lens" in self:
             raise ValueError("a recurrent batch is cut by whole sequences")
-        wanted = {False: np.asarray(rows, np.int64)}
-        wanted[True] = np.asarray(() if sequences is None else sequences, np.int64)
-        taken, composed = type(self)(max_seq_len=self.max_seq_len), {}
+        rows, taken = np.asarray(rows, np.int64), type(self)(max_seq_len=self.max_seq_len)
+        last = composed = None  # neighbouring columns mostly share their selection
         for name, (array, earlier) in self._columns.items():
-            indices = wanted[sequences is not None and is_per_sequence(name)]
+            indices = rows
+            if sequences is not None and is_per_sequence(name):
+                indices, last = np.asarray(sequences, np.int64), None
             if earlier is not None:
-                if id(earlier) not in composed:
-                    composed[id(earlier)] = earlier[indices]
-                indices = composed[id(earlier)]
-            taken._columns[name] = (array, indices)
-        taken.count = len(wanted[False])
+                composed = composed if earlier is last else earlier[indices]
+                last = earlier if indices is rows else None
+            taken._columns[name] = (array, indices if earlier is None else composed)
+        taken.count = len(rows)
         return taken
 
     def copy(self) -> Self:
@@ -107,11 +107,18 @@ class SampleBatch:
     @classmethod
     def concatenate(cls, batches: Sequence["SampleBatch"]) -> Self:
         """The batches' rows, in order. They must have the same columns."""
-        names = list(batches[0]) if batches else []
-        for batch in batches:
-            if odd := set(batch) ^ set(names):
-                raise ValueError(f"only some of the batches have {', '.join(sorted(odd))}")
-        return cls({name: np.concatenate([batch[name] for batch in batches]) for name in names})
+        joined, columns = cls(), [batch._columns for batch in batches]
+        for each in columns:
+            if each.keys() != columns[0].keys():
+                odd = ", ".join(sorted(each.keys() ^ columns[0].keys()))
+                raise ValueError(f"only some of the batches have {odd}")
+        for name, (array, _) in columns[0].items() if columns else ():
+            parts = [each[name] for each in columns]
+            if all(values is array and rows is not None for values, rows in parts):
+                joined[name] = array.take(np.concatenate([rows for _, rows in parts]), axis=0)  # pyright: ignore
+            else:
+                joined[name] = np.concatenate([batch[name] for batch in batches])
+        return joined
 
     def _put(self, name: str, array: np.ndarray, rows: np.ndarray | None) -> None:
         if array.ndim == 0:

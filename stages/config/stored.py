@@ -1,6 +1,7 @@
 """Reading the configs that earlier releases stored."""
 
 import copy
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,7 +24,7 @@ _BEFORE_THE_KEY = CLASSIC | {
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A copy in today's keys. Whatever it still lacks has its default."""
-    tree = copy.deepcopy(dict(stored))
+    tree = json.loads(json.dumps(stored))  # several times as fast as a deep copy
     for key in RETIRED:
         table, name = locate(tree, key)
         table.pop(name, None)

@@ -1,6 +1,7 @@
 """The train stage's loop: epochs of shuffled minibatches, for each policy."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from statistics import fmean
 from typing import Protocol, runtime_checkable
 
@@ -62,5 +63,5 @@ def do_minibatch_sgd(
 
 def mean_statistics(steps: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Each one's mean over the steps that have it. A delayed actor's are missing from some."""
-    names = dict.fromkeys(name for step in steps for name in step)
-    return {name: fmean(step[name] for step in steps if name in step) for name in names}
+    names = dict.fromkeys(chain.from_iterable(steps))
+    return {name: fmean([step[name] for step in steps if name in step]) for name in names}

@@ -3,7 +3,6 @@
 For one row, a call costs more than its arithmetic. `Network.forward` defines the result.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -15,7 +14,6 @@ from .network import Network
 from .ops.numpy_ops import NUMPY
 
 Function = Callable[[ndarray], ndarray]
-_ZERO = np.zeros((), np.float32)
 
 
 def single_row_forward(network: Network, tensors: Mapping[str, ndarray]) -> Function:
@@ -41,7 +39,7 @@ def _chain(layers: Sequence[Layer], tensors: Mapping[str, ndarray], centred: boo
             steps.append(_scale)
             centred = layer is layers[0]
         elif isinstance(layer, ReLU):
-            steps.append(partial(np.maximum, _ZERO))
+            steps.append(partial(np.maximum, np.zeros((), np.float32)))
         else:
             steps.append(lambda x, layer=layer: layer.forward(NUMPY, tensors, x[None])[0])
 
@@ -81,4 +79,4 @@ def _add(block: Function, x: ndarray) -> ndarray:
 
 
 def _scale(x: ndarray) -> ndarray:
-    return x * (1 / math.sqrt(float(x.dot(x)) / len(x) + LAYER_NORM_EPSILON))
+    return x * (float(x.dot(x)) / len(x) + LAYER_NORM_EPSILON) ** -0.5

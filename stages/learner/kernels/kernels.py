@@ -7,7 +7,7 @@ from numpy import float64
 from ...model.heads.gaussian import LOG_STD_MAX, LOG_STD_MIN
 from ..setup import ADAM_BETAS, ADAM_EPSILON
 from .program import Floats, kernel
-from .vectors import LANES, advance, if_less, lane_sum, load, root, splat, store
+from .vectors import LANES, advance, if_less, lane_sum, load, multiply_add, root, splat, store
 
 _BETA1, _BETA2 = ADAM_BETAS
 _LOG_PROB_OFFSET = 0.5 * math.log(2 * math.pi) + 2 * math.log(2)
@@ -109,12 +109,17 @@ def truncated_targets(
         for critic in range(critics):
             for i in range(quantiles):
                 pool[critic * quantiles + i] = atoms[critic * gap + row * pitch + i]
-        for last in range(critics * quantiles - 1, kept - 1, -1):
-            largest = pool[0]
-            for i in range(last):  # carry the largest past the end, and keep the others
-                other = pool[i + 1]
-                pool[i] = other if other < largest else largest
+        last = critics * quantiles - 1
+        while last >= kept:  # carry the largest two past the end, and keep the others
+            largest, second = max(pool[0], pool[1]), min(pool[0], pool[1])
+            for i in range(last - 1):
+                other = pool[i + 2]
+                lower = other if other < largest else largest
                 largest = largest if largest > other else other
+                pool[i] = lower if lower < second else second
+                second = second if second > lower else lower
+            pool[last - 1] = second  # which stays, if only one more is to go
+            last -= 2
         reward, discount = splat(rewards[row]), splat(discounts[row])
         bonus = splat(first_alpha * log_prob[row] + second_alpha * log_prob[parts_pitch + row])
         for i in range(0, kept, LANES):
@@ -143,7 +148,7 @@ def quantile_gradient(
     With c = clamp(u, −κ, κ), Huber is c·(u − c/2) and its slope is c. The weight |τ − 1[u<0]| is
     ½ + (τ − ½)·sign(u). `even` and `odd` hold those two terms, divided by κ and the mean's count.
     """
-    zero, half, high, low = splat(0.0), splat(0.5), splat(threshold[0]), splat(-threshold[0])
+    zero, minus_half, high, low = splat(0.0), splat(-0.5), splat(threshold[0]), splat(-threshold[0])
     for row in range(rows):
         loss = zero
         for i in range(0, quantiles, LANES):
@@ -153,11 +158,11 @@ def quantile_gradient(
                 error = splat(targets[row * targets_pitch + j]) - predicted
                 clamped = if_less(error, low, low, error)
                 clamped = if_less(high, clamped, high, clamped)
-                size, rest = abs(clamped), error - half * clamped
+                size, rest = abs(clamped), multiply_add(minus_half, clamped, error)
                 slope += clamped
                 signed_slope += size
-                huber += clamped * rest
-                signed_huber += size * rest
+                huber = multiply_add(clamped, rest, huber)
+                signed_huber = multiply_add(size, rest, signed_huber)
             a, b = load(even, i), load(odd, i)
             store(out, row * pitch + i, splat(-weights[row]) * (a * slope + b * signed_slope))
             loss += a * huber + b * signed_huber

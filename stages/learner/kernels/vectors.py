@@ -118,6 +118,11 @@ def root(builder: Any, value: Any) -> Any:
     return call_llvm(builder, "sqrt", value)
 
 
+@instruction(vector, vector, vector, vector)
+def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    return call_llvm(builder, "fmuladd", left, right, addend)
+
+
 @instruction(vector, vector, vector, vector, vector)
 def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """In each lane, `then` if left < right and else `otherwise`, which a NaN also gives."""
