@@ -452,3 +452,16 @@ class Shared(Target):
             time.sleep(0.002)
             reward += (self.folder / "scratch").read_text() != str(os.getpid())
         return obs, reward, *rest
+
+
+class Mixed(Target):
+    """It also pays for choosing the side that the target is on."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Tuple([self.action_space, spaces.Discrete(2)])
+
+    def step(self, action):
+        right_side = (self.goal[0] > 0) == action[1]
+        obs, reward, *rest = super().step(action[0])
+        return obs, reward + right_side, *rest

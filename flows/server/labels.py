@@ -30,7 +30,7 @@ _QUICKLY = Retrying(
     retry=retry_if_exception(
         lambda error: isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 503
     ),
-    stop=stop_after_attempt(7),
+    stop=stop_after_attempt(6),
     wait=wait_exponential(0.01),
     reraise=True,
 )

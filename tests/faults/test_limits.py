@@ -24,7 +24,7 @@ PAST = {
     "episode length": ("c.yaml", ENV + "  max_episode_steps: 1e9", "less than or equal to 10000000"),
     "observations": ("c.yaml", "env: {id: 'simulators:WithSpaces', kwargs: {observation: 'Box(0, 1, (999, 999))'}}", "limit is 100,000"),
     "networks": ("c.yaml", ENV + "train: {critic_hidden: [8192, 8192, 8192]}", "limit is 100,000,000"),
-    "networks in memory": ("c.yaml", ENV + "policy: {hidden: [8192, 8192]}", "weights, which needs 3.0 GiB"),
+    "networks in memory": ("c.yaml", ENV + "policy: {hidden: [8192, 8192], blocks: 0}", "weights, which needs 3.0 GiB"),
     "replay": ("c.yaml", ENV + "train: {replay_capacity: 1e8}", "has 2.0 GiB in all, enough for at most"),
     "minibatch": ("c.yaml", ENV + "train: {minibatch_size: 1e6, updates: 1}", "train.minibatch_size is 1,000,000"),
     "train batch": ("c.yaml", ENV + "rollout: {steps: 1e9}", "rollout.steps or train.updates make a train batch"),

@@ -17,7 +17,7 @@ from tqcflow.stages.store.steps import Outcome, Step
 
 
 def test_it_reads_seldom_and_a_refusal_cancels_nothing(monkeypatch):
-    monkeypatch.setattr(pool_job, "ring", Mock())
+    monkeypatch.setattr(pool_job, "notify", Mock())
 
     def flow_run(answer):
         return SimpleNamespace(id=1, name="job", state=Running(), labels={ANSWER: answer})

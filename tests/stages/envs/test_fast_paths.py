@@ -26,7 +26,7 @@ def test_one_row_goes_through_a_network_as_in_a_batch(widths, blocks, activation
 
 
 def test_threads_may_share_a_policy(run):
-    train(tiny().policies(hidden=[512]), run)
+    train(tiny().policies(hidden=[64]), run)
     policy, observations = load_policy(run), np.linspace(-1, 1, 4000, dtype=np.float32)[:, None]
     with ThreadPoolExecutor(4) as threads:
         assert np.array_equal(
@@ -40,7 +40,7 @@ def test_threads_may_share_a_policy(run):
         tiny().rollouts(noise_repeat=3).evaluation(baseline="hooks:follow").general(start_from="baseline"),
         tiny("Chooser"),
         tiny("Nested").policies(recurrent="gru", memory_size=16),
-        tiny("Parts").environment(max_episode_steps=7),
+        tiny("Mixed"),
     ],
     ids=["held noise and a baseline", "masks", "memory", "mixed actions"],
 )  # fmt: skip

@@ -9,7 +9,7 @@ from tqcflow.stages import SampleBatch, load_policy
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.evaluate.bias import compare, predict
-from tqcflow.stages.learner.training_state import TrainingState
+from tqcflow.stages.learner.training_state import NowAndLater, TrainingState
 from tqcflow.stages.learner.transitions import Histories
 from tqcflow.stages.maintenance.gc import collect_garbage
 from tqcflow.stages.maintenance.verify import verify
@@ -114,8 +114,12 @@ def test_the_predictions_are_those_of_the_torch_critics(run, config):
     x = state.observe(torch.tensor(batch["obs"]))
     times = torch.arange(4)
     history = Histories(torch.cat([x, x[:1]])[:, None], times, 0 * times, times + 1)
-    inputs, actions = state.critics.inputs(x, x, history)[0], torch.tensor(batch["policy_actions"])
-    expected = state.head.atoms(state.critics, inputs, actions).mean((0, 2)).detach()
+    critics = state.networks["critics"]
+    inputs, actions = (
+        critics.inputs(NowAndLater(x, x), history).now,
+        torch.tensor(batch["policy_actions"]),
+    )
+    expected = state.head.atoms(critics, inputs, actions).mean((0, 2)).detach()
     offset, scale, _ = learner.tensors["value_scale"]
     expected = offset + scale * expected.numpy()
     assert predict(learner, policy, batch) == pytest.approx(expected, abs=1e-5)

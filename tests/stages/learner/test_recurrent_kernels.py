@@ -37,7 +37,7 @@ def prepared(config, run):
         tiny("Pendulum-v1").policies(recurrent="lstm", max_seq_len=7).environment(max_episode_steps=30),
         tiny("CartPole-v1").policies(recurrent="gru", memory_size=16, max_seq_len=5, burn_in=3).training(n_step=3),
         tiny("Nested").policies(recurrent="gru", memory_size=48, burn_in=0).training(actor_delay=1, actor_value="mean", n_critics=3),
-        tiny("Parts").environment(max_episode_steps=20).policies(recurrent="gru", memory_size=16, hidden=[96]).training(critic_hidden=[96]),
+        tiny("Mixed").policies(recurrent="gru", memory_size=16, hidden=[96]).training(critic_hidden=[96]),
     ],
     ids=["lstm with blocks", "gru with choices and n steps", "mean of the critics", "mixed actions, folded"],
 )  # fmt: skip

@@ -31,11 +31,11 @@ def stored_policy(run, result):
 def test_statistics_survive_saving_and_are_not_changed_by_use():
     policy = PolicyFile.initial(tiny(), "default", Spaces(observation=box(1), action=box(1)))
     moments = policy.moments.merged(np.array([[1.0]])).merged(np.array([[2.0], [3.0]]))
-    data = dataclasses.replace(policy, moments=moments).to_bytes(2)
+    data = dataclasses.replace(policy, moments=moments).to_bytes()
     reloaded = PolicyFile.from_bytes(data)
     Policy(reloaded).act([100])
     assert reloaded.preprocessor()(np.float32([[3]])).item() == pytest.approx(1.2247, abs=1e-4)
-    assert reloaded.to_bytes(2) == data
+    assert reloaded.to_bytes() == data
 
 
 def test_tiny_columns_are_scaled_constant_ones_are_not_and_outliers_are_clipped():
@@ -64,7 +64,7 @@ def test_nested_observations_have_one_encoding_whatever_the_key_order(tmp_path):
 
 
 def test_acting_in_numpy_equals_the_torch_network():
-    config = tiny().policies(hidden=[9, 5])
+    config = tiny().policies(hidden=[9, 5], blocks=0)
     policy = PolicyFile.initial(config, "default", Spaces(observation=box(4), action=box(3)))
     policy.weights["actor.2.bias"][:] = [10, 0, 0, 0, 5, -30]
     obs, noise = (np.random.default_rng(0).standard_normal((6, n), np.float32) for n in (4, 3))

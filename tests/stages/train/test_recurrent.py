@@ -4,7 +4,7 @@ import torch
 from runs import rows, tiny, train
 
 from tqcflow.stages import SampleBatch, load_policy, minibatches
-from tqcflow.stages.learner.training_state import TrainingState
+from tqcflow.stages.learner.training_state import NowAndLater, TrainingState
 from tqcflow.stages.learner.transitions import (
     Histories,
     read_histories,
@@ -56,9 +56,14 @@ def test_padding_changes_neither_state_nor_loss(kind):
         state = TrainingState(setup, "cpu")
         rows = read_transitions(batch, setup.columns).map(torch.tensor)
         histories = Histories(*map(torch.tensor, read_histories(batch, setup.preprocessor)))
-        memories = state.actor.inputs(rows.obs, rows.n_step_obs, histories)[0][:, 2:].detach()
+        memories = (
+            state.networks["actor"]
+            .inputs(NowAndLater(rows.obs, rows.n_step_obs), histories)
+            .now[:, 2:]
+            .detach()
+        )
         noise = torch.ones(2, batch.count, 2)
-        return np.c_[memories, update(state, rows, noise, setup.settings.rates, True, histories)[1]]
+        return np.c_[memories, update(state, rows, noise, True, histories)[1]]
 
     together = states_and_losses(SampleBatch.concatenate([short, long]))
     assert together == pytest.approx(

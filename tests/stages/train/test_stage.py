@@ -51,8 +51,8 @@ def test_a_missing_gpu_is_an_error(run):
 
 def test_falling_back_to_the_reference_says_why(run, caplog):
     with caplog.at_level(logging.WARNING, "tqcflow"):
-        train(classic().training(grad_clip=1, device="cpu"), run, 2)
-    assert caplog.text.count("the tuned update lacks train.grad_clip") == 1
+        train(tiny().policies(activation="elu").training(device="cpu"), run, 2)
+    assert caplog.text.count("the tuned update lacks ELU layers") == 1
 
 
 def test_the_temperature_does_not_depend_on_the_actions_units(tmp_path):

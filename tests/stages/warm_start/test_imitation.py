@@ -15,7 +15,7 @@ from tqcflow.stages.report.curves import read_records
 from tqcflow.stages.report.page import render
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.train.steps.cloning import draw_rows, held, imitation_share
+from tqcflow.stages.train.steps.cloning import cloning_share, draw_rows, with_cloning
 
 GRID = np.linspace(-0.6, 0.6, 7)
 
@@ -111,7 +111,7 @@ def test_steps_are_no_goal_for_a_run_that_takes_none(prefect, run):
 
 def test_the_hold_follows_the_cloning_error_and_fades():
     train = TrainConfig(imitation=0.1, imitation_half_life=10)
-    shares = [imitation_share(train, *x) for x in ((0.1, 0), (0.1, 10), (0.0, 0), (0.1, 200))]
+    shares = [cloning_share(train, *x) for x in ((0.1, 0), (0.1, 10), (0.0, 0), (0.1, 200))]
     assert shares == pytest.approx([1 / 2, 1 / 3, 100 / 101, 0])
 
 
@@ -119,7 +119,7 @@ def test_the_hold_follows_the_cloning_error_and_fades():
 def test_a_held_actor_drops_fewer_quantiles_unless_it_is_offline(steps, expected):
     config = Config.model_validate({"env": {"id": "Pendulum-v1"}, "rollout": {"steps": steps}})
     settings = Hyperparameters(-1, drop_per_critic=5)
-    assert [held(settings, config, x).drop_per_critic for x in (0.999, 0.5, 0)] == expected
+    assert [with_cloning(settings, config, x).drop_per_critic for x in (0.999, 0.5, 0)] == expected
 
 
 @pytest.mark.parametrize(("new", "share"), [(0, 0), (2000, 0.1), (50_000, 0.5), (900_000, 0.9)])
