@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tqcflow.stages.config.model import Config, RunOn, Section, TrainPlacement
-from tqcflow.stages.config.presets import CLASSIC, KNOWN, KNOWN_CLASSIC, LARGE, PAPER
+from tqcflow.stages.config.presets import CLASSIC, KNOWN, LARGE, PAPER
 from tqcflow.stages.config.rules import FIXED, section_of
 
 PAGE = Path(__file__).with_name("config.md")
@@ -45,10 +45,10 @@ def listed(settings: dict[str, Any]) -> str:
 
 def render() -> str:
     presets = ["## Presets", "", f"`train.recipe: classic` sets {listed(CLASSIC)}.", ""]
-    presets.append("| preset | settings | with the classic recipe, also |")
-    presets.append("| --- | --- | --- |")
+    presets.append("| preset | settings |")
+    presets.append("| --- | --- |")
     for name, settings in [*KNOWN.items(), ("large", LARGE), ("paper", PAPER)]:
-        presets.append(f"| {name} | {listed(settings)} | {listed(KNOWN_CLASSIC.get(name, {}))} |")
+        presets.append(f"| {name} | {listed(settings)} |")
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "\n".join(["", *table(Config, ""), *presets, ""])
 

@@ -87,3 +87,13 @@ class Forgetful:
 
 def digits(obs, action, new_obs):
     return 100 * obs[0] + 10 * action[0] + new_obs[0]
+
+
+class Drifting:
+    """A controller with a state: half of what `Target(scale=10)` wants, and more with each step."""
+
+    steps = -1
+
+    def __call__(self, obs):
+        self.steps += 1
+        return 5 * obs.astype(float) + 0.1 * self.steps

@@ -18,6 +18,11 @@ CONFLICTS = {
     ("train.prioritized", "train.standardize_fields"): "it has no train batch to standardise",
     ("train.prioritized", "train.data_parallel"): "it needs each update's losses before the next",
 }
+CONFLICTS |= {
+    ("policy.residual", "env.vector"): "the baseline takes one observation at a time",
+    ("policy.residual", "rollout.hindsight"): "the baseline acted for another goal",
+    ("policy.residual", "policy.connectors"): "they could undo the bound on what the policy adds",
+}
 _WHOLE_ARRAYS = "it works on single episodes, and a vector simulator is recorded as whole arrays"
 CONFLICTS |= {
     ("env.vector", key): _WHOLE_ARRAYS
@@ -40,6 +45,12 @@ def refuse_conflicts(config: Any) -> None:
             "start_from: baseline does not combine with policy.connectors: they cannot be undone, "
             "so the baseline's actions say nothing of the policy's"
         )
+    if config.policy.residual and not config.evaluate.baseline:
+        raise ValueError("policy.residual needs a controller to trim, in evaluate.baseline")
+    if config.policy.residual and (config.clones or config.policy.user_encoder):
+        other = f"start_from: {config.start_from}" if config.clones else "your own policy.encoder"
+        why = "it begins as the baseline anyway" if config.clones else "that sees no base action"
+        raise ValueError(f"policy.residual does not combine with {other}: {why}")
     if config.start_statistics and not str(config.start_from).lower().endswith(".zip"):
         raise ValueError("start_statistics needs a Stable-Baselines3 .zip in start_from")
     size, policy = config.train.minibatch_size, config.policy

@@ -44,6 +44,7 @@ from .values import (
 
 OFFLINE_UPDATES = 5000
 BASELINE_STEPS = 10_000
+USUAL_DISCOUNT = 0.99
 
 
 class Section(BaseModel):
@@ -113,9 +114,9 @@ class EnvConfig(Section):
     """Your label for the simulator's version. It is stored with the samples."""
     files: list[str] = []
     """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
-    on_change: Literal["keep_replay", "drop_replay", "fail"] = "keep_replay"
-    """What a round does when `id`, `kwargs`, `wrappers`, `version` or the contents of `files`
-    differ from the round before."""
+    on_change: Literal["fade_replay", "keep_replay", "drop_replay", "fail"] = "fade_replay"
+    """[What a round does](simulators.md#when-it-changes) when `id`, `kwargs`, `wrappers`, `version`
+    or the contents of `files` differ from the round before."""
 
 
 class RolloutConfig(Section):
@@ -127,8 +128,9 @@ class RolloutConfig(Section):
     baseline_steps: Count | None = BASELINE_STEPS
     """The steps that the baseline plays for `start_from: baseline`. With `null`, as many as
     `steps`."""
-    random_steps: Whole = 1000
-    """A round acts at random if the run has fewer rows than this before it."""
+    random_steps: Whole | Literal["auto"] = "auto"
+    """A round acts at random if the run has fewer rows than this before it. `auto` is 1,000, and
+    up to 20,000 [while no reward has been found](concepts.md#what-a-run-finds-out)."""
     shards: Fleet = 1
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1
@@ -183,6 +185,9 @@ class PolicyConfig(Section):
     """The rows in one training sequence of a recurrent policy."""
     burn_in: Annotated[int, Field(ge=0, le=10_000), NUMBER] = 16
     """How many of its episode's preceding rows a sequence's initial state is computed from."""
+    residual: Annotated[Rate | None, FIXED] = None
+    """[Trim `evaluate.baseline`](starting.md#trim-your-controller): the policy sees its action, and
+    adds at most this share of the action's range."""
     connectors: Annotated[list[Connector], FIXED] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
     action in the environment's units, before it is clipped."""
@@ -207,7 +212,8 @@ class TrainConfig(Section):
     """N: the number of critics."""
     top_quantiles_to_drop_per_net: Whole | Literal["auto"] = "auto"
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated. `auto`
-    is a fifth of `n_quantiles`, so 5 of 25."""
+    is a fifth of `n_quantiles` [where episodes can fail](concepts.md#what-a-run-finds-out), and
+    otherwise 0."""
     critic_hidden: Annotated[Widths, FIXED] = [128]
     """Widths of each critic's hidden layers."""
     critic_blocks: Annotated[Blocks, FIXED] = 1
@@ -223,8 +229,9 @@ class TrainConfig(Section):
     """The critics' loss is quadratic for errors below this, and linear above."""
     actor_delay: Annotated[int, Field(ge=1, le=100), NUMBER, FIXED] = 2
     """The actor and the temperature change in every nth update."""
-    actor_value: Literal["mean", "min"] = "min"
-    """Whether the actor follows the critics' mean value of an action, or the lowest critic's."""
+    actor_value: Literal["auto", "mean", "min"] = "auto"
+    """Whether the actor follows the critics' mean value of an action, or the lowest critic's.
+    `auto` is `min` where episodes can fail."""
     boltzmann_weight: NotNegative = 1.0
     """For discrete actions, the weight of a cross-entropy that pulls the actor to softmax(Q / α).
     Without it, an action whose probability has fallen to almost 0 never recovers."""
@@ -237,8 +244,9 @@ class TrainConfig(Section):
     terms: list[Plugin] = []
     """[Terms of your own](../CONTRIBUTING.md#adding-a-loss-term) in the actor's loss, written like
     `env.wrappers`."""
-    gamma: Share = 0.99
-    """The discount."""
+    gamma: Share | Literal["auto"] = "auto"
+    """The discount. `auto` is 0.99, or 1 − 5/T once a time limit has ended episodes after T steps,
+    if that is less. It is never under 0.95."""
     tau: Rate = 0.02
     """How far the target critics move towards the critics in each update."""
     n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] = 1
@@ -255,8 +263,9 @@ class TrainConfig(Section):
     target_entropy: Real | Literal["auto"] = "auto"
     """The entropy that the temperature steers to; in mixed actions, that of the continuous part.
     `auto` follows from the next two keys."""
-    entropy_per_action: Real = -0.5
-    """What `auto` aims for in each dimension of continuous actions."""
+    entropy_per_action: Real | Literal["auto"] = "auto"
+    """That entropy, for each dimension of continuous actions. `auto` is −0.5, and down to −3
+    [where the noise costs too much](concepts.md#what-a-run-finds-out)."""
     entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
     """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
@@ -298,6 +307,10 @@ class TrainConfig(Section):
     def dropped_quantiles(self) -> int:
         drop = self.top_quantiles_to_drop_per_net
         return self.n_quantiles // 5 if drop == "auto" else drop
+
+    @property
+    def discount(self) -> float:
+        return USUAL_DISCOUNT if self.gamma == "auto" else self.gamma
 
     def updates_per_epoch(self, env_steps: int) -> int:
         usual = max(round(self.updates_per_step * env_steps), 1) if env_steps else OFFLINE_UPDATES
@@ -520,6 +533,13 @@ class Config(Section):
         """With these over `env.kwargs`."""
         env = self.env.model_copy(update={"kwargs": {**self.env.kwargs, **arguments}})
         return self.model_copy(update={"env": env})
+
+    def with_time_limit(self, steps: int | None) -> Self:
+        """With the discount that `auto` stands for in such episodes (arXiv 2502.15280)."""
+        if self.train.gamma != "auto" or not steps:
+            return self
+        gamma = min(max(1 - 5 / steps, 0.95), USUAL_DISCOUNT)
+        return self.model_copy(update={"train": self.train.model_copy(update={"gamma": gamma})})
 
     def in_scenario(self, name: str | None) -> Self:
         """None is the usual conditions."""

@@ -17,7 +17,7 @@ from ..evaluate.scoring import Match, score
 from ..policy.loading import policies_after, starting_policies
 from ..promotion.candidates import due_review
 from ..rollout.collect import play_one
-from ..rollout.stage import source_of
+from ..rollout.stage import exploration
 from ..rollout.vector import play_vector
 from ..store.run import Run
 from ..store.steps import Step
@@ -40,7 +40,7 @@ def play_again(
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
         config = config.collecting_at(run.state.steps_through(round - 1))
-        source, begun = source_of(run.state, round, config), run.state.round(round)
+        (source, config), begun = exploration(run.state, round, config), run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
         }
@@ -88,13 +88,12 @@ def _play_shard(
     """A vector simulator's episodes share one seed, so they are played together."""
     config = run.assign(Step("rollout", round, shard, True, overrides)).config
     config = config.collecting_at(run.state.steps_through(round - 1))
+    source, config = exploration(run.state, round, config)
     if not config.env.vector:
         raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")
     with _simulating(in_process) as call:
         policies = starting_policies(run, round, config, call(policy_spaces, config))
-        played = call(
-            play_vector, config, round, shard, policies, source_of(run.state, round, config)
-        )
+        played = call(play_vector, config, round, shard, policies, source)
     return int(played.real.sum()), fmean(played.returns or [math.nan])
 
 

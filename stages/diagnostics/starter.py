@@ -94,7 +94,15 @@ def _advice(config: Config, description: Description, found: Findings) -> Iterat
         yield "rollout.hindsight", 4, True, "it has goals, so failures can be relabelled"
     else:
         yield "policy.recurrent", "gru", False, "if one observation does not tell the whole state"
-    yield "train.gamma", config.train.gamma, False, "rewards count for about 1 / (1 - gamma) steps"
+    if not (
+        config.env.vector or description.has_goals or any(x.discrete for x in found.spaces.values())
+    ):
+        yield (
+            "policy.residual",
+            0.25,
+            False,
+            "with a baseline: only trim it, by this share of the range",
+        )
     yield "evaluate.episodes", config.evaluate.episodes, True, "in a score"
     yield "evaluate.baseline", "module:function", False, "a controller that a round must beat"
     yield "evaluate.limits", {"worst_tenth": {"min": 0}}, False, "what a round must keep"

@@ -48,7 +48,7 @@ def open_run(
         logger.info("Continuing %s, with its stored config.", run.url)
     else:
         config = resolve(given)
-        preset, _ = preset_for(config.preset, config.env.id, config.train.recipe)
+        preset, _ = preset_for(config.preset, config.env.id)
         logger.info("Using preset: %s. The recipe is %s.", preset or "none", config.train.recipe)
     if needs_origin(run, config):
         config = resolve([*given, *origin_settings(config, given)], stored)

@@ -1,7 +1,8 @@
 """A policy at play: for all the agents whose turn it is in one batch, or for one that is alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from ..errors import SimulatorOutputError
 from ..model.heads import Mode
 from ..policy.acting import Actor
+from ..policy.controller import Controller
 from ..policy.policy_file import PolicyFile
-from ..user_code import users_fault
-from .episode import Episode, place_of
+from ..spaces.definitions import Spaces
+from ..user_code import find, users_fault
+from .episode import Episode, bases_of, place_of
 
 
 class Turn(NamedTuple):
@@ -38,19 +41,31 @@ class Solo(Protocol):
 class ActionSource(Protocol):
     def solo(self, episode: Episode, rng: np.random.Generator) -> Solo: ...
 
+    def finish(self, episode: Episode, agent: str) -> None:
+        """The episode is over."""
+
     def act(self, turns: Sequence[Turn]) -> list[Any]:
         """Record each turn's action in its episode, and return the actions for the simulators."""
         ...
 
 
 class BatchActor:
-    def __init__(self, policy: PolicyFile, mode: Mode, seats: int, noise_repeat: int = 1) -> None:
+    def __init__(
+        self,
+        policy: PolicyFile,
+        mode: Mode,
+        seats: int,
+        noise_repeat: int = 1,
+        baseline: str | None = None,
+    ) -> None:
         self._actor, self._repeat = Actor(policy), noise_repeat
         self._mode: Mode = mode
-        self.spaces = spaces = policy.spaces
-        self._head = policy.spec.head
+        self.spaces = policy.spaces
+        self._head, self._baseline = policy.spec.head, baseline if policy.spec.residual else None
+        self._controllers: dict[tuple[str, str], Controller] = {}
+        seen = policy.seen.observation
         # Of a fixed shape, so that an action's last bits do not depend on who else is playing.
-        self._obs = np.zeros((seats, spaces.observation.size), spaces.observation.flat_dtype)
+        self._obs = np.zeros((seats, seen.size), seen.flat_dtype)
         self._masks = np.ones((seats, self._head.mask_size), bool)
         self._noise = np.zeros((seats, self._head.noise_size), np.float32)
         self._states = self._actor.blank_states(seats)
@@ -58,22 +73,30 @@ class BatchActor:
         self._turns = [0] * seats
 
     def solo(self, episode: Episode, rng: np.random.Generator) -> Solo:
-        return SoloActor(self._actor, self._mode, rng, self._repeat)
+        base = partial(self._base_action, episode, episode.get_agents()[0])
+        return SoloActor(
+            self._actor, self._mode, rng, self._repeat, base if self._baseline else None
+        )
+
+    def finish(self, episode: Episode, agent: str) -> None:
+        """A target needs the base action at the last observation too."""
+        if (episode.id, agent) in self._controllers:
+            self._base_action(episode, agent, episode.last_observation_for(agent))
+            del self._controllers[episode.id, agent]
 
     def act(self, turns: Sequence[Turn]) -> list[Any]:
-        for turn in turns:
-            self._seat(turn)
+        bases = [self._seat(turn) for turn in turns]
         outputs, states = self._obs, self._states
         if self._mode != "random":
             outputs, states = self._actor.forward(self._obs, states)
         chosen, log_probs = self._head.decide(self._mode, outputs, self._noise, self._masks)
 
         actions, space, standard = [], self.spaces.action, self._actor.has_standard_connectors
-        for seat, episode, agent, *_ in turns:
+        for (seat, episode, agent, *_), base in zip(turns, bases, strict=True):
             fetches = {"action_logp": log_probs[seat]}
             with nullcontext() if standard else users_fault("one of policy.connectors"):
                 action = self._actor.connect(
-                    chosen[seat], states[seat], fetches, episode.env_id, agent
+                    chosen[seat], states[seat], fetches, episode.env_id, agent, base
                 )
                 row = self._head.stored_action(space.flatten(action))
             self._states[seat] = states[seat]
@@ -83,25 +106,43 @@ class BatchActor:
             actions.append(action)
         return actions
 
-    def _seat(self, turn: Turn) -> None:
+    def _base_action(self, episode: Episode, agent: str, obs: Any) -> np.ndarray:
+        if (episode.id, agent) not in self._controllers:
+            self._controllers[episode.id, agent] = baseline_for(
+                self._baseline or "", self.spaces, episode
+            )
+        bases_of(episode, agent).append(base := self._controllers[episode.id, agent](obs))
+        return base
+
+    def _seat(self, turn: Turn) -> np.ndarray | None:
+        """Returns a residual policy's base action."""
         seat = turn.seat
         if self._episodes[seat] is not turn.episode:
             self._episodes[seat], self._turns[seat], self._states[seat] = turn.episode, 0, 0
             self._actor.forget(turn.episode.env_id, turn.agent)
-        self._obs[seat] = turn.obs
+        base = self._base_action(turn.episode, turn.agent, turn.obs) if self._baseline else None
+        self._obs[seat] = self._actor.with_base(turn.obs, base)
         if turn.mask is not None:
             require_choice(turn.mask, turn.agent, turn.episode)
             self._masks[seat] = turn.mask
         if self._mode != "best" and self._turns[seat] % self._repeat == 0:
             self._noise[seat] = self._head.draw(self._mode, turn.rng)
         self._turns[seat] += 1
+        return base
 
 
 class SoloActor:
     """`BatchActor` for one seat and the standard connectors. log π is worked out at the end."""
 
-    def __init__(self, actor: Actor, mode: Mode, rng: np.random.Generator, repeat: int) -> None:
-        self._actor, self._rng, self._repeat = actor, rng, repeat
+    def __init__(
+        self,
+        actor: Actor,
+        mode: Mode,
+        rng: np.random.Generator,
+        repeat: int,
+        base_action: Callable[[np.ndarray], np.ndarray] | None,
+    ) -> None:
+        self._actor, self._rng, self._repeat, self._base_action = actor, rng, repeat, base_action
         self._mode: Mode = mode
         self._state = actor.blank_states(1)
         self._outputs = np.zeros(actor.head.outputs, np.float32)
@@ -110,11 +151,12 @@ class SoloActor:
 
     def act(self, obs: np.ndarray, mask: np.ndarray) -> Any:
         actor, mode = self._actor, self._mode
+        base = self._base_action(obs) if self._base_action else None
         if mode != "random":
-            self._outputs, self._state = actor.forward_one(obs, self._state)
+            self._outputs, self._state = actor.forward_one(actor.with_base(obs, base), self._state)
         if mode != "best" and len(self._steps) % self._repeat == 0:
             self._noise = actor.head.draw(mode, self._rng)[0]
-        row = actor.to_env.one(actor.head.choose(mode, self._outputs, self._noise, mask))
+        row = actor.flat_action(actor.head.choose(mode, self._outputs, self._noise, mask), base)
         self._steps.append((self._outputs, self._noise, mask, row))
         return actor.spaces.action.unflatten(row)
 
@@ -130,3 +172,10 @@ def require_choice(mask: np.ndarray, agent: str, episode: Episode) -> None:
         raise SimulatorOutputError(
             f"the action_mask of {agent!r} allows no action.", place_of(episode)
         )
+
+
+def baseline_for(reference: str, spaces: Spaces, episode: Episode) -> Controller:
+    name = f"evaluate.baseline {reference}"
+    with users_fault(name):
+        found = find(reference, "evaluate.baseline")  # a notebook's instance is copied anew
+    return Controller(found, name, spaces, episode.place)

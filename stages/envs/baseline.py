@@ -8,12 +8,10 @@ import numpy as np
 from ..config.model import Config
 from ..model.build import action_head
 from ..policy.batch_actions import to_policy_actions
-from ..policy.controller import Controller
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
 from ..spaces.masks import NO_MASK
-from ..user_code import find, users_fault
-from .actors import Turn
+from .actors import Turn, baseline_for
 from .episode import Episode
 
 
@@ -35,6 +33,9 @@ class BaselineActor:
     def solo(self, episode: Episode, rng: np.random.Generator) -> "BaselineSolo":
         return BaselineSolo(self._reference, self._spaces, episode)
 
+    def finish(self, episode: Episode, agent: str) -> None:
+        """It has nothing to add."""
+
     def act(self, turns: Sequence[Turn]) -> list[Any]:
         actions = []
         for seat, episode, agent, obs, _, rng in turns:
@@ -48,10 +49,7 @@ class BaselineActor:
 
 class BaselineSolo:
     def __init__(self, reference: str, spaces: Spaces, episode: Episode) -> None:
-        name = f"evaluate.baseline {reference}"
-        with users_fault(name):
-            found = find(reference, "evaluate.baseline")  # a notebook's instance is copied anew
-        self._controller = Controller(found, name, spaces, episode.place)
+        self._controller = baseline_for(reference, spaces, episode)
         self._head, self._space, self._rows = action_head(spaces), spaces.action, []
 
     def act(self, obs: np.ndarray, mask: np.ndarray) -> Any:

@@ -75,7 +75,7 @@ class EnvRunner:
         self._places = {agent: place for place, agent in enumerate(self._agent_policies.agents)}
         seats = len(slots) * len(self._places)
         self._actors: dict[str, ActionSource] = {
-            name: BatchActor(policy, mode, seats, settings.noise_repeat)
+            name: BatchActor(policy, mode, seats, settings.noise_repeat, config.evaluate.baseline)
             for name, policy in policies.items()
         }
         self._actors |= stand_ins or {}
@@ -155,7 +155,8 @@ class EnvRunner:
                 follow(episode, agent, info)
             if terminated or truncated:
                 steps.append((obs, mask, reward, terminated, truncated, info))
-                return record_all_steps(episode, agent, steps, actor.decisions())
+                record_all_steps(episode, agent, steps, actor.decisions())
+                return self._finish(episode)
             steps.append((obs, mask, reward, False, False, None))  # an info may be large
         raise SimulatorOutputError(UNENDING, place_of(episode))
 
@@ -193,9 +194,14 @@ class EnvRunner:
         )
         self.hooks.notify("on_episode_step", episode)
         if not new.acting:
+            self._finish(episode)
             self.hooks.notify("on_episode_end", episode)
         elif episode.length >= _longest(simulator):
             raise SimulatorOutputError(UNENDING, place_of(episode))
+
+    def _finish(self, episode: Episode) -> None:
+        for agent in episode.get_agents():
+            self._actors[episode.policy_for(agent)].finish(episode, agent)
 
     def _watched(
         self, episode: Episode, step: int, call: Callable[..., TimeStep], *args: Any

@@ -29,6 +29,8 @@ class _Agent:
     """By column, such as `actions`, a value for each row."""
     rewards: list[float] = field(default_factory=list)
     masks: list[np.ndarray] = field(default_factory=list)
+    bases: list[np.ndarray] = field(default_factory=list)
+    """What a residual policy's baseline made of each observation."""
     infos: list[Mapping[str, Any]] = field(default_factory=list)
     followed: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     """By key, the number that each step's info had."""
@@ -207,7 +209,11 @@ class Episode:
         if rows < 1:
             return SampleBatch()
         before_and_after = {}
-        for name, values in ("obs", track.obs), ("action_mask", track.masks):
+        for name, values in (
+            ("obs", track.obs),
+            ("action_mask", track.masks),
+            ("base_action", track.bases),
+        ):
             if values:
                 # An agent may end without a last observation, and then its one before stands in.
                 stacked = np.array([*values, values[-1]][: rows + 1])
@@ -234,6 +240,10 @@ class Episode:
 
 def place_of(episode: Episode) -> Place:
     return Place(episode.id, episode.seed, episode.env_steps)
+
+
+def bases_of(episode: Episode, agent: str) -> list[np.ndarray]:
+    return episode._agent(agent).bases
 
 
 def follow(episode: Episode, agent: str, info: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from ..batches.base_actions import append_base_actions
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, TrainConfig
 from ..envs.simulator_process import SimulatorProcess
@@ -38,12 +39,13 @@ def calibrate(
         for agent in episode.get_agents():
             name, rows = episode.policy_for(agent), episode.trajectory(agent)
             if name in learners and rows.count:
+                append_base_actions(rows)
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
                 tensors = learners[name].tensors
                 alpha = float(np.exp(tensors["log_alpha"][0])) / train.n_step
                 alpha *= value_scale(tensors).scale
-                found[name].append(compare(predicted, rows, train.gamma, alpha))
+                found[name].append(compare(predicted, rows, train.discount, alpha))
     return found
 
 

@@ -89,8 +89,9 @@ class Matches:
             }
             critics[name] = replace(file, tensors=needed)
         numbers = fixed_share(self._config, self._work.step.shard, one_in=5)
+        settings = trained.with_time_limit(this_round.time_limit).train
         match = replace(self._match, series="sampled", numbers=numbers)
-        return self._play(calibrate, match, critics, trained.train)[0] if critics else {}
+        return self._play(calibrate, match, critics, settings)[0] if critics else {}
 
     def video(self) -> bytes | None:
         match = replace(self._match, series="held-out", numbers=range(1))

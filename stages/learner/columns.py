@@ -31,9 +31,10 @@ COLUMNS = (
     Column("n_step_action_mask", "new_action_mask", "last", kind="mask"),
 )
 REPLAY_ONLY = (
+    Column("rewards", "train_rewards", kind="return"),
     Column("t", "t", kind="count"),
     Column("n_step_offset", "n_step_offset", kind="count"),
     Column("obs_frames", "obs_frames", kind="frames"),
     Column("n_step_obs_frames", "new_obs_frames", "last", kind="frames"),
 )
-"""With these, the replay puts sequences and images together."""
+"""No update reads these. Most of them serve to put sequences and images together."""

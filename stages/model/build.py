@@ -3,6 +3,7 @@
 from itertools import count, takewhile
 
 from ..config.model import Config, PolicyConfig
+from ..errors import InputError
 from ..spaces.definitions import Space, Spaces
 from .convolutions import FEATURES, image_layers
 from .heads import ActionHead
@@ -23,6 +24,9 @@ _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
 def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
     policy, train = config.policy, config.train
+    if policy.residual and spaces.discrete:
+        raise InputError(f"policy.residual needs continuous actions, not {spaces.action}.")
+    spaces = seen_by(policy.residual, spaces)
     encoder, encoded = _encoder(policy, spaces.observation)
     flat = 0 if policy.user_encoder else ObsPreprocessor.of(spaces.observation).features
     features, head = flat + encoded, action_head(spaces)
@@ -44,7 +48,13 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
         normalize_returns=train.normalize_returns,
         obs_clip=policy.obs_clip,
         encoder=encoder,
+        residual=policy.residual,
     )
+
+
+def seen_by(residual: float | None, spaces: Spaces) -> Spaces:
+    """The spaces as a policy's networks and its replay have them."""
+    return spaces.with_base_action() if residual else spaces
 
 
 def _encoder(policy: PolicyConfig, space: Space) -> tuple[Network | None, int]:

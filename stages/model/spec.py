@@ -41,6 +41,8 @@ class ModelSpec(Part):
     obs_clip: float = 10.0
     encoder: Network | None = None
     """It reads the raw observation. The actor and the critics share it; the critics train it."""
+    residual: float | None = None
+    """The share of the action's range that the policy may add to a base action, which it sees."""
 
     @property
     def networks(self) -> list[NamedNetwork]:

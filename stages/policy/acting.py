@@ -24,6 +24,7 @@ class Actor:
 
     def __init__(self, policy: PolicyFile) -> None:
         self.spaces, self.head = policy.spaces, policy.spec.head
+        self.residual, self.seen = policy.spec.residual, policy.seen.observation
         self._preprocess, self._network = policy.observer(), policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self._single = single_row_forward(self._network, self._tensors)
@@ -43,6 +44,16 @@ class Actor:
     def has_standard_connectors(self) -> bool:
         """Whether `to_env` does all that they do. A user may add to them at any time."""
         return self.connectors.connectors == self._standard
+
+    def with_base(self, obs: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+        """The row that the network takes."""
+        return obs if base is None else np.concatenate([obs, base], dtype=self.seen.flat_dtype)
+
+    def flat_action(self, chosen: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+        """What the standard connectors make of one action, or a residual policy does."""
+        if base is None or not self.residual:
+            return self.to_env.one(chosen)
+        return self.to_env.trimmed(base, self.residual, chosen)
 
     def forget(self, env_id: int | None = None, agent: str | None = None) -> None:
         """An episode begins, for one agent of one simulator or for all."""
@@ -77,10 +88,13 @@ class Actor:
         fetches: dict[str, Any],
         env_id: int,
         agent: str,
+        base: np.ndarray | None = None,
     ) -> Any:
         """One action as the simulator takes it. What the connectors make of `state` is kept."""
         if self.has_standard_connectors:
-            return self.spaces.action.unflatten(self.to_env.one(action))
+            return self.spaces.action.unflatten(self.flat_action(action, base))
+        if self.residual:
+            raise InputError("policy.residual does not combine with other connectors.")
         output = (action, state if len(state) else None, fetches)
         action, changed, _ = self._pipeline(env_id, agent)(
             ActionRecord(env_id, agent, output)

@@ -46,6 +46,11 @@ class ToEnvActions:
             policy_actions = policy_actions.reshape(len(policy_actions), -1)
         return self.one(policy_actions)
 
+    def trimmed(self, base: np.ndarray, share: float, policy_action: np.ndarray) -> np.ndarray:
+        """A residual policy's action: from the base action, by at most a share of the range."""
+        scale = self._scale
+        return scale.clipped(base + share * scale.width * policy_action).astype(self._dtype)
+
     def one(self, policy_action: np.ndarray) -> np.ndarray:
         """For a single row."""
         if self._start is not None:

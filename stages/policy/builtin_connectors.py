@@ -71,6 +71,7 @@ class _Bounded(_OfSpace):
         super().__init__(space)
         self.low, self.high = np.concatenate([x.bounds() for x in self.space.leaves()], axis=1)
         self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+        self.width = self.high - self.low
         self.whole = np.zeros(self.space.size, bool)
         self.whole[self.space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")] = True
         self.reach[self.whole] += 0.5

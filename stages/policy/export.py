@@ -18,6 +18,7 @@ from ..spaces.masks import KEY
 from ..store.files import save_file
 from ..store.run import Run
 from ..user_code import is_imported
+from .batch_actions import action_scale
 from .connectors import ActionPipeline
 from .export_check import check_export, flat_dtype, stored_observations
 from .loading import find_policy
@@ -54,9 +55,10 @@ def _with_todays_trace(policy: PolicyFile) -> PolicyFile:
 
 
 def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = False) -> bytes:
-    """From `obs` to `action`. Memory adds `state` and `new_state`, and a mask `action_mask`."""
+    """From `obs` to `action`. It may also take `state`, `action_mask` and `base_action`."""
     ops, observation, action = OnnxOps(), policy.spaces.observation, policy.spaces.action
     network, preprocessor = policy.spec.actor, policy.preprocessor()
+    shape = action.shape if isinstance(action, Box | Discrete) else (action.size,)
 
     def constants(tensors: Mapping[str, np.ndarray]) -> dict[str, Value]:
         return {name: ops.constant(tensor) for name, tensor in tensors.items() if tensor.size}
@@ -67,11 +69,17 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
     obs = ops.cast(
         ops.input("obs", flat_dtype(observation), observation.size), observation.flat_dtype
     )
+    seen, base = obs, None
+    if policy.spec.residual:
+        base = ops.reshape(ops.input("base_action", flat_dtype(action), *shape), [action.size])
+        seen = ops.concat([ops.cast(x, policy.seen.observation.flat_dtype) for x in (obs, base)])
     state = network.memory and ops.input("state", np.float32, network.state_size)
     tensors = constants(under("actor", policy.weights))
     preprocess = partial(preprocessor.forward, ops, constants(preprocessor.tensors))
     encoder = constants(under("encoder", policy.weights))
-    features = policy.spec.observe(ops, preprocess if preprocessor.features else None, encoder, obs)
+    features = policy.spec.observe(
+        ops, preprocess if preprocessor.features else None, encoder, seen
+    )
     inputs, state = network.recall(ops, tensors, features, state)
     outputs, mask = (
         network.forward(ops, tensors, inputs),
@@ -80,9 +88,15 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
 
     # Connectors know values by their names.
     actions = ops.cast(policy.spec.head.export(ops, outputs, mask), np.float64).name
-    for connector in ActionPipeline.restore(policy.connectors, policy.modules).connectors:
-        actions = connector.onnx(operator, actions)
-    shape = action.shape if isinstance(action, Box | Discrete) else (action.size,)
+    if base:
+        scale = action_scale(action)
+        trim = operator("Mul", actions, policy.spec.residual * scale.width)
+        actions = scale.onnx_clipped(
+            operator, operator("Add", trim, ops.cast(base, np.float64).name)
+        )
+    else:
+        for connector in ActionPipeline.restore(policy.connectors, policy.modules).connectors:
+            actions = connector.onnx(operator, actions)
     ops.output("action", Value(ops, actions), flat_dtype(action), *shape)
     if state:
         ops.output("new_state", state, np.float32, network.state_size)

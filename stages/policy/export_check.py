@@ -12,6 +12,7 @@ from ..spaces.definitions import Box, Discrete, Space
 from ..spaces.masks import KEY
 from ..store.run import Run
 from ..user_code import is_imported
+from .batch_actions import action_scale
 from .loading import Found
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -79,6 +80,11 @@ def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool)
     )
     if policy.spec.actor.memory:
         feed["state"] = np.zeros((size, policy.spec.actor.state_size), np.float32)
+    if policy.spec.residual:
+        base = np.tile(_some_action(spaces.action), (size, 1))
+        feed["base_action"] = (
+            spaces.action.unflatten(base) if isinstance(spaces.action, Box) else base
+        )
     for rows in obs:
         action, *state = model(feed | {"obs": rows.astype(flat_dtype(spaces.observation))})
         feed |= {"state": state[0]} if state else {}
@@ -87,7 +93,8 @@ def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool)
 
 
 def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
-    policy, observation, action = Policy(file), file.spaces.observation, file.spaces.action
+    observation, action = file.spaces.observation, file.spaces.action
+    policy = Policy._trained(file, 0, "", baseline=lambda _: action.unflatten(_some_action(action)))
     return np.array(
         [
             [
@@ -98,3 +105,9 @@ def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
         ],
         float,
     )
+
+
+def _some_action(space: Space) -> np.ndarray:
+    """In a baseline's place, whose code need not be here."""
+    scale = action_scale(space)
+    return scale.clipped(scale.low + 0.3 * scale.width).astype(space.flat_dtype)

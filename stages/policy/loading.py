@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..config.model import Config
 from ..errors import DamagedRunError, InputError
@@ -13,6 +14,7 @@ from ..promotion.verdict import verdict
 from ..spaces import masks
 from ..spaces.definitions import Dict, Discrete, Spaces
 from ..store.run import Run
+from ..user_code import find
 from .categorical import CategoricalPolicy
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -44,14 +46,27 @@ def load_policy(
     policy: str | None = None,
     *,
     trust_code: bool = False,
+    baseline: Any = None,
 ) -> Policy:
     """The promoted policy of a run, or that of a given round. It only reads the run.
 
     A promoted round that is in breach is refused, unless it is named or pinned.
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
-    the module that the run names as its `policy.encoder`.
+    the module that the run names as its `policy.encoder`, or as the baseline that it trims. Or else
+    pass that controller as `baseline`: a function, or a class whose instances are one.
     """
-    found = find_policy(Run.existing(run), round, policy)
+    opened = Run.existing(run)
+    found = find_policy(opened, round, policy)
+    if found.file.spec.residual and baseline is None:
+        reference = opened.config().evaluate.baseline or ""
+        if not trust_code:
+            raise InputError(
+                f"this policy trims {reference}. Pass that as baseline=, or if you trust the run "
+                "to name what is imported, pass trust_code=True."
+            )
+        baseline = find(reference, "evaluate.baseline")
+    elif baseline is not None and not found.file.spec.residual:
+        raise InputError("baseline= is for a policy that was trained with policy.residual.")
     if not trust_code and (encoders := found.file.spec.encoder_layers(UserEncoder)):
         raise InputError(
             f"this policy needs the code of {encoders[0].reference}. If you trust the run to name "
@@ -60,7 +75,7 @@ def load_policy(
     if found.warning:
         warnings.warn(found.warning, stacklevel=2)
     kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
-    return kind._trained(found.file, found.round, found.digest, found.needs_mask)
+    return kind._trained(found.file, found.round, found.digest, found.needs_mask, baseline)
 
 
 @dataclass(frozen=True)

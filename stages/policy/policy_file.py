@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..config.model import Config
-from ..model.build import build_spec, infer_spec
+from ..model.build import build_spec, infer_spec, seen_by
 from ..model.ops.numpy_ops import NUMPY
 from ..model.plain import from_data, to_data
 from ..model.preprocessor import FINE, Moments, ObsPreprocessor
@@ -40,11 +40,15 @@ class PolicyFile:
         for each in spec.networks:
             rng = generator(config.seed, each.name, policy_id)
             weights |= with_prefix(each.name, each.network.initial(rng)) if each.acts else {}
+        if spec.residual:  # it begins by adding nothing
+            for name in spec.actor.layers[-1].tensors():
+                weights[f"actor.{name}"][: spec.head.continuous_size] = 0
+        numbers = seen_by(spec.residual, spaces).observation.without_images.size
         return cls(
             spaces,
             spec,
             weights,
-            Moments.empty(spaces.observation.without_images.size) if spec.normalize_obs else None,
+            Moments.empty(numbers) if spec.normalize_obs else None,
             standard_pipeline(spaces.action, settings.saved_connectors()),
             [module for module in modules if module],
         )
@@ -55,7 +59,8 @@ class PolicyFile:
         spaces = Spaces.model_validate(description["spaces"])
         spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
         required = {name: x for name, x in tensors.items() if name != FINE}
-        require_shapes(required, spec.policy_shapes(spaces.observation.without_images.size))
+        numbers = seen_by(spec.residual, spaces).observation.without_images.size
+        require_shapes(required, spec.policy_shapes(numbers))
         return cls(
             spaces,
             spec,
@@ -74,6 +79,10 @@ class PolicyFile:
         }
         return pack(self.tensors(), description)
 
+    @property
+    def seen(self) -> Spaces:
+        return seen_by(self.spec.residual, self.spaces)
+
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})
 
@@ -88,7 +97,7 @@ class PolicyFile:
     def preprocessor(self) -> ObsPreprocessor:
         if self.spec.encoder_layers(UserEncoder):
             return ObsPreprocessor([])
-        return ObsPreprocessor.of(self.spaces.observation, self.moments, self.spec.obs_clip)
+        return ObsPreprocessor.of(self.seen.observation, self.moments, self.spec.obs_clip)
 
 
 @dataclass(frozen=True)

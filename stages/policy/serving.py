@@ -12,6 +12,7 @@ from ..spaces.definitions import is_finite
 from ..spaces.masks import KEY, NO_MASK, find_mask
 from .acting import Actor
 from .builtin_connectors import writable
+from .controller import Controller
 from .policy_file import PolicyFile
 
 
@@ -20,20 +21,30 @@ class Policy:
 
     round: int = 0
     digest: str = ""
+    _baseline: Any = None
 
     def __init__(self, file: PolicyFile) -> None:
         self._actor = Actor(file)
         self.connectors = self._actor.connectors
         self._states: dict[Any, np.ndarray] = {}
+        self._controllers: dict[tuple[str, int], Controller] = {}
         self._expects_mask = False
         self._no_state = self._actor.blank_states(1)
         self._no_noise = np.zeros(self._actor.head.noise_size)
 
     @classmethod
-    def _trained(cls, file: PolicyFile, round: int, digest: str, needs_mask: bool = False) -> Self:
+    def _trained(
+        cls,
+        file: PolicyFile,
+        round: int,
+        digest: str,
+        needs_mask: bool = False,
+        baseline: Any = None,
+    ) -> Self:
         policy = cls.__new__(cls)
         Policy.__init__(policy, file)
         policy.round, policy.digest, policy._expects_mask = round, digest, needs_mask
+        policy._baseline = baseline
         return policy
 
     def act(self, obs: Any, *, action_mask: Any = None, agent: str = "agent") -> Any:
@@ -58,21 +69,34 @@ class Policy:
         actor = self._actor
         if self._no_state.size or not actor.has_standard_connectors:
             return writable(self._act_on_rows(row[None], mask[None], agent)[0])
-        outputs, _ = actor.forward_one(row, self._no_state)
+        base = self._base_action(row, agent, 0)
+        outputs, _ = actor.forward_one(actor.with_base(row, base), self._no_state)
         chosen = actor.head.choose("best", outputs, self._no_noise, mask)
-        return actor.spaces.action.unflatten(actor.to_env.one(chosen))
+        return actor.spaces.action.unflatten(actor.flat_action(chosen, base))
+
+    def _base_action(self, row: np.ndarray, agent: str, place: int) -> np.ndarray | None:
+        """Each agent, and each place in a batch, has its own instance of a class."""
+        if not self._actor.residual:
+            return None
+        if (agent, place) not in self._controllers:
+            controller = Controller(
+                self._baseline, "the baseline", self._actor.spaces, lambda: "act"
+            )
+            self._controllers[agent, place] = controller
+        return self._controllers[agent, place](row)
 
     def _act_on_rows(self, rows: np.ndarray, masks: np.ndarray, agent: str) -> list[Any]:
         actor = self._actor
         blank = actor.blank_states(len(rows))
         if (states := self._states.get(agent, blank) if blank.size else blank).shape != blank.shape:
             raise InputError("the policy remembers a batch of another size. Call reset() first.")
-        outputs, states = actor.forward(rows, states)
+        bases = [self._base_action(row, agent, i) for i, row in enumerate(rows)]
+        outputs, states = actor.forward(np.array([*map(actor.with_base, rows, bases)]), states)
         self._states[agent] = states
         noise = np.zeros((len(rows), actor.head.noise_size))
         chosen, log_probs = actor.head.decide("best", outputs, noise, masks)
         return [
-            actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent)
+            actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent, bases[i])
             for i in range(len(rows))
         ]
 
@@ -89,9 +113,10 @@ class Policy:
         return []
 
     def reset(self) -> None:
-        """Call this between episodes. It clears the policy's memory and its connectors' state."""
+        """Call this between episodes. It clears the state of memory, connectors and baseline."""
         self._actor.forget()
         self._states.clear()
+        self._controllers.clear()
 
     def _read(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray]:
         spaces = self._actor.spaces

@@ -34,7 +34,7 @@ def collect(
     skip: Collection[str] = (),
 ) -> Collected:
     env_runner, simulators = _shard(process, config, step.round, step.shard, policies, source, skip)
-    finished, metrics = [], UserMetrics()
+    finished, metrics, truncated = [], UserMetrics(), []
     for episode in env_runner.episodes():
         by_agent = postprocess(episode, config.rollout, env_runner.hooks, source)
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
@@ -43,6 +43,9 @@ def collect(
             rows += _hindsight(config, episode, by_agent, simulators[episode.env_id])
             process.heartbeat.leave()
         metrics.add(episode)
+        truncated += [
+            x.count for x in by_agent.values() if x["truncateds"][-1] > x["terminateds"][-1]
+        ]
         result = EpisodeResult(
             id=episode.id, seed=episode.seed, length=episode.length, reward=episode.total_reward
         )
@@ -66,6 +69,7 @@ def collect(
         episodes,
         metrics.condensed("custom_metrics"),
         metrics.condensed("hist_data"),
+        max(truncated, default=None),
     )
 
 
@@ -158,6 +162,6 @@ def _joined(trajectories: list[SampleBatch], config: Config) -> SampleBatch:
         raise InputError(
             f"a policy's trajectories must all have the same columns: {error}."
         ) from None
-    add_n_step_returns(batch, config.train.gamma, config.train.n_step)
-    add_discounted_returns(batch, config.train.gamma)
+    add_n_step_returns(batch, config.train.discount, config.train.n_step)
+    add_discounted_returns(batch, config.train.discount)
     return batch

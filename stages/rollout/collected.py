@@ -32,12 +32,13 @@ class Collected:
     """A vector simulator's are not listed, since they have no seeds of their own."""
     custom_metrics: dict[str, Distribution] = field(default_factory=dict)
     histograms: dict[str, Distribution] = field(default_factory=dict)
+    time_limit: int | None = None
 
 
 def batch_metadata(config: Config, spaces: Spaces) -> BatchMetadata:
     return BatchMetadata(
         spaces=spaces,
         env_version=config.env.version,
-        gamma=config.train.gamma,
+        gamma=config.train.discount,
         n_step=config.train.n_step,
     )

@@ -23,6 +23,9 @@ from .collect import collect
 from .collected import Collected, Source
 from .vector import collect_vector
 
+_RANDOM_STEPS = 1000
+_HOLDS = (2, 32, 8, 4, 16, 8)  # rounds try them in turn, since the task's time scale is unknown
+
 logger = logging.getLogger("tqcflow.stage")
 
 
@@ -31,8 +34,11 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     settings, simulator = rollout_of(config, step.round), workers.renew(config)
     simulator = _as_recorded(run.state, work, simulator)
     earlier = _same_rollout(run.state, work, simulator)
-    drops_replay = earlier.drops_replay if earlier else _drops_replay(run.state, work, simulator)
-    source = source_of(run.state, step.round, config)
+    changed = earlier.changed if earlier else _has_changed(run.state, work, simulator)
+    drops_replay = (
+        earlier.drops_replay if earlier else changed and config.env.on_change == "drop_replay"
+    )
+    source, config = exploration(run.state, step.round, config)
 
     if settings.steps:
         steps_before = run.state.steps_through(step.round - 1)
@@ -42,6 +48,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         if config.rollout.env_kwargs:
             config = config.collecting_at(steps_before)
             workers.call(check_variant, config, spaces, "rollout.env_kwargs")
+        config = config.with_time_limit(run.state.time_limit(step.round - 1))
         watch.lap("load")
         shard, vector = (
             (config, step, policies, source),
@@ -85,7 +92,9 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         histograms=collected.histograms,
         failed_episodes=failed,
         simulator=simulator,
+        changed=changed,
         drops_replay=drops_replay,
+        time_limit=collected.time_limit,
         masked=[name for name, rows in collected.rows.items() if rows.masked],
         seconds=watch.seconds(),
     )
@@ -95,13 +104,21 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     return publish(run, work, manifest, files)
 
 
-def source_of(state: State, round: int, config: Config) -> Source:
-    """A run without `start_from` acts at random until it has `rollout.random_steps` rows."""
+def exploration(state: State, round: int, config: Config) -> tuple[Source, Config]:
+    """Who chooses a round's actions, and the config with how long each is held."""
     if config.start_from:
-        return "baseline" if (round, config.start_from) == (1, "baseline") else "policy"
-    imported = sum(each.rows for each in state.imports_through(round))
-    rows = imported + state.rows_through(state.order.collected_by(round))
-    return "random" if rows < config.rollout.random_steps else "policy"
+        return "baseline" if (round, config.start_from) == (1, "baseline") else "policy", config
+    settings, before = config.rollout, state.order.collected_by(round)
+    rows = state.rows_through(before) + sum(each.rows for each in state.imports_through(round))
+    if rows < (_RANDOM_STEPS if settings.random_steps == "auto" else settings.random_steps):
+        return "random", config
+    if not (
+        settings.random_steps == "auto" and (train := state.trained(before)) and train.searching
+    ):
+        return "policy", config
+    if settings.noise_repeat == 1:
+        settings = settings.model_copy(update={"noise_repeat": _HOLDS[round % len(_HOLDS)]})
+    return "random", config.model_copy(update={"rollout": settings})
 
 
 def _is_vector(config: Config, source: Source) -> bool:
@@ -119,8 +136,8 @@ def _require_rows(run: Run, round: int, drops_replay: bool) -> None:
         )
 
 
-def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
-    """Do as `env.on_change` says, if the simulator is not that of the round before."""
+def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
+    """Whether the simulator is not that of the round before. `env.on_change` may refuse that."""
     before, on_change = state.round(work.step.round - 1), work.config.env.on_change
     if not before:
         return False
@@ -134,10 +151,10 @@ def _drops_replay(state: State, work: Assignment, simulator: str) -> bool:
     if on_change == "fail":
         raise InputError(
             f"{news}, and env.on_change is fail. Undo the change, or go on with "
-            "env.on_change=keep_replay or drop_replay."
+            "env.on_change=fade_replay, keep_replay or drop_replay."
         )
     logger.warning("the simulator is another: %s, and env.on_change is %s.", news, on_change)
-    return on_change == "drop_replay"
+    return True
 
 
 def _as_recorded(state: State, work: Assignment, simulator: str) -> str:

@@ -34,6 +34,7 @@ class Recording:
     real: np.ndarray
     """Which of those steps were not spent on a reset."""
     returns: list[float]
+    time_limit: int | None
 
 
 def collect_vector(
@@ -60,7 +61,9 @@ def collect_vector(
     }
     data = to_parquet(batch, batch_metadata(config, policy.spaces), labels)
     rows = Rows(data, batch.count, 0, restricts(batch))
-    return Collected({policy_id: rows}, batch.count, recording.returns)
+    return Collected(
+        {policy_id: rows}, batch.count, recording.returns, time_limit=recording.time_limit
+    )
 
 
 def play_vector(
@@ -95,6 +98,7 @@ def play_vector(
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
     seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
     noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
+    ages, time_limit = np.zeros(count, np.int64), 0
     unfinished = np.full(count, rows is None)
     while missing > 0 or unfinished.any():
         if unfinished.any() and len(steps) >= longest:
@@ -112,7 +116,9 @@ def play_vector(
         running += result.rewards * real
         returns += running[ended].tolist()
         cut = result.truncateds | (result.interrupted & ~ended)
-        running[ended | cut] = 0
+        ages += real
+        time_limit = int(ages[result.truncateds & ~result.terminateds].max(initial=time_limit))
+        running[ended | cut] = ages[ended | cut] = 0
         unfinished &= ~(ended | cut)
         if states.size:
             states[ended | cut | ~real] = 0
@@ -124,7 +130,7 @@ def play_vector(
         watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
 
     *columns, real = map(np.array, zip(*steps, strict=True))
-    return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns)
+    return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns, time_limit or None)
 
 
 _RECORDED = (
@@ -142,7 +148,7 @@ def _by_episode(
     going, rest = ~(columns["terminateds"] | columns["truncateds"]), np.zeros(count)
     columns["discounted_return"] = np.empty((length, count))
     for time in reversed(range(length)):
-        rest = columns["rewards"][time] + config.train.gamma * rest * going[time]
+        rest = columns["rewards"][time] + config.train.discount * rest * going[time]
         columns["discounted_return"][time] = rest
     if not spaces.choices:
         del columns["action_mask"], columns["new_action_mask"]
@@ -156,5 +162,5 @@ def _by_episode(
     places, starts = np.arange(batch.count), np.roll(batch["terminateds"] | batch["truncateds"], 1)
     batch["t"] = (places - np.maximum.accumulate(places * starts)).astype(np.int32)
     batch["train_rewards"] = batch["rewards"]
-    add_n_step_returns(batch, config.train.gamma, config.train.n_step)
+    add_n_step_returns(batch, config.train.discount, config.train.n_step)
     return batch, slots

@@ -286,6 +286,13 @@ class Spaces(BaseModel):
     def continuous_size(self) -> int:
         return self.action.size - (self.discrete.size if self.discrete else 0)
 
+    def with_base_action(self) -> "Spaces":
+        """What a residual policy sees: the observation, and then its baseline's action."""
+        base = Box(
+            shape=(self.action.size,), dtype=self.action.flat_dtype.name, low=(None,), high=(None,)
+        )
+        return Spaces(observation=Tuple(spaces=(self.observation, base)), action=self.action)
+
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""
         return _layout(self.model_dump()) == _layout(other.model_dump())

@@ -143,8 +143,12 @@ class Rollout(_Manifest):
     failed_episodes: list[FailedEpisode] = []
     simulator: str | None = None
     """A hash of `env.version` and of the contents of `env.files`."""
+    changed: bool = False
+    """The simulator is not that of the round before."""
     drops_replay: bool = False
-    """The simulator has changed, and the replay starts anew with this round."""
+    """For that reason, the replay starts anew with this round."""
+    time_limit: int | None = None
+    """The length of its longest episode that was truncated."""
     masked: list[str] | None = None
     """The policies whose actions a mask restricted. The first release did not record it."""
 
@@ -237,6 +241,8 @@ class Train(_Manifest):
     metrics: dict[str, dict[str, float]]
     learner: str
     """Which update ran, and where."""
+    searching: bool = False
+    """Whether no policy has met its reward yet, so that the run goes on acting at random."""
     pruned: list[int] = []
     """Rounds whose learner files are deleted once this entry is committed."""
 

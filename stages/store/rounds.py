@@ -43,6 +43,8 @@ class Round(BaseModel):
     """What each stage last ran with. Only a rerun of that stage changes it."""
     steps_before: int
     rows_before: int
+    time_limit_before: int | None = None
+    stale_rows_before: int = 0
     rollouts: dict[int, Rollout] = {}
     train: Train | None = None
     parts: dict[int, EvaluationPart] = {}
@@ -84,6 +86,18 @@ class Round(BaseModel):
     @property
     def drops_replay(self) -> bool:
         return any(shard.drops_replay for shard in self.rollouts.values())
+
+    @property
+    def stale_rows(self) -> int:
+        """How many rows were collected before the simulator last changed."""
+        changed = any(shard.changed for shard in self.rollouts.values())
+        return self.rows_before if changed else self.stale_rows_before
+
+    @property
+    def time_limit(self) -> int | None:
+        """The length of the longest episode up to here that was truncated."""
+        lengths = [self.time_limit_before, *(shard.time_limit for shard in self.rollouts.values())]
+        return max(filter(None, lengths), default=None)
 
     @property
     def env_steps(self) -> int:

@@ -231,6 +231,10 @@ class State(BaseModel):
         found = self.round(number)
         return found.rows_before + found.rows if found else 0
 
+    def time_limit(self, number: int) -> int | None:
+        found = self.round(number)
+        return found.time_limit if found else None
+
     def inputs(self, stage: StepKind, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
         source = self.order.collected_by(number) if stage == "rollout" else number - 1
@@ -307,9 +311,15 @@ class State(BaseModel):
         self.entries += 1
 
     def _begin(self, entry: Rollout) -> None:
-        steps, rows = self.steps_through(entry.round - 1), self.rows_through(entry.round - 1)
-        config = self.current.digest if self.current else entry.config
-        new = Round(number=entry.round, config=config, steps_before=steps, rows_before=rows)
+        before = self.round(entry.round - 1)
+        new = Round(
+            number=entry.round,
+            config=self.current.digest if self.current else entry.config,
+            steps_before=self.steps_through(entry.round - 1),
+            rows_before=self.rows_through(entry.round - 1),
+            time_limit_before=self.time_limit(entry.round - 1),
+            stale_rows_before=before.stale_rows if before else 0,
+        )
         self.rounds.append(new)
         self.promotions.close(self.order.last_settled)
 

@@ -6,7 +6,7 @@ from ..config.model import Config
 from ..errors import InputError
 from ..learner.backends.catalog import Backend, Graph
 from ..learner.devices import gpu_memory
-from ..model.build import build_spec
+from ..model.build import build_spec, seen_by
 from ..model.network import Network
 from ..spaces.definitions import Spaces
 from ..workers.machine import usable_memory
@@ -20,13 +20,14 @@ _INDEX_BYTES = 32  # for a row of the train batch: drawn, placed and shuffled
 
 def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend) -> None:
     train = config.train
+    seen = [seen_by(config.policy.residual, each) for each in spaces.values()]
     weights, units = zip(*(_network_size(each, config) for each in spaces.values()), strict=True)
     if max(weights) > MAX_WEIGHTS:
         raise InputError(
             f"the networks would have {max(weights):,} weights, and the limit is {MAX_WEIGHTS:,}. "
             f"Lower {_NETWORKS}."
         )
-    row = sum(kind.itemsize for each in spaces.values() for kind in row_types(each, train).values())
+    row = sum(kind.itemsize for each in seen for kind in row_types(each, train).values())
     row += (pixels := sum(map(frame_bytes, spaces.values())))
     capacity = max(replay_capacity(each, train) for each in spaces.values())
     key = "frame_capacity" if capacity < train.replay_capacity and pixels else "replay_capacity"

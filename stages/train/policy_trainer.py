@@ -53,9 +53,13 @@ class PolicyTrainer:
         this_round, done = state.rounds[number - 1], int(self.learner_state.tensors["updates"][0])
         scheduled_at = this_round.steps_before if config.rollout.steps else done
         later_steps = state.steps_through(number) - state.steps_through(1)
+        fresh = None
+        if this_round.stale_rows and this_round.rows:  # this policy's share, with relabelled rows
+            since = state.rows_through(number) - this_round.stale_rows
+            fresh = since * self._new_rows // this_round.rows
         training = Training(
             config=config,
-            progress=Progress(number, this_round.env_steps, later_steps, self._new_rows),
+            progress=Progress(number, this_round.env_steps, later_steps, self._new_rows, fresh),
             replay=replay,
             backend=backend,
             policy=self.policy,

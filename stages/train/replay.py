@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..batches.base_actions import BASE_COLUMNS, append_base_actions
 from ..batches.frames import WholeRows
 from ..batches.parquet import from_parquet
 from ..batches.returns import add_n_step_returns, n_step_sums
@@ -75,13 +76,15 @@ class Replay:
         self._written = self._reported = 0
         self._round = 0
         self._held: object = None
+        self.window: int | None = None
+        """If set, it acts as if it held only so many of its newest rows."""
 
     @property
     def size(self) -> int:
-        return min(self._written, self._capacity)
+        return min(self._written, self._capacity, self.window or self._capacity)
 
     def suits(self, train: TrainConfig) -> bool:
-        keys = ("gamma", "n_step", "replay_capacity", "frame_capacity", "terms")
+        keys = ("discount", "n_step", "replay_capacity", "frame_capacity", "terms")
         return all(getattr(train, key) == getattr(self._train, key) for key in keys)
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
@@ -104,9 +107,12 @@ class Replay:
 
     def load(self, run: Run, file: File) -> SampleBatch:
         """A file's rows, in the replay's columns."""
-        sources = dict.fromkeys([*(each.source for each in self._declared), *_FOR_RETURNS])
+        sources = dict.fromkeys(
+            [*(each.source for each in self._declared), *_FOR_RETURNS, *BASE_COLUMNS]
+        )
         samples, _ = from_parquet(run.load(file), [*sources])
-        add_n_step_returns(samples, self._train.gamma, self._train.n_step)
+        append_base_actions(samples)
+        add_n_step_returns(samples, self._train.discount, self._train.n_step)
         offsets = samples["n_step_offset"]
         batch = SampleBatch({"frames": samples["frames"]} if "frames" in samples else {})
         for column in self._declared:
@@ -120,7 +126,7 @@ class Replay:
                     "Store it with rollout.info_columns or a post-processor."
                 )
             if column.over_n_steps == "sum":
-                values = n_step_sums(values, offsets, self._train.gamma)
+                values = n_step_sums(values, offsets, self._train.discount)
             elif column.over_n_steps == "last":
                 values = values[np.arange(samples.count) + offsets]
             batch[column.name] = values.reshape(samples.count, *self.columns[column.name].shape[1:])
@@ -166,9 +172,9 @@ class Replay:
 
     def changes(self, everything: bool) -> np.ndarray:
         """The places written since the last call, or all that are filled, for a copy to follow."""
-        new = self.size if everything else min(self._written - self._reported, self.size)
+        new = min(self._written - (0 if everything else self._reported), self._capacity)
         self._reported = self._written
-        return self.places(np.arange(self.size - new, self.size))
+        return np.arange(self._written - new, self._written) % self._capacity
 
     def append(self, batch: SampleBatch) -> None:
         rows = min(batch.count, self._capacity)

@@ -28,7 +28,8 @@ def learner_setup(
 
 def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> Hyperparameters:
     """`progress` is where the run stands on its schedules."""
-    auto = head.target_entropy(train.entropy_per_action, train.entropy_fraction)
+    per_action = -0.5 if train.entropy_per_action == "auto" else train.entropy_per_action
+    auto = head.target_entropy(per_action, train.entropy_fraction)
     if train.target_entropy != "auto":
         auto = (
             (train.target_entropy, *auto[1:]) if isinstance(auto, tuple) else train.target_entropy
@@ -42,7 +43,7 @@ def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> 
         drop_per_critic=train.dropped_quantiles,
         huber_threshold=train.huber_threshold,
         actor_delay=train.actor_delay,
-        lowest_critic=train.actor_value == "min",
+        lowest_critic=train.actor_value != "mean",
         tau=train.tau,
         rates=Rates(*(value_at(rate, progress) for rate in rates)),
         grad_clip=train.grad_clip,

@@ -15,13 +15,15 @@ from ..store.steps import Outcome, Stopwatch
 from .memory_budget import check_memory
 from .policy_trainer import PolicyTrainer
 from .replay import Replay
+from .reward_search import is_searching
 
 logger = logging.getLogger("tqcflow.stage")
 
 
 def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBackend) -> Outcome:
     """The caller keeps `replays`, by policy id, and `warm` from round to round, to save time."""
-    number, config, watch = work.step.round, work.config, Stopwatch()
+    number, watch = work.step.round, Stopwatch()
+    config = work.config.with_time_limit(run.state.time_limit(number))
     backend = warm.reuse(choose_backend(config, run.state.spaces.values()))
     check_memory(run.state.spaces, config, backend)
     policies = policies_after(run, number - 1, config, run.state.spaces)
@@ -32,7 +34,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
     metrics = {}
     for name in sorted(set(config.train.policies or trainers) & set(trainers)):
         if name not in replays or not replays[name].suits(config.train):
-            replays[name] = Replay(name, policies[name].spaces, config.train)
+            replays[name] = Replay(name, policies[name].seen, config.train)
         trainers[name].take_in(replays[name])
         watch.lap("load")
         if replays[name].size:
@@ -52,6 +54,9 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
         updates=sum(trainer.updates for trainer in trainers.values()),
         metrics=metrics,
         learner=str(backend),
+        searching=config.rollout.random_steps == "auto"
+        and bool(metrics)
+        and all(is_searching(replays[name]) for name in metrics),
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )

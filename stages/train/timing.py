@@ -20,8 +20,8 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     rows, rng = 1000, np.random.default_rng(0)
     config = config.model_copy(deep=True)
     config.train.replay_capacity, config.train.num_sgd_iter = rows, 1
-    replay = Replay("default", spaces, config.train)
-    space = spaces.observation
+    policy = PolicyFile.initial(config, "default", spaces)
+    replay, space = Replay("default", policy.seen, config.train), policy.seen.observation
     blank = SampleBatch({name: np.zeros_like(column) for name, column in replay.columns.items()})
     blank["t"] = np.arange(blank.count)
     blank["action_mask"][:] = blank["n_step_action_mask"][:] = True
@@ -32,7 +32,7 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
         blank["frames"][:] = Frames(black)
     replay.append(blank)
 
-    policy, seconds = PolicyFile.initial(config, "default", spaces), 0.0
+    seconds = 0.0
     settings = hyperparameters(config.train, policy.spec.head)
     state = initial_learner(config, "default", policy)
     training = Training(config, Progress(), replay, backend, policy, state, settings, 0, rng, rng)

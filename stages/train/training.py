@@ -24,6 +24,8 @@ class Progress:
     """Of this round."""
     steps_after_first_round: int = 0
     new_rows: int = 0
+    rows_since_change: int | None = None
+    """If the simulator has changed: the policy's rows that have been collected since."""
 
 
 @dataclass

@@ -1,5 +1,5 @@
 """Steps between rounds. Each is one file, whose `prepare` changes a round's `Training`."""
 
-from . import cloning, priorities, rescaling
+from . import cloning, entropy, pessimism, priorities, rescaling, stale_rows
 
-STEPS = (rescaling.prepare, priorities.prepare, cloning.prepare)
+STEPS = [step.prepare for step in (stale_rows, rescaling, pessimism, entropy, priorities, cloning)]

@@ -108,15 +108,15 @@ def test_a_retired_key_is_refused_with_the_reason_but_a_stored_one_opens(key):
 
 
 def test_the_preset_and_then_the_user_come_after_the_recipe():
-    key = "train.top_quantiles_to_drop_per_net"
-    assert resolved("Acrobot-v1").train.top_quantiles_to_drop_per_net == 0
-    assert resolved("Acrobot-v1", **{key: 1}).train.top_quantiles_to_drop_per_net == 1
+    classic = {"train.recipe": "classic", "preset": "large"}
+    assert resolved(**classic).train.tau == 0.01
+    assert resolved(**classic, **{"train.tau": 0.3}).train.tau == 0.3
 
 
-def test_the_large_preset_keeps_the_recipe_and_what_a_known_task_needs():
+def test_the_large_preset_keeps_the_recipe_and_a_known_tasks_rounds():
     config = resolved("Ant-v5", preset="large")
     assert (config.train.n_critics, config.train.updates_per_step) == (5, 2)
-    assert (config.train.critic_blocks, config.rollout.random_steps) == (1, 5000)
+    assert (config.train.critic_blocks, config.rounds) == (1, 1000)
 
 
 @pytest.mark.parametrize(
