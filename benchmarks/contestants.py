@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 OBS, ACTIONS, BATCH, ROWS, QUANTILES = 17, 6, 256, 100_000, 25
-ACTOR, PEERS = [256, 256], ("SBX", "sb3-contrib")
+ACTOR, PEERS = [256, 256], ("SBX", "sb3-contrib", "TorchRL")
 SIZES = {"default": (2, [256, 256]), "paper": (5, [512, 512, 512])}
 
 Train = Callable[[int], object]
@@ -78,8 +78,59 @@ def peer(name: str, size: str, threads: int) -> Train:
     return partial(model.train, batch_size=BATCH)
 
 
+def torchrl(name: str, size: str, threads: int) -> Train:
+    import torch
+    from tensordict import TensorDict
+    from tensordict.nn import NormalParamExtractor, TensorDictModule
+    from torchrl.data import Bounded, LazyTensorStorage, TensorDictReplayBuffer
+    from torchrl.modules import MLP, ProbabilisticActor, TanhNormal, ValueOperator
+    from torchrl.objectives import SoftUpdate, TQCLoss
+
+    torch.set_num_threads(threads)
+    critics, hidden = SIZES[size]
+    mlp, keys = partial(MLP, activation_class=torch.nn.ReLU), ["loc", "scale"]
+    body = torch.nn.Sequential(mlp(OBS, 2 * ACTIONS, num_cells=ACTOR), NormalParamExtractor())
+    module, bounds = TensorDictModule(body, ["observation"], keys), Bounded(-1, 1, (ACTIONS,))
+    actor = ProbabilisticActor(module, keys, spec=bounds, distribution_class=TanhNormal)
+    critic = ValueOperator(
+        mlp(OBS + ACTIONS, QUANTILES, num_cells=hidden), ["observation", "action"]
+    )
+    loss = TQCLoss(actor, critic, num_qvalue_nets=critics)
+    loss.make_value_estimator(gamma=0.99)
+    targets, adam = (
+        SoftUpdate(loss, tau=0.005),
+        torch.optim.Adam(loss.parameters(), 3e-4, fused=True),
+    )
+
+    never = np.zeros((ROWS, 1), bool)
+    later = {
+        "observation": normal(ROWS, OBS),
+        "reward": normal(ROWS, 1),
+        "done": never,
+        "terminated": never,
+    }
+    rows = {
+        "observation": normal(ROWS, OBS),
+        "action": np.tanh(normal(ROWS, ACTIONS)),
+        "next": later,
+    }
+    replay = TensorDictReplayBuffer(storage=LazyTensorStorage(ROWS), batch_size=BATCH)
+    replay.extend(TensorDict(rows, [ROWS]))
+
+    def train(updates: int) -> None:
+        for _ in range(updates):
+            losses = loss(replay.sample())
+            adam.zero_grad()
+            (losses["loss_actor"] + losses["loss_qvalue"] + losses["loss_alpha"]).backward()
+            adam.step()
+            targets.step()
+
+    return train
+
+
 def main(name: str, size: str, threads: str) -> None:
-    train = (peer if name in PEERS else ours)(name, size, int(threads))
+    make = torchrl if name == "TorchRL" else peer if name in PEERS else ours
+    train = make(name, size, int(threads))
     for line in sys.stdin:
         start = time.perf_counter()
         train(int(line))

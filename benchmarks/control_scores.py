@@ -99,7 +99,7 @@ def main() -> None:
         environment, tasks, _ = VARIANTS[variant]
         for task in (task for task in tasks if not saved(variant, task, seed).exists()):
             flags = [f"--only={variant}", f"--task={task}", f"--seeds={seed}"]
-            subprocess.run([peer_python(environment, with_ours=True), __file__, *flags], check=True)
+            subprocess.run([peer_python(environment), __file__, *flags], check=True)
     report(given.seeds)
 
 

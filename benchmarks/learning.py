@@ -34,7 +34,7 @@ class Task:
     """It lacks what is being shown, and so must miss the goal."""
 
 
-FETCH = {"imports": ["gymnasium_robotics"]}
+FETCH = {"imports": ["gymnasium_robotics"], "rollout.hindsight": 4}
 TASKS = {
     "cartpole": Task("CartPole-v1", 30_000, 475),
     "acrobot": Task("Acrobot-v1", 50_000, -100),

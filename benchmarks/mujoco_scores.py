@@ -40,7 +40,7 @@ def sbx_command(task: str, seed: int, steps: int, every: int) -> list[str]:
         "seed": seed,
         "steps": steps,
         "random-steps": preset.rollout.random_steps,
-        "drop": preset.train.top_quantiles_to_drop_per_net,
+        "drop": preset.train.dropped_quantiles,
         "round": preset.rollout.steps,
         "score-every": every,
         "episodes": EPISODES,

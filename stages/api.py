@@ -15,7 +15,6 @@ from .engine.judging import probe_steps, review_steps
 from .engine.loop import follow
 from .engine.opening import open_run
 from .engine.planner import Goal, Planner, require_collecting
-from .engine.runner import LocalRunner, preflight
 from .engine.warm_start import begin
 from .errors import InputError
 from .policy.export import export_policy
@@ -89,6 +88,8 @@ class TQC:
     """
 
     def __init__(self, config: TQCConfig, run: str | Path | None = None) -> None:
+        from .engine.runner import LocalRunner  # only now, since Windows can only read runs
+
         self._run, resolved = open_run(config, run)
         self.run: str = self._run.url
         self.config = TQCConfig.model_validate(resolved.as_json())
@@ -179,6 +180,8 @@ class TQC:
             self._configure(resolve(changed, self._run.config().as_json()))
 
     def _configure(self, config: Config) -> None:
+        from .engine.runner import preflight
+
         begin(self._run, config, preflight(self._runner, config)[0].spaces)
         self._applied = given_settings(self.config)
         if self._trackers:

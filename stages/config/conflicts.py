@@ -5,6 +5,9 @@ from typing import Any
 
 from .rules import fields_of
 
+NO_LOGS_WITH_RESIDUAL = (
+    "policy.residual does not combine with imported logs: they do not say what a policy added."
+)
 NO_STATISTICS = "none"
 """The value of `start_statistics` that says that a model was trained without any."""
 

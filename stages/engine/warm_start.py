@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
+from ..config.conflicts import NO_LOGS_WITH_RESIDUAL
 from ..config.model import Config
 from ..config.settings import Setting, located
 from ..errors import InputError
@@ -49,6 +50,8 @@ def origin_settings(config: Config, given: Sequence[Setting]) -> list[Setting]:
 
 def begin(run: Run, config: Config, spaces: Mapping[str, Spaces]) -> None:
     """Make this the config of the rounds to come. `spaces` are the simulator's."""
+    if config.policy.residual and run.state.imports:
+        raise InputError(NO_LOGS_WITH_RESIDUAL)
     if needs_origin(run, config):
         entry, contents = _copy(run, config, spaces)
         run.configure(config)

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..config.conflicts import NO_LOGS_WITH_RESIDUAL
 from ..config.model import Config, fingerprint
 from ..envs.inspection import policy_spaces
 from ..envs.worker_pool import Workers
@@ -47,6 +48,8 @@ class _Plan:
 
 def import_sources(run: Run, config: Config, names: Sequence[str], options: Options) -> None:
     """Nothing is written, and no run is created, unless every source can be read."""
+    if config.policy.residual:
+        raise InputError(NO_LOGS_WITH_RESIDUAL)
     spaces = _spaces(run, config)
     if options.policy not in (None, *spaces):
         raise InputError(f"--policy {options.policy} is none of {', '.join(spaces)}.")

@@ -1,9 +1,11 @@
 """A policy that trims the user's controller."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
-from runs import command, rows, summary, tiny, train
+from runs import command, rows, saved, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import InputError
@@ -77,6 +79,15 @@ def test_it_is_served_and_exported_as_it_was_scored(run):
 def test_what_cannot_be_trimmed_is_refused(config, message, run):
     with pytest.raises(InputError, match=message):
         config.build(run)
+
+
+def test_logs_are_refused_in_either_order(run):
+    Path("log.csv").write_text("obs,action,reward,terminated\n0.5,0.5,0,1\n")
+    with pytest.raises(InputError, match="does not combine with imported logs"):
+        command("import", run, "log.csv", "--source", saved(trimming()))
+    command("import", run, "log.csv", "--source", saved(tiny(scale=10)))
+    with pytest.raises(InputError, match="does not combine with imported logs"):
+        trimming().build(run)
 
 
 @pytest.mark.learning

@@ -26,7 +26,7 @@ def learns(config):
         ({"n_step": 2, "num_sgd_iter": 3}, "tuned"),
         ({"grad_clip": 10}, "tuned"),
         ({"recipe": "classic"}, "tuned"),
-        ({"recipe": "classic", "grad_clip": 10}, "reference"),
+        ({"recipe": "classic", "grad_clip": 10}, "tuned"),
     ],
 )
 @pytest.mark.learning
