@@ -114,10 +114,12 @@ class LogMachine(RuleBasedStateMachine):
                 self.work_calmly(4)
             if "gc" in meanwhile:
                 collect_garbage(self.run)
-            return None if meanwhile == "death" else commit(decide)
+            if meanwhile == "death":
+                raise SystemExit
+            return commit(decide)
 
         writer.log.commit = interrupted
-        with suppress(InputError):  # a pinned round's rerun
+        with suppress(SystemExit, InputError):  # the latter for a pinned round's rerun
             publish(writer, *result)
 
     @precondition(lambda self: self.run.state.last_trained)
