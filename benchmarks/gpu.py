@@ -129,8 +129,8 @@ def main() -> None:
             setup = synthetic_setup(OBS, CONTINUOUS, hidden[:2], hidden, critics, 25, settings)
             rows = random_rows(setup.spec, ROWS)
             batches = batches_of(rows, arguments.updates)
-            eager = ReferenceLearner(setup, np.random.default_rng(2), device)
-            times = [milliseconds(eager, batches[:200])]
+            reference = ReferenceLearner(setup, np.random.default_rng(2), device)
+            times = [milliseconds(reference, batches[:200])]
             for tf32 in False, True:
                 setup = replace(setup, settings=replace(settings, tf32=tf32))
                 times.append(milliseconds(graph_learner(setup, rows, device), batches))

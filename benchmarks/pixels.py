@@ -50,7 +50,7 @@ def ours(task: str, seed: int, folder: str) -> Any:
 
 
 def stable_baselines(task: str, seed: int, folder: str) -> Any:
-    """SAC for amounts, and for choices PPO, which MiniGrid's own tutorial uses."""
+    """SAC for continuous actions, and otherwise PPO, which MiniGrid's own tutorial uses."""
     import torch
     from stable_baselines3 import PPO, SAC
     from stable_baselines3.common.evaluation import evaluate_policy

@@ -1,1 +1,1 @@
-"""Settings: the model, the files and presets that fill it, and the fluent builder."""
+"""Settings: the model, the files and presets that fill it, and what the user gave."""

@@ -22,13 +22,13 @@ def is_searching(replay: Replay) -> bool:
 
 
 def _unexplained(rewards: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    if len(rewards) < 30 * actions.shape[1]:  # a fit would explain anything
+        return np.ones(len(rewards), bool)
     costs = np.hstack(
         [np.ones((len(actions), 1)), actions, np.abs(actions), actions**2], dtype=float
     )
-    if len(rewards) < 10 * costs.shape[1]:  # it would explain anything
-        return np.ones(len(rewards), bool)
-    errors = np.zeros(len(rewards))
+    usual, errors = np.ones(len(rewards), bool), rewards
     for _ in range(4):  # each fit leaves out the rows that the one before suited worst
-        usual = errors <= np.median(errors)
         errors = np.abs(rewards - costs @ np.linalg.lstsq(costs[usual], rewards[usual])[0])
-    return errors > 1e-4 * np.abs(rewards[errors <= np.median(errors)]).max() + 1e-12 * errors.max()
+        usual = errors <= np.median(errors)
+    return errors > 1e-4 * np.ptp(rewards[usual]) + 1e-12 * np.abs(rewards).max()

@@ -45,6 +45,8 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
         watch.lap("update")
 
     contents, checkpoints, digest = _checkpoints(number, trainers)
+    was_random = any(shard.random for shard in run.state.rounds[number - 1].shards)
+    may_search = was_random and config.rollout.random_steps == "auto" and bool(metrics)
     manifest = Train(
         round=number,
         config=work.digest,
@@ -54,9 +56,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
         updates=sum(trainer.updates for trainer in trainers.values()),
         metrics=metrics,
         learner=str(backend),
-        searching=config.rollout.random_steps == "auto"
-        and bool(metrics)
-        and all(is_searching(replays[name]) for name in metrics),
+        searching=may_search and all(is_searching(replays[name]) for name in metrics),
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )

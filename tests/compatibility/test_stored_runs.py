@@ -10,7 +10,10 @@ import pytest
 from runs import certify, command, contents, summary, train
 
 from tqcflow.stages import TQCConfig, load_policy
+from tqcflow.stages.maintenance.verify import verify
+from tqcflow.stages.model.plain import from_data
 from tqcflow.stages.store.entries import FORMAT
+from tqcflow.stages.store.run import Run
 
 HERE = Path(__file__).parent
 RECORDER = runpy.run_path(HERE / "record.py")
@@ -64,3 +67,22 @@ def test_an_earlier_releases_round_can_be_confirmed():
     TQCConfig().evaluation(limits={"length": {"max": 99}}, baseline=None).build("limits").close()
     assert certify("limits")
     assert (summary("limits")["standing"], load_policy("limits").round) == ("fit", round)
+
+
+def test_a_lost_file_of_an_earlier_release_needs_a_backup():
+    shutil.unpack_archive(HERE / "format-2.zip")
+    train(TQCConfig(), "gru")
+    for number in 1, 3:
+        next(Path("gru/samples").glob(f"00000{number}-*")).unlink()
+    old, new = (each.remedy for each in verify(Run.existing("gru"))[1])
+    assert old == "Only a backup can restore it: an earlier release made it."
+    assert new.startswith("Restore it: tqcflow rerun")
+
+
+def test_a_mixed_head_is_read_as_format_2_names_its_parts():
+    parts = {
+        "amounts": {"type": "Gaussian", "size": 2},
+        "choice": {"type": "Categorical", "sizes": [3]},
+    }
+    head = from_data({"type": "Hybrid", **parts})
+    assert (head.continuous.size, head.discrete.sizes) == (2, (3,))

@@ -1,1 +1,1 @@
-"""The implementations of the update. The eager one defines what the others compute."""
+"""The implementations of the update. The reference one defines what the others compute."""

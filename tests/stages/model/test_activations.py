@@ -18,7 +18,7 @@ def test_by_hand(ops, layer, values):
 
 @pytest.mark.learning
 @pytest.mark.parametrize(("activation", "layer"), [("elu", "ELU"), ("tanh", "Tanh")])
-def test_it_learns_on_the_eager_backend_acts_and_exports(activation, layer, run, caplog):
+def test_it_learns_on_the_reference_backend_acts_and_exports(activation, layer, run, caplog):
     config = tiny().rollouts(steps=200).policies(activation=activation, hidden=[32, 32])
     config.training(critic_hidden=[32, 32], updates=300, minibatch_size=64, gamma=0.5, device="cpu")
     config.training(actor_lr=3e-3, critic_lr=3e-3, alpha_lr=3e-3).evaluation(episodes=10)

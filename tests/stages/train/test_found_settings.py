@@ -1,11 +1,14 @@
 """What `auto` stands for follows from the task, and never from its name."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from runs import entries, rows, tiny, train
 
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.config.presets import KNOWN
+from tqcflow.stages.train.reward_search import is_searching
 from tqcflow.stages.train.training import Training
 
 
@@ -99,3 +102,33 @@ def test_the_entropy_is_lowered_while_alpha_is_large(alpha, setting, target, run
     assert [each.settings.target_entropy for each, _ in trainings] == pytest.approx(
         [-0.5, -0.5, target]
     )
+
+
+@pytest.mark.parametrize(
+    ("reward", "searching"),
+    [
+        (lambda state, action: 0 * state - 1, True),
+        (lambda state, action: np.float32(100 - action**2 - abs(action)), True),
+        (lambda state, action: 1e6 + state, False),
+        (lambda state, action: 1e-9 * state - 1e-9 * action**2, False),
+        (lambda state, action: 1.0 * (np.arange(1000) % 250 == 7), True),
+        (lambda state, action: 1.0 * (np.arange(1000) % 200 == 7), False),
+    ],
+    ids=[
+        "constant",
+        "the action's cost",
+        "far from zero",
+        "tiny",
+        "met four times",
+        "met five times",
+    ],
+)
+def test_which_rewards_count_as_met(reward, searching):
+    state, action = np.random.default_rng(0).uniform(-1, 1, (2, 1000))
+    columns = {
+        "t": np.arange(1000) % 100,
+        "n_step_discount": np.ones(1000),
+        "policy_actions": np.float32(action[:, None]),
+    }
+    columns["rewards"] = reward(state, action).astype(float)
+    assert is_searching(SimpleNamespace(size=1000, rows=lambda: columns)) == searching
