@@ -66,7 +66,7 @@ def test_steps_as_people_type_them(text, steps):
     [
         ("c.yaml", "train:\n  n_quantile: 3", "c.yaml:2: train.n_quantile is not a setting. Did you mean train.n_quantiles?"),
         ("c.yaml", "gamma: 0.9", "c.yaml:1: gamma is not a setting. Did you mean train.gamma?"),
-        ("c.yaml", "seed: 1\ntrain:\n  gamma: 1.5", "c.yaml:3: train.gamma cannot be 1.5: it should be less than or equal to 1."),
+        ("c.yaml", "seed: 1\ntrain:\n  tau: 1.5", "c.yaml:3: train.tau cannot be 1.5: it should be less than or equal to 1."),
         ("c.yaml", "rounds: true", "c.yaml:1: rounds cannot be True: it should be a number"),
         ("c.yaml", "train:\n  tau: 0,5", "c.yaml:2: train.tau cannot be '0,5'"),
         ("c.yaml", "policy: {hidden: [64, 0]}", "c.yaml:1: policy.hidden cannot be 0"),
@@ -126,9 +126,9 @@ def test_defaults_then_preset_then_file_then_assignments():
         written("c.yml", text), "train.alpha_lr=0.03", "env.kwargs.g=3", "train.recipe=classic"
     )
     train = config.train
-    assert (train.tau, train.actor_lr, train.critic_lr, train.alpha_lr) == (0.005, 1e-3, 0.02, 0.03)
+    assert (train.tau, train.actor_lr, train.critic_lr, train.alpha_lr) == (0.005, 3e-4, 0.02, 0.03)
     assert config.env.kwargs == {"g": 3, "m": 1}
-    assert config_of("Pendulum-v1", "preset=none", "train.recipe=classic").train.actor_lr == 3e-4
+    assert (config.rounds, config_of("Pendulum-v1", "preset=none").rounds) == (8, 100)
 
 
 def test_a_stored_config_replaces_defaults_and_preset():
@@ -146,15 +146,15 @@ def test_the_papers_settings(env, drop):
 
 def test_the_builder_changes_only_what_it_is_given():
     config = TQC.get_default_config()
-    assert config.environment("Pendulum-v1").training(critic_lr=3e-4).training(tau=0.5) is config
+    assert config.environment("Pendulum-v1").training(critic_lr=1e-3).training(tau=0.5) is config
     config.training(recipe="classic").policies(hidden=(8, 8)).environment(
         kwargs={"g": np.float64(2)}
     )
     config.rollout.steps = 5
     resolved = config_of(config.validate())
     assert (resolved.train.critic_lr, resolved.train.actor_lr, resolved.train.tau) == (
-        3e-4,
         1e-3,
+        3e-4,
         0.5,
     )
     assert (resolved.policy.hidden, resolved.rollout.steps) == ([8, 8], 5)
@@ -182,6 +182,7 @@ ON = {"policy.recurrent": "gru", "rollout.hindsight": "true", "train.prioritized
 ON |= {"rollout.postprocessors": "[a:b]", "train.standardize_fields": "[rewards]"}
 ON |= {"env.vector": "true", "env.isolate": "true", "rollout.callbacks": "[a:b]"}
 ON |= {"rollout.info_columns": "[cost]", "policy.connectors": "[Notches]"}
+ON |= {"policy.residual": 0.5, "env.randomize": "{a: [1, 2]}"}
 
 
 @pytest.mark.parametrize("keys", CONFLICTS, ids="+".join)
