@@ -1,6 +1,7 @@
 """Every random stream of a run, derived from its seed and from where the stream is used."""
 
 import zlib
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,3 +32,13 @@ def held_out_seed(seed: int, episode: int) -> int:
 def confirmation_seed(seed: int, attempt: int, episode: int) -> int:
     """For an episode of one attempt at confirmation, which nothing has played before."""
     return int(generator(seed, "confirm", attempt, episode).integers(2**27, 2**28))
+
+
+def trial_seed(seed: int, round: int, episode: int) -> int:
+    """For an episode that measures the limits for training. It is of the training seeds."""
+    return rollout_seed(generator(seed, "trial", round, episode))
+
+
+def drawn_arguments(ranges: Mapping[str, tuple[float, float]], seed: int) -> dict[str, float]:
+    """For the episode with this seed. Each has its own stream, so fixing one leaves the others."""
+    return {key: generator(seed, "randomize", key).uniform(*ends) for key, ends in ranges.items()}

@@ -25,6 +25,9 @@ CONFLICTS |= {
     ("policy.residual", "env.vector"): "the baseline takes one observation at a time",
     ("policy.residual", "rollout.hindsight"): "the baseline acted for another goal",
     ("policy.residual", "policy.connectors"): "they could undo the bound on what the policy adds",
+    ("policy.max_change", "policy.connectors"): "they could undo the rate limit",
+    ("policy.max_change", "rollout.hindsight"): "relabelled rows have no last action",
+    ("env.randomize", "env.vector"): "its instances are made together, and reset by themselves",
 }
 _WHOLE_ARRAYS = "it works on single episodes, and a vector simulator is recorded as whole arrays"
 CONFLICTS |= {
@@ -54,6 +57,11 @@ def refuse_conflicts(config: Any) -> None:
         other = f"start_from: {config.start_from}" if config.clones else "your own policy.encoder"
         why = "it begins as the baseline anyway" if config.clones else "that sees no base action"
         raise ValueError(f"policy.residual does not combine with {other}: {why}")
+    if config.policy.max_change and config.policy.user_encoder:
+        raise ValueError(
+            "policy.max_change does not combine with your own policy.encoder: that sees no last "
+            "action"
+        )
     if config.start_statistics and not str(config.start_from).lower().endswith(".zip"):
         raise ValueError("start_statistics needs a Stable-Baselines3 .zip in start_from")
     size, policy = config.train.minibatch_size, config.policy

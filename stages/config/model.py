@@ -21,6 +21,7 @@ from .values import (
     Encoder,
     EpisodeLength,
     Fleet,
+    Interval,
     Metric,
     Mount,
     NotNegative,
@@ -86,6 +87,9 @@ class EnvConfig(Section):
     kwargs: Annotated[dict[str, JsonValue], SIMULATOR, JUDGES] = {}
     """Arguments for the simulator. `${NAME}` in a text is read from the environment inside the
     stage, and is never stored."""
+    randomize: Annotated[dict[Text, Interval], SIMULATOR, JUDGES] = {}
+    """[Arguments that each episode draws anew](simulators.md#uncertain-parameters), from its seed:
+    `{ua: [0.8, 1.2]}`. A scenario that sets one fixes it."""
     wrappers: Annotated[list[Plugin], SIMULATOR, JUDGES] = []
     """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
     max_episode_steps: Annotated[EpisodeLength | None, JUDGES] = None
@@ -115,8 +119,8 @@ class EnvConfig(Section):
     files: list[str] = []
     """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
     on_change: Literal["fade_replay", "keep_replay", "drop_replay", "fail"] = "fade_replay"
-    """[What a round does](simulators.md#when-it-changes) when `id`, `kwargs`, `wrappers`, `version`
-    or the contents of `files` differ from the round before."""
+    """[What a round does](simulators.md#when-it-changes) when `id`, `kwargs`, `randomize`,
+    `wrappers`, `version` or the contents of `files` differ from the round before."""
 
 
 class RolloutConfig(Section):
@@ -188,6 +192,9 @@ class PolicyConfig(Section):
     residual: Annotated[Rate | None, FIXED] = None
     """[Trim `evaluate.baseline`](starting.md#trim-your-controller): the policy sees its action, and
     adds at most this share of the action's range."""
+    max_change: Annotated[Positive | list[Positive] | None, FIXED] = None
+    """[The most that an action may move in a step](limits.md#a-hard-rate-limit), in its own units:
+    one number, or one for each continuous action."""
     connectors: Annotated[list[Connector], FIXED] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
     action in the environment's units, before it is clipped."""
@@ -241,6 +248,9 @@ class TrainConfig(Section):
     one."""
     imitation_half_life: Count = 5000
     """The behaviour-cloning weight halves after this many environment steps."""
+    keep_limits: bool = True
+    """[Learn to keep](limits.md) the limits on `info_KEY`, `action_change` and `saturation`. If
+    false, they only judge."""
     terms: list[Plugin] = []
     """[Terms of your own](../CONTRIBUTING.md#adding-a-loss-term) in the actor's loss, written like
     `env.wrappers`."""
@@ -355,6 +365,10 @@ class Limit(Section):
     @property
     def uses_baseline(self) -> bool:
         return "baseline" in (self.min, self.max)
+
+    def over_steps(self, figure: str) -> str:
+        """`of`, or what it is for this figure when it is unset."""
+        return self.of or ("last" if figure.startswith("info_") else "mean")
 
     def on_each_episode(self, figure: str) -> bool:
         """Whether it is on single episodes, as opposed to a figure of them all."""
@@ -522,6 +536,17 @@ class Config(Section):
         return None if self.clones else self.start_from
 
     @property
+    def priced_limits(self) -> dict[str, Limit]:
+        """Those that steer learning."""
+        limits = self.evaluate.limits.items() if self.train.keep_limits else ()
+        return {name: limit for name, limit in limits if is_step_figure(name)}
+
+    @property
+    def priced_infos(self) -> list[str]:
+        """The keys of the info that those limits are on."""
+        return [x.removeprefix("info_") for x in self.priced_limits if x.startswith("info_")]
+
+    @property
     def gpus_required(self) -> int:
         """How many a train stage must see, if a runner has placed it."""
         gpus, device = self.run_on.train.gpus, self.train.device
@@ -530,9 +555,10 @@ class Config(Section):
         return gpus if isinstance(gpus, int) else self.train.data_parallel
 
     def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
-        """With these over `env.kwargs`."""
-        env = self.env.model_copy(update={"kwargs": {**self.env.kwargs, **arguments}})
-        return self.model_copy(update={"env": env})
+        """With these over `env.kwargs`, and no longer drawn."""
+        drawn = {key: ends for key, ends in self.env.randomize.items() if key not in arguments}
+        changed = {"kwargs": {**self.env.kwargs, **arguments}, "randomize": drawn}
+        return self.model_copy(update={"env": self.env.model_copy(update=changed)})
 
     def with_time_limit(self, steps: int | None) -> Self:
         """With the discount that `auto` stands for in such episodes (arXiv 2502.15280)."""

@@ -18,6 +18,7 @@ _BEFORE_THE_KEY = CLASSIC | {
     "train.recipe": "classic",
     "policy.encoder": "flat",
     "rollout.baseline_steps": None,
+    "train.keep_limits": False,
 }
 """How a run behaved before a key existed, where that is not the key's default."""
 

@@ -33,12 +33,19 @@ def _steps_rise(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
     return points
 
 
+def _low_first(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("a range should be [low, high]")
+    return ends
+
+
 NUMBER = BeforeValidator(_not_a_flag)
 Whole = Annotated[int, Field(ge=0, lt=2**63), NUMBER]
 Count = Annotated[int, Field(ge=1, lt=2**63), NUMBER]
 EpisodeLength = Annotated[int, Field(ge=1, le=MAX_EPISODE_STEPS), NUMBER]
 Fleet = Annotated[int, Field(ge=1, le=10_000), NUMBER]
 Real = Annotated[float, Field(allow_inf_nan=False), NUMBER]
+Interval = Annotated[tuple[Real, Real], AfterValidator(_low_first)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER]
 Rate = Annotated[float, Field(gt=0, le=1), NUMBER]

@@ -10,13 +10,14 @@ from typing import Any
 from ..config.model import Config
 from ..config.secrets import sanitize, secret_names
 from ..envs.inspection import policy_spaces
+from ..envs.scoring import Match, score
 from ..envs.simulator_process import SimulatorProcess
 from ..envs.worker_pool import Workers
 from ..errors import InputError, SimulatorError, TqcflowError
-from ..evaluate.scoring import Match, score
 from ..policy.loading import policies_after, starting_policies
 from ..promotion.candidates import due_review
 from ..rollout.collect import play_one
+from ..rollout.limits import collecting
 from ..rollout.stage import exploration
 from ..rollout.vector import play_vector
 from ..store.run import Run
@@ -35,11 +36,11 @@ def play_again(
 ) -> tuple[int, float]:
     """The episode's length and return. Raises what the stage raised, if that happens again."""
     collected = re.fullmatch(r"r(\d+)-s(\d+)-e(\d+)", episode)
-    scored = re.fullmatch(r"(evaluation|held-out|sampled|confirm-\d+)-(\d+)", episode)
+    scored = re.fullmatch(r"(evaluation|held-out|sampled|confirm-\d+|trial-\d+)-(\d+)", episode)
     if collected:
         round, slot, number = map(int, collected.groups())
         config = run.assign(Step("rollout", round, 0, True, overrides)).config
-        config = config.collecting_at(run.state.steps_through(round - 1))
+        config = collecting(run.state, round, config)
         (source, config), begun = exploration(run.state, round, config), run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
@@ -67,6 +68,11 @@ def play_again(
     owed = state.trained(round) and round in (due_review(state, True), state.promoted_round)
     if not overrides and (name == "confirm" or owed):
         step = Step("review", round)
+    if name == "trial":
+        step, round = (
+            Step("rollout", int(attempt), 0, True, overrides),
+            state.order.collected_by(int(attempt)),
+        )
     step = step or Step("evaluate", round, 0, True, overrides)
     config = run.assign(step).config
     if scenario not in (None, *config.evaluate.scenarios):
@@ -87,7 +93,7 @@ def _play_shard(
 ) -> tuple[int, float]:
     """A vector simulator's episodes share one seed, so they are played together."""
     config = run.assign(Step("rollout", round, shard, True, overrides)).config
-    config = config.collecting_at(run.state.steps_through(round - 1))
+    config = collecting(run.state, round, config)
     source, config = exploration(run.state, round, config)
     if not config.env.vector:
         raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")

@@ -76,7 +76,7 @@ def _advice(config: Config, description: Description, found: Findings) -> Iterat
     length = round(fmean(timing.lengths)) if timing.lengths else 1000
     steps = max(config.rollout.steps, 1000 * math.ceil(length / 1000))
     yield "rounds", config.rounds, True, "each collects, trains and scores"
-    yield "start_from", "baseline", False, "or logs, a run, or a Stable-Baselines3 .zip"
+    yield "start_from", "runs/earlier", False, "or baseline, logs, or a Stable-Baselines3 .zip"
     yield "env.kwargs", {}, False, "the simulator's arguments"
     if not timing.time_limited:
         why = "no episode ended by itself" if endless else "it has no time limit of its own"

@@ -58,6 +58,9 @@ def _check_simulator(request: Preflight, workers: Workers) -> Findings:
         check_evaluation(workers, config, spaces)
     if config.rollout.env_kwargs:
         workers.call(check_variant, config.collecting_at(0), spaces, "rollout.env_kwargs")
+    for end in (0, 1) if config.env.randomize else ():
+        ends = {key: each[end] for key, each in config.env.randomize.items()}
+        workers.call(check_variant, config.with_arguments(ends), spaces, "env.randomize")
 
     def policies() -> dict[str, PolicyFile]:
         return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}

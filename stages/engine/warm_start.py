@@ -70,7 +70,8 @@ def _copy(
     origin.require_spaces(spaces, config.env.id)
     files: dict[str, dict[str, File]] = {"policy": {}, "learner": {}}
     for name, each in spaces.items():
-        policy = origin.policy(name, PolicyFile.initial(config, name, each))
+        blank = PolicyFile.initial(config, name, each, origin.sees_last_action(name))
+        policy = origin.policy(name, blank)
         for part, copied in ("policy", policy), ("learner", origin.learner(name, policy)):
             if copied:
                 data = copied.to_bytes()

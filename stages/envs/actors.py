@@ -63,9 +63,10 @@ class BatchActor:
         self.spaces = policy.spaces
         self._head, self._baseline = policy.spec.head, baseline if policy.spec.residual else None
         self._controllers: dict[tuple[str, str], Controller] = {}
-        seen = policy.seen.observation
+        observation, action = policy.spaces.observation, policy.spaces.action
         # Of a fixed shape, so that an action's last bits do not depend on who else is playing.
-        self._obs = np.zeros((seats, seen.size), seen.flat_dtype)
+        self._obs = np.zeros((seats, observation.size), observation.flat_dtype)
+        self._bases = np.zeros((seats, action.size), action.flat_dtype) if self._baseline else None
         self._masks = np.ones((seats, self._head.mask_size), bool)
         self._noise = np.zeros((seats, self._head.noise_size), np.float32)
         self._states = self._actor.blank_states(seats)
@@ -88,7 +89,7 @@ class BatchActor:
         bases = [self._seat(turn) for turn in turns]
         outputs, states = self._obs, self._states
         if self._mode != "random":
-            outputs, states = self._actor.forward(self._obs, states)
+            outputs, states = self._actor.forward(self._obs, states, self._bases)
         chosen, log_probs = self._head.decide(self._mode, outputs, self._noise, self._masks)
 
         actions, space, standard = [], self.spaces.action, self._actor.has_standard_connectors
@@ -121,7 +122,9 @@ class BatchActor:
             self._episodes[seat], self._turns[seat], self._states[seat] = turn.episode, 0, 0
             self._actor.forget(turn.episode.env_id, turn.agent)
         base = self._base_action(turn.episode, turn.agent, turn.obs) if self._baseline else None
-        self._obs[seat] = self._actor.with_base(turn.obs, base)
+        self._obs[seat] = turn.obs
+        if self._bases is not None:
+            self._bases[seat] = base
         if turn.mask is not None:
             require_choice(turn.mask, turn.agent, turn.episode)
             self._masks[seat] = turn.mask
@@ -144,7 +147,7 @@ class SoloActor:
     ) -> None:
         self._actor, self._rng, self._repeat, self._base_action = actor, rng, repeat, base_action
         self._mode: Mode = mode
-        self._state = actor.blank_states(1)
+        self._state = actor.blank_states(1)[0]
         self._outputs = np.zeros(actor.head.outputs, np.float32)
         self._noise = np.zeros(actor.head.noise_size, np.float32)
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]] = []
@@ -153,10 +156,11 @@ class SoloActor:
         actor, mode = self._actor, self._mode
         base = self._base_action(obs) if self._base_action else None
         if mode != "random":
-            self._outputs, self._state = actor.forward_one(actor.with_base(obs, base), self._state)
+            self._outputs, self._state = actor.forward_one(obs, self._state, base)
         if mode != "best" and len(self._steps) % self._repeat == 0:
             self._noise = actor.head.draw(mode, self._rng)[0]
-        row = actor.flat_action(actor.head.choose(mode, self._outputs, self._noise, mask), base)
+        chosen = actor.head.choose(mode, self._outputs, self._noise, mask)
+        row = actor.flat_action(chosen, self._state, base)
         self._steps.append((self._outputs, self._noise, mask, row))
         return actor.spaces.action.unflatten(row)
 

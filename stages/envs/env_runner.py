@@ -152,7 +152,7 @@ class EnvRunner:
             heartbeat.leave()
             episode.env_steps = step
             if self._followed:
-                follow(episode, agent, info)
+                follow(episode, agent, step - 1, info)
             if terminated or truncated:
                 steps.append((obs, mask, reward, terminated, truncated, info))
                 record_all_steps(episode, agent, steps, actor.decisions())

@@ -32,8 +32,8 @@ class _Agent:
     bases: list[np.ndarray] = field(default_factory=list)
     """What a residual policy's baseline made of each observation."""
     infos: list[Mapping[str, Any]] = field(default_factory=list)
-    followed: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """By key, the number that each step's info had."""
+    followed: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
+    """By key, the number that each step's info had, after the row that it belongs to."""
     info: Mapping[str, Any] | None = None
     terminated: bool = False
     truncated: bool = False
@@ -182,7 +182,7 @@ class Episode:
         going = {name: value for name, value in obs.items() if not self.is_done(name)}
         self.record_observations(going, infos, masks)
         for name, info in (infos or {}).items() if self._followed else ():
-            follow(self, name, info)
+            follow(self, name, len(self._agent(name).rewards) - 1, info)
         for name, reward in rewards.items():
             track = self._agent(name)
             self.total_reward += reward
@@ -246,16 +246,23 @@ def bases_of(episode: Episode, agent: str) -> list[np.ndarray]:
     return episode._agent(agent).bases
 
 
-def follow(episode: Episode, agent: str, info: Mapping[str, Any]) -> None:
+def follow(episode: Episode, agent: str, row: int, info: Mapping[str, Any]) -> None:
     """Values are read at once, because a simulator may reuse its info."""
     for key in episode._followed:
         if key in info:
-            episode._agent(agent).followed[key].append(info_number(info[key]))
+            episode._agent(agent).followed[key].append((row, info_number(info[key])))
 
 
 def followed(episode: Episode, key: str) -> list[np.ndarray]:
     """For each agent whose infos had this key, its value at each step."""
-    return [np.array(x.followed[key]) for x in episode._agents.values() if key in x.followed]
+    tracks = episode._agents.values()
+    return [np.array(x.followed[key])[:, 1] for x in tracks if key in x.followed]
+
+
+def followed_column(episode: Episode, agent: str, key: str, rows: int) -> np.ndarray:
+    """The value in each of an agent's rows, or NaN."""
+    values = dict(episode._agent(agent).followed.get(key, ()))
+    return np.array([values.get(row, np.nan) for row in range(rows)])
 
 
 def info_number(value: Any) -> float:

@@ -9,6 +9,7 @@ from ..notebook_code import describe_registration
 from ..policy.acting import refuse_lasting_state
 from ..policy.connectors import ActionPipeline
 from ..policy.policy_file import PolicyFile
+from ..policy.seen import LastAction
 from ..spaces.definitions import Spaces
 from .hooks import Hooks
 from .policy_mapping import map_policies
@@ -29,6 +30,9 @@ def policy_spaces(process: SimulatorProcess, config: Config) -> dict[str, Spaces
         ActionPipeline.restore(config.policy.saved_connectors())  # it says how to register one
         for name, spaces in policies.items():
             refuse_lasting_state(PolicyFile.initial(config, name, spaces))
+    if config.policy.max_change:
+        for name, spaces in policies.items():
+            LastAction(PolicyFile.initial(config, name, spaces))
     Hooks(config.rollout)
     if config.rollout.env_kwargs:
         from .make import refuse_doubtful_schedules  # the train stage's image has no Gymnasium

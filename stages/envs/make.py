@@ -27,6 +27,7 @@ from ..errors import InputError, IsVectorError, SimulatorError, TqcflowError
 from ..spaces.from_gymnasium import old_gym_advice
 from ..user_code import describe, find, import_module
 from .multi_agent import ParallelSimulator, TurnSimulator
+from .randomized import randomized
 from .single_agent import GymSimulator
 from .time_step import Simulator, seed_globals
 from .vector import FirstOfVector, VectorSimulator
@@ -46,6 +47,8 @@ _WRONG_ARGUMENTS = (
 
 def make_simulator(config: Config) -> Simulator:
     env, images = config.env, config.policy.encoder != "flat"
+    if env.randomize:
+        return randomized(config, make_simulator)
     if env.vector:
         vector = _make_vector(config, 1)
         single, limit = FirstOfVector(vector), getattr(vector.spec, "max_episode_steps", None)

@@ -1,6 +1,6 @@
 """Gymnasium's vector simulators: all their instances as arrays, or one of them as a plain one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -34,6 +34,8 @@ class VectorStep(NamedTuple):
     """Whether the episodes that did not end were reset too."""
     next: Seen
     """What the next actions answer."""
+    infos: list[np.ndarray]
+    """Of each key that was asked for. A number is NaN where it is absent."""
 
 
 class VectorSimulator:
@@ -53,8 +55,8 @@ class VectorSimulator:
         self._resetting, self._ages = np.zeros(self.count, bool), np.zeros(self.count, np.int64)
         return self._reset(seed=seed)
 
-    def step(self, actions: np.ndarray) -> VectorStep:
-        """`actions` is [count, flat]."""
+    def step(self, actions: np.ndarray, keys: Sequence[str] = ()) -> VectorStep:
+        """`actions` is [count, flat]. `keys` are of the info."""
         result = call(self._env.step, "step", self.spaces.action.unflatten(actions))
         obs, rewards, terminateds, truncateds, info = unpack(result, "step")
         new = following = self._see(obs, info)
@@ -65,8 +67,11 @@ class VectorSimulator:
         self.autoreset.check_resets(rewards[~real], ended[~real])
         final_obs, final_info = self.autoreset.after_step(obs, info, ended)
         mode = self.autoreset.mode
+        infos = [self._numbers(info, key) for key in keys]
         if mode == AutoresetMode.SAME_STEP and ended.any():
             new = self._final(new, final_obs, final_info, ended)
+            for key, column in zip(keys, infos, strict=True) if final_info is not None else ():
+                column[ended] = self._numbers(final_info, key)[ended]
 
         late = np.zeros_like(ended)
         if self._limit:
@@ -82,7 +87,9 @@ class VectorSimulator:
             following = self._reset_some(new, ended | late)
         if mode == AutoresetMode.NEXT_STEP:
             self._resetting = np.zeros_like(ended) if interrupted else ended
-        return VectorStep(new, rewards, terminateds, truncateds, real, interrupted, following)
+        return VectorStep(
+            new, rewards, terminateds, truncateds, real, interrupted, following, infos
+        )
 
     def close(self) -> None:
         self._env.close()
@@ -134,6 +141,15 @@ class VectorSimulator:
             number = wrong.argmax()
             raise SimulatorOutputError(f"the observation of simulator {number} is {rows[number]}.")
         return Seen(rows, masks)
+
+    def _numbers(self, info: Any, key: str) -> np.ndarray:
+        if not isinstance(info, Mapping) or key not in info:
+            return np.full(self.count, np.nan)
+        try:
+            values = np.array(to_numpy(info[key]), float)
+            return np.where(info.get(f"_{key}", True), np.resize(values, self.count), np.nan)
+        except (TypeError, ValueError):
+            raise SimulatorOutputError(f"info[{key!r}] is no number for each simulator.") from None
 
     def _column(self, values: Any, name: str, dtype: Any) -> np.ndarray:
         try:

@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from ..batches.base_actions import append_base_actions
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config, TrainConfig
+from ..envs.scoring import Match, episodes
 from ..envs.simulator_process import SimulatorProcess
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
 from ..model.value_scale import value_scale
 from ..policy.policy_file import LearnerFile, PolicyFile
+from ..policy.seen import as_seen
 from ..store.results import Calibration
-from .scoring import Match, episodes
 
 _ROWS_AT_ONCE = 4096
 
@@ -39,7 +39,7 @@ def calibrate(
         for agent in episode.get_agents():
             name, rows = episode.policy_for(agent), episode.trajectory(agent)
             if name in learners and rows.count:
-                append_base_actions(rows)
+                as_seen(rows, match.policies[name])
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
                 tensors = learners[name].tensors

@@ -2,6 +2,7 @@
 
 import logging
 
+from ..envs.scoring import share
 from ..envs.worker_pool import Workers
 from ..promotion.attempts import complete_parts, ending, missing_shards, under_way
 from ..promotion.decision import decide_on_confirmation
@@ -16,7 +17,6 @@ from .matches import Matches
 from .pooling import pooled, same_episodes
 from .probe import current_terms
 from .review import findings_with
-from .scoring import share
 from .traces import pick
 
 logger = logging.getLogger("tqcflow.stage")

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from ..config.model import Config
 from ..envs.failures import skipping_failures
 from ..envs.inspection import policy_spaces
+from ..envs.scoring import Match, fixed_share, score
 from ..envs.worker_pool import Workers
 from ..policy.loading import policies_after
 from ..policy.policy_file import LearnerFile
 from ..store.results import Calibration, FailedEpisode, Played, Results, Scores, Trace
 from ..store.run import Assignment, Run
 from .bias import calibrate
-from .scoring import Match, fixed_share, score
 from .traces import Picked, trace
 from .video import FILMING, film
 

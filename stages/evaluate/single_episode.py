@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 from ..config.model import Config
 from ..envs.inspection import describe_simulator, policy_spaces
+from ..envs.scoring import Match, episodes, return_of
 from ..envs.simulator_process import SimulatorProcess
 from ..envs.worker_pool import Workers
 from ..errors import InputError
 from ..policy.loading import policies_after
 from ..store.files import save_file
 from ..store.run import Run
-from .scoring import Match, episodes, return_of
 from .video import FILMING, film
 from .what_if import round_and_config
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..config.model import Config
 from ..envs.episode import actions_of
+from ..envs.figures import Figures
+from ..envs.scoring import Match, episodes, return_of
 from ..envs.simulator_process import SimulatorProcess
 from ..promotion.episodes import Episodes
 from ..promotion.rules import Rules
 from ..store.results import Results, Signal
-from .figures import Figures
-from .scoring import Match, episodes, return_of
 
 _MOST_POINTS, _MOST_COLUMNS = 150, 4
 

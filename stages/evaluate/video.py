@@ -9,12 +9,12 @@ import numpy as np
 
 from ..config.model import Config
 from ..envs.inspection import variant
+from ..envs.scoring import Match, env_runner
 from ..envs.simulator_process import SimulatorProcess
 from ..envs.time_step import RenderingSimulator
 from ..errors import InputError
 from ..lazy import extra
 from ..spaces.definitions import Spaces
-from .scoring import Match, env_runner
 
 FILMING = {"render_mode": "rgb_array"}
 """The arguments that `config` must have in these functions."""

@@ -22,11 +22,13 @@ _MEMORIES = {"gru": GRU, "lstm": LSTM}
 _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
 
-def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
+def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) -> ModelSpec:
+    """`last_action` is for a policy that is copied, and so must see what its source saw."""
     policy, train = config.policy, config.train
     if policy.residual and spaces.discrete:
         raise InputError(f"policy.residual needs continuous actions, not {spaces.action}.")
-    spaces = seen_by(policy.residual, spaces)
+    last_action = _needs_last_action(config) if last_action is None else last_action
+    spaces = spaces.seen(bool(policy.residual), last_action)
     encoder, encoded = _encoder(policy, spaces.observation)
     flat = 0 if policy.user_encoder else ObsPreprocessor.of(spaces.observation).features
     features, head = flat + encoded, action_head(spaces)
@@ -49,12 +51,28 @@ def build_spec(config: Config, spaces: Spaces) -> ModelSpec:
         obs_clip=policy.obs_clip,
         encoder=encoder,
         residual=policy.residual,
+        last_action=last_action,
+        max_change=_max_change(policy.max_change, spaces),
     )
 
 
-def seen_by(residual: float | None, spaces: Spaces) -> Spaces:
-    """The spaces as a policy's networks and its replay have them."""
-    return spaces.with_base_action() if residual else spaces
+def _needs_last_action(config: Config) -> bool:
+    policy = config.policy
+    can_see = not (policy.connectors or policy.user_encoder or config.rollout.hindsight)
+    return bool(policy.max_change) or (can_see and "action_change" in config.priced_limits)
+
+
+def _max_change(given: float | list[float] | None, spaces: Spaces) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    size = spaces.continuous_size
+    changes = given if isinstance(given, list) else [given] * size
+    if not size or len(changes) != size:
+        raise InputError(
+            f"policy.max_change needs one number, or one for each continuous action, and "
+            f"{spaces.action} has {size} of those."
+        )
+    return tuple(changes)
 
 
 def _encoder(policy: PolicyConfig, space: Space) -> tuple[Network | None, int]:

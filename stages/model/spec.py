@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from ..spaces.definitions import Spaces
 from .heads import ActionHead
 from .network import Network
 from .ops import Ops
@@ -43,6 +44,13 @@ class ModelSpec(Part):
     """It reads the raw observation. The actor and the critics share it; the critics train it."""
     residual: float | None = None
     """The share of the action's range that the policy may add to a base action, which it sees."""
+    last_action: bool = False
+    """Whether the policy sees its last action, which is then the end of its state."""
+    max_change: tuple[float, ...] | None = None
+    """How far each continuous action may lie from the last one."""
+
+    def seen(self, spaces: Spaces) -> Spaces:
+        return spaces.seen(bool(self.residual), self.last_action)
 
     @property
     def networks(self) -> list[NamedNetwork]:

@@ -15,6 +15,7 @@ from .batch_actions import ToEnvActions
 from .builtin_connectors import is_built_in, standard_pipeline
 from .connectors import ActionConnector, ActionPipeline, ActionRecord
 from .policy_file import PolicyFile
+from .seen import LastAction
 
 _TRIED_STEPS = 4
 
@@ -28,6 +29,8 @@ class Actor:
         self._preprocess, self._network = policy.observer(), policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self._single = single_row_forward(self._network, self._tensors)
+        self._last = LastAction(policy) if policy.spec.last_action else None
+        self._state_size = policy.state_size
         self._takes_rows = not (policy.spec.encoder or self._network.memory)
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
         standard = policy.connectors == standard_pipeline(self.spaces.action)
@@ -45,15 +48,17 @@ class Actor:
         """Whether `to_env` does all that they do. A user may add to them at any time."""
         return self.connectors.connectors == self._standard
 
-    def with_base(self, obs: np.ndarray, base: np.ndarray | None) -> np.ndarray:
-        """The row that the network takes."""
-        return obs if base is None else np.concatenate([obs, base], dtype=self.seen.flat_dtype)
-
-    def flat_action(self, chosen: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+    def flat_action(
+        self, chosen: np.ndarray, state: np.ndarray, base: np.ndarray | None
+    ) -> np.ndarray:
         """What the standard connectors make of one action, or a residual policy does."""
         if base is None or not self.residual:
-            return self.to_env.one(chosen)
-        return self.to_env.trimmed(base, self.residual, chosen)
+            return self.follow(self.to_env.one(chosen), state)
+        return self.follow(self.to_env.trimmed(base, self.residual, chosen), state)
+
+    def follow(self, actions: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Flat actions within any rate limit. A policy that sees them keeps them in `states`."""
+        return self._last.follow(actions, states) if self._last else actions
 
     def forget(self, env_id: int | None = None, agent: str | None = None) -> None:
         """An episode begins, for one agent of one simulator or for all."""
@@ -62,24 +67,38 @@ class Actor:
                 del self._copies[key]
 
     def blank_states(self, rows: int) -> np.ndarray:
-        """The memory at an episode's start. It has no columns if the policy is not recurrent."""
-        return np.zeros((rows, self._network.state_size), np.float32)
+        """At an episode's start. They have no columns if the policy remembers nothing."""
+        return np.zeros((rows, self._state_size), np.float32)
 
-    def forward(self, obs: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def forward(
+        self, obs: np.ndarray, states: np.ndarray, bases: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """[rows, flat], [rows, state] -> the network's outputs, and the next states."""
-        inputs, states = self._network.recall(NUMPY, self._tensors, self._preprocess(obs), states)
+        features, size = self._preprocess(self._see(obs, states, bases)), self._network.state_size
+        inputs, memory = self._network.recall(NUMPY, self._tensors, features, states[:, :size])
+        states = np.hstack([memory, states[:, size:]]) if self._last else memory
         if len(obs) == 1:
             return _finite(self._single(inputs[0]))[None], states
         outputs = self._network.forward(NUMPY, self._tensors, inputs)
         _finite(outputs.ravel())
         return outputs, states
 
-    def forward_one(self, obs: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`forward` for one flat observation, to the same bits. `states` keep their first axis."""
+    def forward_one(
+        self, obs: np.ndarray, state: np.ndarray, base: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`forward` for one row, to the same bits."""
         if self._takes_rows:
-            return _finite(self._single(self._preprocess(obs))), states
-        outputs, states = self.forward(obs[None], states)
-        return outputs[0], states
+            return _finite(self._single(self._preprocess(self._see(obs, state, base)))), state
+        outputs, states = self.forward(obs[None], state[None], None if base is None else base[None])
+        return outputs[0], states[0]
+
+    def _see(self, obs: np.ndarray, states: np.ndarray, bases: np.ndarray | None) -> np.ndarray:
+        if bases is None and not self._last:
+            return obs
+        parts = [obs] if bases is None else [obs, bases]
+        if self._last:
+            parts += self._last.seen(*self._last.recalled(states), bases)
+        return np.concatenate(parts, axis=-1, dtype=self.seen.flat_dtype)
 
     def connect(
         self,
@@ -92,9 +111,11 @@ class Actor:
     ) -> Any:
         """One action as the simulator takes it. What the connectors make of `state` is kept."""
         if self.has_standard_connectors:
-            return self.spaces.action.unflatten(self.flat_action(action, base))
-        if self.residual:
-            raise InputError("policy.residual does not combine with other connectors.")
+            return self.spaces.action.unflatten(self.flat_action(action, state, base))
+        if self.residual or self._last:
+            raise InputError(
+                "a policy that trims a baseline, or sees its last action, takes no more connectors."
+            )
         output = (action, state if len(state) else None, fetches)
         action, changed, _ = self._pipeline(env_id, agent)(
             ActionRecord(env_id, agent, output)

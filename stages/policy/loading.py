@@ -29,6 +29,8 @@ def policies_after(
     if train is None and (start := run.state.start):
         return {name: PolicyFile.from_bytes(run.load(x)) for name, x in start.policies.items()}
     if train is None:
+        # Limits shape what it sees, and may have changed since the run began.
+        config = run.config(run.state.rounds[0].config) if run.state.rounds else config
         return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
     return {name: PolicyFile.from_bytes(run.load(c.policy)) for name, c in train.checkpoint.items()}
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..config.model import Config
-from ..model.build import build_spec, infer_spec, seen_by
+from ..model.build import build_spec, infer_spec
 from ..model.ops.numpy_ops import NUMPY
 from ..model.plain import from_data, to_data
 from ..model.preprocessor import FINE, Moments, ObsPreprocessor
@@ -32,9 +32,11 @@ class PolicyFile:
     """Where the user's connectors may be registered, for a message if one is missing."""
 
     @classmethod
-    def initial(cls, config: Config, policy_id: str, spaces: Spaces) -> "PolicyFile":
+    def initial(
+        cls, config: Config, policy_id: str, spaces: Spaces, last_action: bool | None = None
+    ) -> "PolicyFile":
         """The policy before round 1. Rollout and train each derive it from the seed."""
-        spec, settings = build_spec(config, spaces), config.policy
+        spec, settings = build_spec(config, spaces, last_action), config.policy
         modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
         weights = {}
         for each in spec.networks:
@@ -43,7 +45,7 @@ class PolicyFile:
         if spec.residual:  # it begins by adding nothing
             for name in spec.actor.layers[-1].tensors():
                 weights[f"actor.{name}"][: spec.head.continuous_size] = 0
-        numbers = seen_by(spec.residual, spaces).observation.without_images.size
+        numbers = spec.seen(spaces).observation.without_images.size
         return cls(
             spaces,
             spec,
@@ -59,7 +61,7 @@ class PolicyFile:
         spaces = Spaces.model_validate(description["spaces"])
         spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
         required = {name: x for name, x in tensors.items() if name != FINE}
-        numbers = seen_by(spec.residual, spaces).observation.without_images.size
+        numbers = spec.seen(spaces).observation.without_images.size
         require_shapes(required, spec.policy_shapes(numbers))
         return cls(
             spaces,
@@ -81,7 +83,12 @@ class PolicyFile:
 
     @property
     def seen(self) -> Spaces:
-        return seen_by(self.spec.residual, self.spaces)
+        return self.spec.seen(self.spaces)
+
+    @property
+    def state_size(self) -> int:
+        """What it carries from step to step: its memory, and then any last action."""
+        return self.spec.actor.state_size + self.spec.last_action * (self.spaces.action.size + 1)
 
     def tensors(self) -> Tensors:
         return self.weights | (self.moments.tensors() if self.moments else {})

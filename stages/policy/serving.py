@@ -29,7 +29,7 @@ class Policy:
         self._states: dict[Any, np.ndarray] = {}
         self._controllers: dict[tuple[str, int], Controller] = {}
         self._expects_mask = False
-        self._no_state = self._actor.blank_states(1)
+        self._no_state = self._actor.blank_states(1)[0]
         self._no_noise = np.zeros(self._actor.head.noise_size)
 
     @classmethod
@@ -70,9 +70,9 @@ class Policy:
         if self._no_state.size or not actor.has_standard_connectors:
             return writable(self._act_on_rows(row[None], mask[None], agent)[0])
         base = self._base_action(row, agent, 0)
-        outputs, _ = actor.forward_one(actor.with_base(row, base), self._no_state)
+        outputs, _ = actor.forward_one(row, self._no_state, base)
         chosen = actor.head.choose("best", outputs, self._no_noise, mask)
-        return actor.spaces.action.unflatten(actor.flat_action(chosen, base))
+        return actor.spaces.action.unflatten(actor.flat_action(chosen, self._no_state, base))
 
     def _base_action(self, row: np.ndarray, agent: str, place: int) -> np.ndarray | None:
         """Each agent, and each place in a batch, has its own instance of a class."""
@@ -91,7 +91,7 @@ class Policy:
         if (states := self._states.get(agent, blank) if blank.size else blank).shape != blank.shape:
             raise InputError("the policy remembers a batch of another size. Call reset() first.")
         bases = [self._base_action(row, agent, i) for i, row in enumerate(rows)]
-        outputs, states = actor.forward(np.array([*map(actor.with_base, rows, bases)]), states)
+        outputs, states = actor.forward(rows, states, np.array(bases) if actor.residual else None)
         self._states[agent] = states
         noise = np.zeros((len(rows), actor.head.noise_size))
         chosen, log_probs = actor.head.decide("best", outputs, noise, masks)

@@ -11,7 +11,7 @@ from ..config.secrets import without_credentials, without_passwords
 from ..promotion.findings import all_kept
 from ..promotion.standing import Judged, served
 from ..promotion.verdict import verdict
-from ..store.entries import Distribution, Evaluation, File
+from ..store.entries import Distribution, Evaluation, File, Train
 from ..store.results import Calibration, Played, Results
 from ..store.rounds import Evidence, Round
 from ..store.state import State
@@ -86,6 +86,7 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
         "digest": train and train.digest,
         "checkpoint": checkpoint,
         "metrics": train and {name: dict(values) for name, values in train.metrics.items()},
+        "limits": train and _limits(train),
         "evaluation": this_round.decided and summarize_evaluation(this_round.decided),
         "confirmations": [_attempt(each) for each in this_round.evidence if each.decision],
         "seconds": {
@@ -94,6 +95,16 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
             "evaluate": this_round.evaluation and this_round.evaluation.seconds["total"],
         },
     }
+
+
+def _limits(train: Train) -> dict[str, Any]:
+    """By policy, figure and end of its limit: the figure in the round's trial, and its price."""
+    found: dict[str, Any] = {}
+    for policy_id, prices in train.prices.items():
+        for each in prices:
+            ends = found.setdefault(policy_id, {}).setdefault(each.figure, {})
+            ends[each.end] = {"figure": each.measured, "limit": each.level, "price": each.price}
+    return found
 
 
 def summarize_confirmation(now: Judged) -> dict[str, Any] | None:

@@ -36,7 +36,9 @@ def collect(
     env_runner, simulators = _shard(process, config, step.round, step.shard, policies, source, skip)
     finished, metrics, truncated = [], UserMetrics(), []
     for episode in env_runner.episodes():
-        by_agent = postprocess(episode, config.rollout, env_runner.hooks, source)
+        by_agent = postprocess(
+            episode, config.rollout, env_runner.hooks, source, config.priced_infos
+        )
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
         if config.rollout.hindsight:
             process.heartbeat.enter(episode.id, episode.seed, episode.length)
@@ -127,7 +129,9 @@ def _env_runner(
 ) -> EnvRunner:
     stand_ins = baseline_actors(config, policies) if source == "baseline" else None
     mode = "random" if source == "random" else "sample"
-    return EnvRunner(config, slots, policies, mode, process.heartbeat, stand_ins)
+    return EnvRunner(
+        config, slots, policies, mode, process.heartbeat, stand_ins, config.priced_infos
+    )
 
 
 def _schedule(

@@ -1,10 +1,12 @@
 """From a finished episode to the rows that each policy stores."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch, is_per_sequence
 from ..config.model import RolloutConfig
-from ..envs.episode import Episode
+from ..envs.episode import Episode, followed_column
 from ..envs.hooks import Hooks
 from ..envs.time_step import LARGEST
 from ..errors import InputError, SimulatorOutputError
@@ -16,14 +18,19 @@ _RESERVED = ("n_step_", "discounted_return")
 
 
 def postprocess(
-    episode: Episode, settings: RolloutConfig, hooks: Hooks, source: str
+    episode: Episode, settings: RolloutConfig, hooks: Hooks, source: str, priced: Sequence[str] = ()
 ) -> dict[str, SampleBatch]:
-    """The rows of each agent that is to be trained on, with their `train_rewards`."""
+    """The rows of each agent that is to be trained on, with their `train_rewards`.
+
+    `priced` are keys of the info that the episode has followed.
+    """
     originals = {}
     for agent in episode.get_agents():
         if (batch := episode.trajectory(agent)).count:
             batch["source"] = np.full(batch.count, source, object)
-            for key in settings.info_columns:
+            for key in priced:
+                batch[f"info_{key}"] = followed_column(episode, agent, key, batch.count)
+            for key in (key for key in settings.info_columns if key not in priced):
                 batch[f"info_{key}"] = _info_column(episode, agent, key)
             originals[agent] = SampleBatch({name: read_only(x) for name, x in batch.items()})
 

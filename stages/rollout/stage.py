@@ -21,6 +21,7 @@ from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .collect import collect
 from .collected import Collected, Source
+from .limits import collecting, play_trial
 from .vector import collect_vector
 
 _RANDOM_STEPS = 1000
@@ -39,14 +40,14 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         earlier.drops_replay if earlier else changed and config.env.on_change == "drop_replay"
     )
     source, config = exploration(run.state, step.round, config)
+    trial = None
 
     if settings.steps:
-        steps_before = run.state.steps_through(step.round - 1)
         spaces = workers.call(policy_spaces, config)
         run.check_spaces(spaces)
         policies = starting_policies(run, step.round, config, spaces)
+        config = collecting(run.state, step.round, config)
         if config.rollout.env_kwargs:
-            config = config.collecting_at(steps_before)
             workers.call(check_variant, config, spaces, "rollout.env_kwargs")
         config = config.with_time_limit(run.state.time_limit(step.round - 1))
         watch.lap("load")
@@ -64,6 +65,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
             lambda episode: run.playback_command(step, episode),
             earlier.failed_episodes if earlier else (),
         )
+        if config.priced_limits and source == "policy" and step.shard == 0:
+            trial = play_trial(run, work, workers, policies, len(collected.returns))
         watch.lap("play")
     else:
         _require_rows(run, step.round, drops_replay)
@@ -95,6 +98,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         changed=changed,
         drops_replay=drops_replay,
         time_limit=collected.time_limit,
+        trial=trial,
         masked=[name for name, rows in collected.rows.items() if rows.masked],
         seconds=watch.seconds(),
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,6 +96,7 @@ def play_vector(
         process.heartbeat.leave()
         return result
 
+    take_step = partial(simulator.step, keys=config.priced_infos)
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
     seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
     noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
@@ -109,8 +111,8 @@ def play_vector(
         if len(steps) % config.rollout.noise_repeat == 0:
             noise = actor.head.draw(mode, rng, count)
         chosen, log_probs = actor.head.decide(mode, outputs, noise, seen.masks)
-        actions = actor.to_env(chosen)
-        result: VectorStep = watched(simulator.step, actions, len(steps) + 1)
+        actions = actor.follow(actor.to_env(chosen), states)
+        result: VectorStep = watched(take_step, actions, len(steps) + 1)
 
         ended, real = result.terminateds | result.truncateds, result.real
         running += result.rewards * real
@@ -122,7 +124,7 @@ def play_vector(
         unfinished &= ~(ended | cut)
         if states.size:
             states[ended | cut | ~real] = 0
-        outcome = (result.rewards, result.terminateds, cut, real)
+        outcome = (result.rewards, result.terminateds, cut, *result.infos, real)
         steps.append((*seen, *result.new, actions, chosen, log_probs, *outcome))
         seen, missing = result.next, missing - np.count_nonzero(real)
 
@@ -130,7 +132,8 @@ def play_vector(
         watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
 
     *columns, real = map(np.array, zip(*steps, strict=True))
-    return Recording(dict(zip(_RECORDED, columns, strict=True)), real, returns, time_limit or None)
+    names = [*_RECORDED, *(f"info_{key}" for key in config.priced_infos)]
+    return Recording(dict(zip(names, columns, strict=True)), real, returns, time_limit or None)
 
 
 _RECORDED = (

@@ -286,12 +286,25 @@ class Spaces(BaseModel):
     def continuous_size(self) -> int:
         return self.action.size - (self.discrete.size if self.discrete else 0)
 
-    def with_base_action(self) -> "Spaces":
-        """What a residual policy sees: the observation, and then its baseline's action."""
-        base = Box(
-            shape=(self.action.size,), dtype=self.action.flat_dtype.name, low=(None,), high=(None,)
-        )
-        return Spaces(observation=Tuple(spaces=(self.observation, base)), action=self.action)
+    def seen(self, base_action: bool, last_action: bool) -> "Spaces":
+        """What a policy's networks and its replay have: see `policy/seen.py`."""
+
+        def numbers(size: int, dtype: str = "float32") -> Box:
+            return Box(shape=(size,), dtype=dtype, low=(None,), high=(None,))
+
+        more: list[Space] = []
+        if base_action:
+            more.append(numbers(self.action.size, self.action.flat_dtype.name))
+        if last_action:
+            for leaf in self.action.leaves():
+                if isinstance(leaf, Discrete):
+                    more.append(Discrete(shape=leaf.shape, n=leaf.n, start=(0,) * leaf.size))
+                else:
+                    more.append(numbers(leaf.size))
+            more.append(numbers(1))
+        if not more:
+            return self
+        return Spaces(observation=Tuple(spaces=(self.observation, *more)), action=self.action)
 
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""

@@ -149,6 +149,8 @@ class Rollout(_Manifest):
     """For that reason, the replay starts anew with this round."""
     time_limit: int | None = None
     """The length of its longest episode that was truncated."""
+    trial: Results | None = None
+    """Episodes without noise, by which the limits are priced. Only shard 0 plays them."""
     masked: list[str] | None = None
     """The policies whose actions a mask restricted. The first release did not record it."""
 
@@ -233,6 +235,22 @@ class Checkpoint(Record):
     learner: File
 
 
+class Price(Record):
+    """What a policy was charged for one end of a limit."""
+
+    figure: str
+    of: str
+    end: Literal["min", "max"]
+    price: float
+    """In the rewards' units, for each unit of cost."""
+    level: float | None = None
+    """The end itself, or the baseline's figure in the last trial."""
+    measured: float | None = None
+    """The figure in the round's trial, in the condition where it was worst."""
+    scenarios: list[str] = []
+    """Those in which the limit has been broken, or nearly."""
+
+
 class Train(_Manifest):
     kind: Literal["train"] = "train"
     checkpoint: dict[str, Checkpoint]
@@ -243,6 +261,8 @@ class Train(_Manifest):
     """Which update ran, and where."""
     searching: bool = False
     """Whether no policy has met its reward yet, so that the run goes on acting at random."""
+    prices: dict[str, list[Price]] = {}
+    """By policy."""
     pruned: list[int] = []
     """Rounds whose learner files are deleted once this entry is committed."""
 

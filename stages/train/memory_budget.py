@@ -6,7 +6,7 @@ from ..config.model import Config
 from ..errors import InputError
 from ..learner.backends.catalog import Backend, Graph
 from ..learner.devices import gpu_memory
-from ..model.build import build_spec, seen_by
+from ..model.build import build_spec
 from ..model.network import Network
 from ..spaces.definitions import Spaces
 from ..workers.machine import usable_memory
@@ -20,7 +20,7 @@ _INDEX_BYTES = 32  # for a row of the train batch: drawn, placed and shuffled
 
 def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend) -> None:
     train = config.train
-    seen = [seen_by(config.policy.residual, each) for each in spaces.values()]
+    seen = [build_spec(config, each).seen(each) for each in spaces.values()]
     weights, units = zip(*(_network_size(each, config) for each in spaces.values()), strict=True)
     if max(weights) > MAX_WEIGHTS:
         raise InputError(
@@ -28,7 +28,7 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
             f"Lower {_NETWORKS}."
         )
     row = sum(kind.itemsize for each in seen for kind in row_types(each, train).values())
-    row += (pixels := sum(map(frame_bytes, spaces.values())))
+    row += (pixels := sum(map(frame_bytes, spaces.values()))) + 8 * len(config.priced_limits)
     capacity = max(replay_capacity(each, train) for each in spaces.values())
     key = "frame_capacity" if capacity < train.replay_capacity and pixels else "replay_capacity"
     drawn = train.updates_per_epoch(config.rollout.steps) * train.minibatch_size

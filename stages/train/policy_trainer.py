@@ -34,6 +34,8 @@ class PolicyTrainer:
         self._run, self._round, self._config, self._name = run, round, config, name
         self.policy, self.updates, self._new_rows = policy, 0, 0
         self.learner_state = self._earlier_state()
+        before = run.state.trained(round - 1)
+        self.prices = before.prices.get(name, []) if before else []
 
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
@@ -68,12 +70,15 @@ class PolicyTrainer:
             updates=config.train.updates_per_epoch(this_round.env_steps),
             noise=generator(config.seed, "noise", number, self._name),
             draws=generator(config.seed, "replay", number, self._name),
+            trial=this_round.shards[0].trial,
+            prices=self.prices,
         )
         for prepare in STEPS:
             prepare(training)
         statistics = training.learn(training.settings, training.updates)
 
         self.policy, self.learner_state = training.policy, training.learner
+        self.prices = training.prices
         self._require_finite(statistics | self.policy.weights | self.learner_state.tensors)
         self.updates = int(self.learner_state.tensors["updates"][0]) - done
         for report in training.reports:

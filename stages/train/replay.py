@@ -2,12 +2,11 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..batches.base_actions import BASE_COLUMNS, append_base_actions
 from ..batches.frames import WholeRows
 from ..batches.parquet import from_parquet
 from ..batches.returns import add_n_step_returns, n_step_sums
@@ -18,10 +17,13 @@ from ..errors import InputError
 from ..learner.columns import REPLAY_ONLY, Column
 from ..learner.setup import learner_columns
 from ..model.build import action_head
+from ..policy.policy_file import PolicyFile
+from ..policy.seen import BASE_COLUMNS, as_seen
 from ..spaces.definitions import Spaces
 from ..store.entries import File
 from ..store.run import Run
 from ..store.state import State
+from .costs import step_figure
 from .settings import user_terms
 
 _FOR_RETURNS = ("terminateds", "truncateds")
@@ -66,30 +68,40 @@ def replay_capacity(spaces: Spaces, train: TrainConfig) -> int:
 class Replay:
     """A ring of rows, ordered by round, shard and row. Reloading it gives the same order."""
 
-    def __init__(self, policy_id: str, spaces: Spaces, train: TrainConfig) -> None:
-        self._policy_id, self._train, self._space = policy_id, train, spaces.observation
+    def __init__(
+        self, policy_id: str, policy: PolicyFile, train: TrainConfig, figures: Iterable[str] = ()
+    ) -> None:
+        """It also keeps each step's value of the `figures` that limits are on."""
+        self._policy_id, self._policy, self._train = policy_id, policy, train
+        spaces, self._space = policy.seen, policy.seen.observation
         self._declared = replay_columns(spaces, train)
         self._capacity = capacity = replay_capacity(spaces, train)
         # Memory is only taken as rows arrive.
         types = row_types(spaces, train).items()
         self.columns = {name: np.empty((capacity, *kind.shape), kind.base) for name, kind in types}
+        self._figures = {name: np.empty(capacity) for name in figures}
         self._written = self._reported = 0
         self._round = 0
         self._held: object = None
         self.window: int | None = None
         """If set, it acts as if it held only so many of its newest rows."""
+        self.shown: np.ndarray | None = None
+        """If set, it acts as if it held only the rows in these places."""
 
     @property
     def size(self) -> int:
+        if self.shown is not None:
+            return len(self.shown)
         return min(self._written, self._capacity, self.window or self._capacity)
 
-    def suits(self, train: TrainConfig) -> bool:
+    def suits(self, train: TrainConfig, figures: Iterable[str] = ()) -> bool:
         keys = ("discount", "n_step", "replay_capacity", "frame_capacity", "terms")
-        return all(getattr(train, key) == getattr(self._train, key) for key in keys)
+        alike = all(getattr(train, key) == getattr(self._train, key) for key in keys)
+        return alike and {*figures} == {*self._figures}
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
         """Hold the rows up to this round's, reading only files that are neither held nor known."""
-        state = run.state
+        state, self.shown = run.state, None
         if not 0 < self._round <= round or self._held != self._mark(state, self._round):
             self._written = self._reported = self._round = 0
         wanted, whole = state.replay_files(self._policy_id, self._capacity, round, self._round)
@@ -107,11 +119,11 @@ class Replay:
 
     def load(self, run: Run, file: File) -> SampleBatch:
         """A file's rows, in the replay's columns."""
-        sources = dict.fromkeys(
-            [*(each.source for each in self._declared), *_FOR_RETURNS, *BASE_COLUMNS]
-        )
-        samples, _ = from_parquet(run.load(file), [*sources])
-        append_base_actions(samples)
+        sources = [*(each.source for each in self._declared), *_FOR_RETURNS, *BASE_COLUMNS]
+        if self._figures or self._policy.spec.last_action:
+            sources += ["actions", *self._figures]
+        samples, _ = from_parquet(run.load(file), [*dict.fromkeys(sources)])
+        as_seen(samples, self._policy)
         add_n_step_returns(samples, self._train.discount, self._train.n_step)
         offsets = samples["n_step_offset"]
         batch = SampleBatch({"frames": samples["frames"]} if "frames" in samples else {})
@@ -130,6 +142,8 @@ class Replay:
             elif column.over_n_steps == "last":
                 values = values[np.arange(samples.count) + offsets]
             batch[column.name] = values.reshape(samples.count, *self.columns[column.name].shape[1:])
+        for name in self._figures:
+            batch[f"figure {name}"] = step_figure(name, samples, self._policy.spaces.action)
         if (overflows := np.abs(batch["n_step_return"]) > np.finfo(np.float32).max).any():
             logger.warning(
                 "the return of row %d of %s is too large for float32, and training will diverge "
@@ -168,7 +182,22 @@ class Replay:
 
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where rows lie in `columns`."""
+        if self.shown is not None:
+            return self.shown[indices]
         return (self._written - self.size + indices) % self._capacity
+
+    def figure(self, name: str) -> np.ndarray:
+        """Of all the rows, counting from the oldest."""
+        return self._figures[name][self.places(np.arange(self.size))]
+
+    def charge(self, charges: np.ndarray) -> None:
+        """Make the returns those of the rewards less this much in each row."""
+        rows = self.rows()
+        returns = n_step_sums(
+            rows["rewards"] - charges, rows["n_step_offset"], self._train.discount
+        )
+        if (returns != rows["n_step_return"]).any():
+            self.columns["n_step_return"][rows.selection("rewards")], self._reported = returns, 0
 
     def changes(self, everything: bool) -> np.ndarray:
         """The places written since the last call, or all that are filled, for a copy to follow."""
@@ -182,4 +211,6 @@ class Replay:
         with np.errstate(over="ignore"):  # the stage reports what is no longer finite
             for name, column in self.columns.items():
                 column[places] = batch[name][-rows:]
+        for name, column in self._figures.items():
+            column[places] = batch[f"figure {name}"][-rows:]
         self._written += rows

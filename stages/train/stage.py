@@ -33,8 +33,8 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
 
     metrics = {}
     for name in sorted(set(config.train.policies or trainers) & set(trainers)):
-        if name not in replays or not replays[name].suits(config.train):
-            replays[name] = Replay(name, policies[name].seen, config.train)
+        if name not in replays or not replays[name].suits(config.train, config.priced_limits):
+            replays[name] = Replay(name, policies[name], config.train, config.priced_limits)
         trainers[name].take_in(replays[name])
         watch.lap("load")
         if replays[name].size:
@@ -57,6 +57,7 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
         metrics=metrics,
         learner=str(backend),
         searching=may_search and all(is_searching(replays[name]) for name in metrics),
+        prices={name: each.prices for name, each in trainers.items() if each.prices},
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )

@@ -11,6 +11,8 @@ from ..learner.backends.catalog import Backend
 from ..learner.setup import Hyperparameters, Statistics, TQCLearner
 from ..learner.sgd import do_minibatch_sgd
 from ..policy.policy_file import LearnerFile, PolicyFile
+from ..store.entries import Price
+from ..store.results import Results
 from ..user_code import users_fault
 from .replay import Replay
 from .sequences import sample_sequences
@@ -43,6 +45,9 @@ class Training:
     """In each epoch."""
     noise: np.random.Generator
     draws: np.random.Generator
+    trial: Results | None = None
+    """How the policy that collected the round's rows plays without noise."""
+    prices: list[Price] = field(default_factory=list)
     draw_rows: Callable[[int], np.ndarray] | None = None
     """So many indices into the replay, in place of uniform ones."""
     sgd: Callable[[TQCLearner, int], Statistics] | None = None

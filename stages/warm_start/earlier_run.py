@@ -32,6 +32,9 @@ class EarlierRun(Origin):
         theirs = self._policies[policy_id]
         return replace(blank, weights=theirs.weights, moments=theirs.moments)
 
+    def sees_last_action(self, policy_id: str) -> bool:
+        return self._policies[policy_id].spec.last_action
+
     def learner(self, policy_id: str, policy: PolicyFile) -> LearnerFile | None:
         train = self._run.state.trained(self._round)
         if not train or self._round not in self._run.state.learners:

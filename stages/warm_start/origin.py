@@ -23,6 +23,9 @@ class Origin(ABC):
     def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
         """`blank`, which was built from `settings`, with the origin's weights and statistics."""
 
+    def sees_last_action(self, policy_id: str) -> bool:
+        return False
+
     def learner(self, policy_id: str, policy: PolicyFile) -> LearnerFile | None:
         """Its critics and optimisers, if they fit the policy's spec."""
         return None

@@ -68,6 +68,7 @@ class SB3Model(Origin):
             "policy.activation": _ACTIVATIONS[activation],
             "policy.normalize_obs": False,
             "policy.recurrent": None,
+            "policy.max_change": None,
         }
         if statistics and statistics != NO_STATISTICS:
             self._read_statistics(statistics)

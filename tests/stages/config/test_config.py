@@ -189,7 +189,7 @@ ON |= {"policy.residual": 0.5, "env.randomize": "{a: [1, 2]}"}
 def test_options_that_do_not_combine_are_refused_with_the_reason(keys):
     assignments = [f"{key}={ON.get(key, 2)}" for key in keys]
     for assignment in assignments:
-        config_of("X", assignment)
+        config_of("X", "evaluate.baseline=a:b", assignment)
     with pytest.raises(
         InputError, match=f"{keys[0]} does not combine with {keys[1]}: {CONFLICTS[keys]}"
     ):

@@ -99,6 +99,6 @@ def test_mlflow_hears_of_a_changed_setting_after_a_failure_and_a_deletion(
     train(config.training(gamma=0.125), run)
     (found,) = client.search_runs([client.get_experiment_by_name("/Users/plant-2").experiment_id])
     assert (found.data.params["train.gamma"], found.data.tags["now.train.gamma"]) == (
-        "0.99",
+        '"auto"',
         "0.125",
     )

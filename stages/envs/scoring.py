@@ -5,18 +5,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ..config.model import Config, RolloutConfig
-from ..envs.baseline import baseline_actors
-from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
-from ..envs.episode import Episode
-from ..envs.inspection import variant
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.success import succeeded
-from ..envs.time_step import Simulator
 from ..policy.policy_file import PolicyFile
-from ..seeds import confirmation_seed, evaluation_seed, generator, held_out_seed
+from ..seeds import confirmation_seed, evaluation_seed, generator, held_out_seed, trial_seed
 from ..spaces.definitions import Spaces
 from ..store.results import Played
+from .baseline import baseline_actors
+from .env_runner import EnvRunner, EpisodeSpec, Slot
+from .episode import Episode
 from .figures import Figures
+from .inspection import variant
+from .simulator_process import SimulatorProcess
+from .success import succeeded
+from .time_step import Simulator
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Match:
     numbers: range
     """Fixed beforehand, so that short episodes are not favoured."""
     series: str = "evaluation"
-    """`evaluation`, `held-out`, `sampled` (with the policy's noise), or `confirm-ATTEMPT`."""
+    """`evaluation`, `held-out`, `sampled` (with noise), `confirm-ATTEMPT` or `trial-ROUND`."""
     scenario: str | None = None
     baseline: bool = False
 
@@ -39,6 +39,8 @@ class Match:
         name, _, attempt = self.series.partition("-")
         if name == "confirm":
             return confirmation_seed(run_seed, int(attempt), number)
+        if name == "trial":
+            return trial_seed(run_seed, int(attempt), number)
         return (evaluation_seed if name == "evaluation" else held_out_seed)(run_seed, number)
 
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..config.model import Config
-from ..config.values import ACTION_FIGURES
-from ..envs.episode import Episode, actions_of, followed, info_number
+from ..config.values import ACTION_FIGURES, is_step_figure
 from ..errors import InputError
-from ..spaces.definitions import Box, Space, Spaces
+from ..spaces.action_range import ActionRange
+from ..spaces.definitions import Spaces
+from .episode import Episode, actions_of, followed, info_number
 
-_AT_A_BOUND = 0.01
-"""As a share of the range. A squashed action comes close to its bound, and never reaches it."""
 _OVER_STEPS = {
     "last": lambda x: x[-1],
     "sum": np.sum,
@@ -26,14 +25,13 @@ class Figures:
         """`spaces` are by policy. With `traced`, each limit's figure is kept at every step."""
         limits = config.evaluate.limits
         self._of = dict.fromkeys(ACTION_FIGURES, "mean")
-        self._of |= {name: "last" for name in limits if name.startswith("info_")}
-        self._of |= {name: limit.of for name, limit in limits.items() if limit.of}
+        self._of |= {k: limit.over_steps(k) for k, limit in limits.items() if is_step_figure(k)}
         self.names = [*self._of]
         infos = (name for name in self.names if name.startswith("info_"))
         self.followed = [x.removeprefix("info_") for x in infos if traced or self._of[x] != "last"]
         """The keys of the info that episodes must keep at every step."""
         self._actions = {
-            name: _Range(spaces[name].action) for name in config.train.policies or spaces
+            name: ActionRange(spaces[name].action) for name in config.train.policies or spaces
         }
 
     def steps(self, episode: Episode) -> dict[str, list[np.ndarray]]:
@@ -66,20 +64,3 @@ class Figures:
             each = [_OVER_STEPS[of](x) for x in agents if len(x)] or [0.0]
             figures[name] = float(_OVER_STEPS[of if of in ("max", "min") else "mean"](each))
         return figures
-
-
-class _Range:
-    def __init__(self, space: Space) -> None:
-        self._low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
-        self._continuous = np.zeros(space.size, bool)
-        self._continuous[space.columns_of(lambda leaf: isinstance(leaf, Box))] = True
-        self._continuous &= high > self._low
-        self._width = np.where(self._continuous, high - self._low, 1)
-
-    def changes(self, actions: np.ndarray) -> np.ndarray:
-        """From each step to the next. Another discrete action is a change of 1."""
-        return np.minimum(np.abs(np.diff(actions, axis=0)) / self._width, 1).mean(axis=1)
-
-    def at_a_bound(self, actions: np.ndarray) -> np.ndarray:
-        share = (actions - self._low) / self._width
-        return (self._continuous & (np.abs(share - 0.5) >= 0.5 - _AT_A_BOUND)).any(axis=1) * 1.0
