@@ -20,7 +20,7 @@ def prepared(config, run):
     assert result["learner"].startswith("tuned")
     opened = Run.existing(run)
     config, policy = opened.config(), find_policy(opened, 1, None).file
-    replay = Replay("default", policy.spaces, config.train)
+    replay = Replay("default", policy, config.train)
     replay.update(opened, 1, {})
     rng, settings = np.random.default_rng(0), config.policy
     rows = sample_sequences(replay, 250, settings.max_seq_len, settings.burn_in, rng)

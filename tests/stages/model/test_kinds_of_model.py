@@ -87,7 +87,7 @@ def test_each_frame_is_held_once_as_bytes(run):
     opened = Run.existing(run)
     settings = opened.config().train.model_copy(update={"replay_capacity": 200})
     tracemalloc.start()
-    replay = Replay("default", opened.state.spaces["default"], settings)
+    replay = Replay("default", find_policy(opened, 1, None).file, settings)
     replay.update(opened, 1, {})
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -7,6 +7,7 @@ from runs import contents, digests, entries, rows, tiny, train
 
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
+from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
 from tqcflow.stages.train.replay import Replay
@@ -19,7 +20,7 @@ def tariff(**settings):
 
 def replay_rewards(run):
     opened = Run.existing(run)
-    replay = Replay("default", opened.state.spaces["default"], opened.config().train)
+    replay = Replay("default", find_policy(opened, 1, None).file, opened.config().train)
     replay.update(opened, opened.state.last_trained, {})
     return replay.rows()["n_step_return"].tolist()
 

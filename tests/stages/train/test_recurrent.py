@@ -12,6 +12,7 @@ from tqcflow.stages.learner.transitions import (
 )
 from tqcflow.stages.learner.update import update
 from tqcflow.stages.policy.acting import Actor
+from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.policy.policy_file import PolicyFile
 from tqcflow.stages.spaces.definitions import Box, Spaces
 from tqcflow.stages.store.run import Run
@@ -82,7 +83,7 @@ def test_sequences_stay_in_their_episode_and_burn_in_on_what_precedes_them(kind,
     config = tiny("Counter", length=10).policies(recurrent=kind, max_seq_len=4, burn_in=5)
     train(config.training(replay_capacity=17), run)
     opened = Run.existing(run)
-    replay = Replay("default", opened.state.spaces["default"], config.train)
+    replay = Replay("default", find_policy(opened, 1, None).file, config.train)
     replay.update(opened, 1, {})
     found = set()
     for batch in minibatches(sample_sequences(replay, 1000, 4, 5, np.random.default_rng(0)), 4):

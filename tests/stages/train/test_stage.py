@@ -7,6 +7,7 @@ from runs import classic, contents, digests, entries, summary, tiny, train
 
 from tqcflow.stages import load_policy
 from tqcflow.stages.errors import DivergedError, InputError
+from tqcflow.stages.policy.loading import find_policy
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.train.replay import Replay
 
@@ -90,7 +91,7 @@ def test_the_true_count_of_updates_is_recorded(run, settings, updates):
 
 def replayed(run, round, config, replay=None):
     opened = Run.existing(run)
-    replay = replay or Replay("default", opened.state.spaces["default"], config.train)
+    replay = replay or Replay("default", find_policy(opened, 1, None).file, config.train)
     replay.update(opened, round, {})
     return replay, replay.rows()
 
