@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from simulators import Target
 
 
 class Cart(gym.Env):
@@ -237,3 +238,11 @@ class Wide(Cart):
 
     def observe(self):
         return np.resize(super().observe(), self.observation_space.shape)
+
+
+class Labelled(gym.wrappers.TransformObservation):
+    """A signal's name would end a comment in C."""
+
+    def __init__(self):
+        env, name = Target(), "level */ int x;\n"
+        super().__init__(env, lambda obs: {name: obs}, spaces.Dict({name: env.observation_space}))

@@ -161,11 +161,11 @@ def export(
     action_mask: bool = False,
     imports: Annotated[list[str] | None, Parameter(name="--import", json_list=False)] = None,
 ) -> None:
-    """Write the promoted policy as an ONNX model.
+    """Write the promoted policy as an ONNX model, or as C.
 
     Args:
         run: The run's folder or URL.
-        out: The file to write.
+        out: The file to write. policy.c comes with policy.h and policy_test.c.
         round: Export this round instead.
         policy: Its id, if the run has several.
         action_mask: Give the model an input for a mask that is not in the observation.

@@ -23,9 +23,13 @@ class Controller:
             self._function: Any = code() if isclass(code) else code
 
     def __call__(self, obs: np.ndarray) -> np.ndarray:
+        return self.act(self._spaces.observation.unflatten(obs))
+
+    def act(self, obs: Any) -> np.ndarray:
+        """For an observation that is not flat."""
         space = self._spaces.action
         try:
-            action = self._function(self._spaces.observation.unflatten(obs))
+            action = self._function(obs)
         except Exception:
             with users_fault(self._name):  # only now, because entering it takes microseconds
                 raise

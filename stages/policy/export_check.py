@@ -1,6 +1,6 @@
 """Holding an exported model to `load_policy`, before it is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -8,11 +8,12 @@ import numpy as np
 from ..batches.frames import WholeRows
 from ..errors import DamagedRunError, InputError
 from ..model.user_encoder import UserEncoder
-from ..spaces.definitions import Box, Discrete, Space
+from ..spaces.definitions import Box, Space
 from ..spaces.masks import KEY
 from ..store.run import Run
 from ..user_code import is_imported
 from .batch_actions import action_scale
+from .graph import flat_dtype
 from .loading import Found
 from .policy_file import PolicyFile
 from .serving import Policy
@@ -22,13 +23,6 @@ _STEPS, _BATCHES = 3, (16, 3, 1)
 _CLOSE = 1e-3  # of an action's range
 _TIES = 0.1
 """The share of discrete actions that rounding may decide otherwise."""
-
-
-def flat_dtype(space: Space) -> np.dtype:
-    """Of a model's input or output. Nested spaces are flat rows, as in the sample files."""
-    if isinstance(space, Discrete):
-        return np.dtype(np.int64)
-    return np.dtype(space.dtype) if isinstance(space, Box) else space.flat_dtype
 
 
 def stored_observations(run: Run, found: Found) -> np.ndarray:
@@ -73,23 +67,29 @@ def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
         )
 
 
-def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
-    size, spaces, actions = obs.shape[1], policy.spaces, []
-    feed = (
-        {KEY: np.ones((size, sum(spaces.discrete.n)), bool)} if masked and spaces.discrete else {}
-    )
-    if policy.spec.actor.memory:
-        feed["state"] = np.zeros((size, policy.spec.actor.state_size), np.float32)
+def play_model(
+    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
+) -> Iterator[tuple[dict[str, np.ndarray], list[np.ndarray]]]:
+    """The inputs and outputs of each step, for `obs` of [steps, batch, flat]."""
+    size, spaces, feed = obs.shape[1], policy.spaces, {}
+    if masked and spaces.discrete:
+        feed[KEY] = np.ones((size, sum(spaces.discrete.n)), bool)
+    if policy.state_size:
+        feed["state"] = np.zeros((size, policy.state_size), np.float32)
     if policy.spec.residual:
         base = np.tile(_some_action(spaces.action), (size, 1))
         feed["base_action"] = (
             spaces.action.unflatten(base) if isinstance(spaces.action, Box) else base
         )
     for rows in obs:
-        action, *state = model(feed | {"obs": rows.astype(flat_dtype(spaces.observation))})
-        feed |= {"state": state[0]} if state else {}
-        actions.append(action.reshape(size, -1))
-    return np.array(actions, float)
+        feed = feed | {"obs": rows.astype(flat_dtype(spaces.observation))}
+        yield feed, (outputs := model(feed))
+        feed = feed | {"state": outputs[1]} if policy.state_size else feed
+
+
+def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
+    steps = play_model(model, policy, obs, masked)
+    return np.array([outputs[0].reshape(obs.shape[1], -1) for _, outputs in steps], float)
 
 
 def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:

@@ -49,6 +49,7 @@ def load_policy(
     *,
     trust_code: bool = False,
     baseline: Any = None,
+    fallback: Any = None,
 ) -> Policy:
     """The promoted policy of a run, or that of a given round. It only reads the run.
 
@@ -56,7 +57,10 @@ def load_policy(
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
     the module that the run names as its `policy.encoder`, or as the baseline that it trims. Or else
     pass that controller as `baseline`: a function, or a class whose instances are one.
+    `fallback` is such a controller too. It acts on the observations that are not `in_range`.
     """
+    if fallback is not None and not callable(fallback):
+        raise InputError(f"fallback= takes a function or a class, and {fallback!r} is neither.")
     opened = Run.existing(run)
     found = find_policy(opened, round, policy)
     if found.file.spec.residual and baseline is None:
@@ -77,7 +81,9 @@ def load_policy(
     if found.warning:
         warnings.warn(found.warning, stacklevel=2)
     kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
-    return kind._trained(found.file, found.round, found.digest, found.needs_mask, baseline)
+    return kind._trained(
+        found.file, found.round, found.digest, found.needs_mask, baseline, fallback
+    )
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from ..spaces.definitions import Spaces
 from .builtin_connectors import standard_pipeline
 from .tensor_file import pack, unpack
 
+_RANGE = "obs.range"
+
 
 @dataclass(frozen=True)
 class PolicyFile:
@@ -30,6 +32,8 @@ class PolicyFile:
     connectors: list[dict[str, Any]]
     modules: list[str]
     """Where the user's connectors may be registered, for a message if one is missing."""
+    obs_range: np.ndarray | None = None
+    """[2, numbers]: the lowest and highest value of each that it was trained on."""
 
     @classmethod
     def initial(
@@ -60,7 +64,7 @@ class PolicyFile:
         tensors, description = unpack(data)
         spaces = Spaces.model_validate(description["spaces"])
         spec = from_data(description.get("model")) or infer_spec(tensors, spaces)
-        required = {name: x for name, x in tensors.items() if name != FINE}
+        required = {name: x for name, x in tensors.items() if name not in (FINE, _RANGE)}
         numbers = spec.seen(spaces).observation.without_images.size
         require_shapes(required, spec.policy_shapes(numbers))
         return cls(
@@ -70,6 +74,7 @@ class PolicyFile:
             Moments.from_tensors(tensors),
             description["connectors"],
             description["modules"],
+            tensors.get(_RANGE),
         )
 
     def to_bytes(self) -> bytes:
@@ -91,7 +96,8 @@ class PolicyFile:
         return self.spec.actor.state_size + self.spec.last_action * (self.spaces.action.size + 1)
 
     def tensors(self) -> Tensors:
-        return self.weights | (self.moments.tensors() if self.moments else {})
+        tensors = self.weights | (self.moments.tensors() if self.moments else {})
+        return tensors if self.obs_range is None else tensors | {_RANGE: self.obs_range}
 
     def observer(self) -> Callable[[np.ndarray], np.ndarray]:
         """From flat observations to features, in numpy."""

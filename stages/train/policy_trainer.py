@@ -12,6 +12,7 @@ from ..learner.backends.catalog import Backend
 from ..learner.setup import Statistics
 from ..model.outliers import FEW, absurd_rewards, sane_range
 from ..policy.policy_file import LearnerFile, PolicyFile
+from ..policy.trained_range import widened
 from ..seeds import generator
 from ..store.run import Run
 from .replay import Replay
@@ -39,16 +40,19 @@ class PolicyTrainer:
 
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
-        moments, fresh = self.policy.moments, {}
+        moments, fresh, has_range = self.policy.moments, {}, self.policy.obs_range is not None
         for samples in self._run.state.samples(self._round, self._name):
             batch = replay.load(self._run, samples.file)
             obs = self._without_outliers(batch, samples.file.path)
             moments = moments and moments.merged(obs)
+            self.policy = replace(self.policy, obs_range=widened(self.policy, obs))
             self._new_rows += batch.count
             if self._new_rows * obs.shape[1] < _KEPT_VALUES:
                 fresh[samples.file] = batch
         self.policy = replace(self.policy, moments=moments)
         replay.update(self._run, self._round, fresh)
+        if not has_range and replay.size > self._new_rows:  # earlier rounds were of format 2
+            self.policy = replace(self.policy, obs_range=widened(self.policy, replay.rows()["obs"]))
 
     def learn(self, replay: Replay, backend: Backend) -> Statistics:
         config, state, number = self._config, self._run.state, self._round

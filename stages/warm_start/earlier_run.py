@@ -30,7 +30,9 @@ class EarlierRun(Origin):
 
     def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
         theirs = self._policies[policy_id]
-        return replace(blank, weights=theirs.weights, moments=theirs.moments)
+        return replace(
+            blank, weights=theirs.weights, moments=theirs.moments, obs_range=theirs.obs_range
+        )
 
     def sees_last_action(self, policy_id: str) -> bool:
         return self._policies[policy_id].spec.last_action

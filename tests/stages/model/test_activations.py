@@ -29,5 +29,5 @@ def test_it_learns_on_the_reference_backend_acts_and_exports(activation, layer, 
 
     command("export", run, "--out", "policy.onnx")
     obs, policy = np.linspace(-1, 1, 9, dtype=np.float32)[:, None], load_policy(run)
-    (exported,) = onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": obs})
+    (exported,) = onnxruntime.InferenceSession("policy.onnx").run(["action"], {"obs": obs})
     assert exported == pytest.approx(np.array([policy.act(row) for row in obs]), abs=1e-5)

@@ -63,7 +63,7 @@ def test_it_is_checked_resumes_reruns_and_exports(config, run):
     env.reset(seed=0)
     feed = {x.name: np.zeros((1, *x.shape[1:]), np.float32) for x in session.get_inputs()}
     for obs in (env.observation_space.sample() for _ in range(5)):
-        action, *state = session.run(None, feed | {"obs": spaces.observation.flatten(obs)[None]})
+        action, *state, _ = session.run(None, feed | {"obs": spaces.observation.flatten(obs)[None]})
         feed |= {"state": state[0]} if state else {}
         assert env.action_space.contains(ours := policy.act(obs))
         assert action.ravel() == pytest.approx(spaces.action.flatten(ours), abs=1e-5)

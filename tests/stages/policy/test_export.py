@@ -31,7 +31,7 @@ shapes = {each.name: each.shape[1:] for each in session.get_inputs()}
 feed = {"state": np.zeros((given["obs"].shape[1], *shapes["state"]), "f4")} if "state" in shapes else {}
 feed |= {"action_mask": given["mask"]} if "action_mask" in shapes else {}
 for obs in given["obs"]:
-    action, *state = session.run(None, feed | {"obs": obs})
+    action, *state, _ = session.run(None, feed | {"obs": obs})
     feed |= {"state": state[0]} if state else {}
     actions.append(action)
 np.save("actions.npy", actions)

@@ -64,7 +64,7 @@ def test_it_is_served_and_exported_as_it_was_scored(run):
     )
     for obs, action in zip(observations, actions, strict=True):
         feed = {"obs": obs[None], "base_action": np.float64([controller(obs)]), "state": state}
-        exported, state = session.run(None, feed)
+        exported, state, _ = session.run(None, feed)
         assert exported[0] == pytest.approx(action, abs=1e-5)
 
 
