@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 from ..stages.lazy import exporter
 
 if TYPE_CHECKING:
+    from .monitoring import monitor_flow as monitor_flow
     from .stage import stage_flow as stage_flow
     from .training import training_flow as training_flow
 
-_MODULES = {"stage_flow": ".stage", "training_flow": ".training"}
+_MODULES = {"monitor_flow": ".monitoring", "stage_flow": ".stage", "training_flow": ".training"}
 __all__ = list(_MODULES)  # pyright: ignore[reportUnsupportedDunderAll]
 __getattr__ = exporter(__name__, _MODULES)

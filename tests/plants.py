@@ -246,3 +246,16 @@ class Labelled(gym.wrappers.TransformObservation):
     def __init__(self):
         env, name = Target(), "level */ int x;\n"
         super().__init__(env, lambda obs: {name: obs}, spaces.Dict({name: env.observation_space}))
+
+
+class Priced(Cart):
+    """Its reward and its effort come in any units, and a push goes `gain` times as far."""
+
+    def __init__(self, rewards=1.0, efforts=1.0, gain=1.0):
+        super().__init__()
+        self.rewards, self.efforts, self.gain = rewards, efforts, gain
+
+    def step(self, action):
+        obs, reward, *flags, _ = super().step(self.gain * action)
+        info = {"effort": self.efforts * self.effort, "gain": self.gain}
+        return obs, self.rewards * reward, *flags, info

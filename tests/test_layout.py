@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    {"__main__"},
+    {"__main__", "monitoring"},
     {"api", "diagnostics"},
     {"engine", "maintenance"},
     {"rollout", "train", "evaluate", "importing", "warm_start", "report"},

@@ -1,13 +1,17 @@
-"""The tutorial's commands as they are printed, and the example of a search."""
+"""The commands of the tutorial and of the page on deploying, as they are printed, and the example of a search."""
 
+import os
+import pickle
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from runs import TQCFLOW, summary, tqcflow
 from servers import running, wait_for
 
@@ -21,51 +25,80 @@ def examples(in_empty_folder):
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
 
 
-def one_night(command, prefect):
-    log = Path("served")
-    with running([TQCFLOW, *command], log, lambda: "Serving" in log.read_text()):
-        deployment = prefect.read_deployment_by_name(
-            f"tqcflow-continue/{run_key(str(Path('runs/plant').absolute()))}"
-        )
-        started = prefect.create_flow_run_from_deployment(deployment.id)
-        wait_for(lambda: prefect.read_flow_run(started.id).state.is_final(), 200)
-        assert prefect.read_flow_run(started.id).state.is_completed()
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def completes(prefect, flow_run):
+    wait_for(lambda: prefect.read_flow_run(flow_run.id).state.is_final(), 400)
+    assert prefect.read_flow_run(flow_run.id).state.is_completed()
 
 
 def events(prefect, name):
     found = prefect.request("POST", "/events/filter", json={"filter": {"event": {"name": [name]}}})
-    return [
-        each["payload"]
-        for each in found.json()["events"]
-        if each["payload"]["run"].endswith("runs/plant")
-    ]
+    run = str(Path("runs/plant").absolute())
+    return [each["payload"] for each in found.json()["events"] if each["payload"]["run"] == run]
+
+
+def follow(page, stack, statuses):
+    """It returns two values that the page's Python made. What serves goes on until the end."""
+    names = {}
+
+    def serve(command, log, words):
+        environment = os.environ | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
+        stack.enter_context(
+            running(command, log, lambda: words in log.read_text(), env=environment)
+        )
+
+    for language, block in blocks(page):
+        if language == "yaml":
+            Path("plant.yaml").write_text(block)
+        elif ".serve(" in block:
+            Path("watch.py").write_text(block)
+            serve([sys.executable, "watch.py"], Path("watching"), "being served")
+        elif language == "python":
+            saved = f"{block}\nimport pickle; pickle.dump([globals().get(x) for x in ('coolant', 'trusted')], open('names', 'wb'))"
+            subprocess.run([sys.executable, "-c", saved], check=True)
+            names = pickle.loads(Path("names").read_bytes())
+        elif block.startswith("arm-"):
+            subprocess.run(["sh", "-ec", block], stdin=subprocess.DEVNULL, check=True)
+        else:
+            for program, *command in (shlex.split(x, comments=True) for x in block.splitlines()):
+                if program != "tqcflow":
+                    subprocess.run([Path(sys.executable).with_name(program), *command], check=True)
+                elif command[0] == "schedule":
+                    serve([TQCFLOW, *command], Path("served"), "Serving")
+                else:
+                    tqcflow(*command, status=statuses.get(command[0], 0))
+    return names
 
 
 @pytest.mark.services
-def test_the_tutorial(prefect):
-    names = {}
-    for language, block in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S
-    ):
-        if language == "yaml":
-            Path("plant.yaml").write_text(block)
-        elif language == "python":
-            exec(block, names)
-        for _, *command in map(shlex.split, block.splitlines() if language == "sh" else ()):
-            one_night(command, prefect) if command[0] == "schedule" else tqcflow(*command)
+def test_the_tutorial_and_deploying(prefect):
+    with ExitStack() as stack:
+        coolant, trusted = follow("tutorial.md", stack, {})
+        assert summary("runs/plant")["standing"] == "fit"
+        assert (285 <= coolant[0] < 299, trusted) == (True, False)
+        assert "Across the drawn arguments" in Path("plant.html").read_text()
+        (pinned,) = wait_for(lambda: events(prefect, "tqcflow.pinned"))
+        assert (pinned["round"], pinned["reason"]) == (6, "the one that was tried on site")
+        wait_for(lambda: events(prefect, "tqcflow.unpinned"))
 
-    shown = summary("runs/plant")
-    assert (len(shown["rounds"]), shown["promoted_round"], shown["imports"][0]["rows"]) == (
-        8,
-        6,
-        96,
-    )
-    assert any(own["evaluation"]["promoted"] for own in shown["rounds"][:6])
-    assert names["inflow"][0, 0] > 0.9 > 0.1 > names["inflow"][1, 0]
-    assert "scenario worn" in Path("plant.html").read_text()
-    (pinned,) = wait_for(lambda: events(prefect, "tqcflow.pinned"))
-    assert (pinned["round"], pinned["reason"]) == (6, "the one that was tried on site")
-    wait_for(lambda: events(prefect, "tqcflow.unpinned"))
+        follow("deploying.md", stack, {"monitor": 1})
+        (drifted,) = wait_for(lambda: events(prefect, "tqcflow.drifted"))
+        assert "obs.temperature" in drifted["shifted"]
+        assert "obs.temperature: mean, shifted" in Path("monitor.html").read_text()
+        key = run_key(str(Path("runs/plant").absolute()))
+        names = f"tqcflow-continue/{key}", "tqcflow-monitor/plant"
+        training, watching = map(prefect.read_deployment_by_name, names)
+        stack.callback(lambda: [prefect.delete_deployment(x.id) for x in (training, watching)])
+        completes(prefect, prefect.create_flow_run_from_deployment(watching.id))
+        started = {
+            "deployment_filter": DeploymentFilter(id={"any_": [training.id]}),
+            "flow_run_filter": FlowRunFilter(state={"type": {"any_": ["RUNNING", "COMPLETED"]}}),
+        }
+        completes(prefect, wait_for(lambda: prefect.read_flow_runs(**started), 120)[0])
+        assert len(summary("runs/plant")["rounds"]) == 26
 
 
 @pytest.mark.learning

@@ -12,6 +12,7 @@ from ...stages.errors import InputError, TqcflowError
 from ..ui import terminal
 from . import data as data
 from . import developing as developing
+from . import monitoring as monitoring
 from . import results as results
 from . import training as training
 from .app import app

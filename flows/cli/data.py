@@ -46,19 +46,21 @@ def import_(
     """
     from ...stages.config.files import parse_assignments
     from ...stages.engine.opening import open_run
-    from ...stages.importing.columns import parse_columns
     from ...stages.importing.ingest import import_sources
     from ...stages.importing.source import Options
 
     if not files:
         raise InputError("name at least one file after the run.")
-    columns = parse_columns(column)
-    if time:
-        columns["time"] = [time]
-    if reward:
-        columns["rewards"] = []
-    options = Options(
-        columns, actions, policy, decimal_comma, encoding, reward, replace, time_format
+    options = Options.from_flags(
+        column,
+        time,
+        reward,
+        actions=actions,
+        policy=policy,
+        decimal_comma=decimal_comma,
+        encoding=encoding,
+        replace=replace,
+        time_format=time_format,
     )
     import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
 

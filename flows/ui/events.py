@@ -31,6 +31,25 @@ def resource_id(url: str) -> str:
     return f"tqcflow.run.{run_key(url)}"
 
 
+def event(
+    url: str, kind: str, payload: dict[str, Any], flow_run: uuid.UUID | None
+) -> dict[str, Any]:
+    """About a run, as the server takes it."""
+    resource = {"prefect.resource.id": resource_id(url), "prefect.resource.name": short_name(url)}
+    related = {
+        "prefect.resource.id": f"prefect.flow-run.{flow_run}",
+        "prefect.resource.role": "flow-run",
+    }
+    return Event.model_validate(
+        {
+            "event": f"tqcflow.{kind}",
+            "resource": resource,
+            "related": [related] if flow_run else [],
+            "payload": {"run": url, **payload},
+        }
+    ).model_dump(mode="json")
+
+
 class _Heard(NamedTuple):
     """How much of a run has been announced."""
 
@@ -77,23 +96,9 @@ class Announcer:
         state, url = self._run.state, self._run.url
         heard = self._heard = self._heard or self._recall(client)
         now, notices = _Heard.of(state), sorted(_notices(state, heard), key=lambda x: x.time)
-        related = {
-            "prefect.resource.id": f"prefect.flow-run.{flow_run}",
-            "prefect.resource.role": "flow-run",
-        }
         events = [
-            Event.model_validate(
-                {
-                    "event": f"tqcflow.{kind}",
-                    "resource": {
-                        "prefect.resource.id": resource_id(url),
-                        "prefect.resource.name": short_name(url),
-                    },
-                    "related": [related] if flow_run else [],
-                    "payload": {"run": url, **payload},
-                    "id": uuid.uuid5(uuid.NAMESPACE_URL, f"{url} {time} {kind}"),
-                }
-            ).model_dump(mode="json")
+            event(url, kind, payload, flow_run)
+            | {"id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{url} {time} {kind}"))}
             for time, kind, payload in notices
         ]
         if events:

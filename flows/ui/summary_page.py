@@ -4,18 +4,20 @@ import base64
 import json
 import math
 import re
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ...stages.promotion.verdict import sentence, verdict
+from ...stages.promotion.verdict import MARKS, sentence, verdict
 from ...stages.report.charts import Points, Series, line_chart
+from ...stages.report.figures import limit_title
 from ...stages.report.summary import summarize
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
 from .names import short_name
 from .printing import COLUMNS, round_rows
 
-_TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS, _DECISIONS, _WIDTH = 50, 12, 200, 10, 640
+_TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS, _DECISIONS, WIDTH = 50, 12, 200, 10, 640
 _METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
 
 
@@ -43,6 +45,15 @@ def summary_page(url: str, state: State) -> str:
     policies = dict.fromkeys(name for each in rounds for name in each["metrics"] or ())
     for key, title in _METRICS.items():
         parts.append(picture(title, {name: curve("metrics", name, key) for name in policies}))
+    for name, figures in (rounds[-1].get("limits") or {}).items():
+        for figure, end in ((figure, end) for figure, ends in figures.items() for end in ends):
+            key, title = (
+                ("limits", name, figure, end),
+                limit_title(name, figure, end, len(policies)),
+            )
+            lines = {"trial": curve(*key, "figure"), "limit": curve(*key, "limit")}
+            parts.append(picture(title, lines))
+            parts.append(picture(f"Price of {title}", {"price": curve(*key, "price")}))
 
     names = dict.fromkeys(
         n for each in rounds for n in (each["evaluation"] or {}).get("scenarios", ())
@@ -74,10 +85,14 @@ def summary_page(url: str, state: State) -> str:
     return "\n\n".join(parts)
 
 
+def monitor_page(headline: str, detail: str, lines: list[str], charts: Iterable[str]) -> str:
+    pictures = (_image("chart", chart) for chart in charts)
+    return "\n\n".join([f"**{_text(headline)}** {_text(detail)}", _bullets(lines), *pictures])
+
+
 def _verdict(url: str, state: State) -> list[str]:
     words = verdict(state, url)
-    marks = {"kept": "✓", "open": "?", "broken": "✗"}
-    lines = [f"{marks[each.status]} {sentence(each.text)}" for each in words.findings]
+    lines = [f"{MARKS[each.status]} {sentence(each.text)}" for each in words.findings]
     opening = f"**{_text(words.headline)}** {_text(f'{words.detail} {words.advice}')}"
     return [opening, _bullets([*lines, *words.notes])]
 
@@ -118,7 +133,10 @@ def _shown_rounds(state: State) -> list[Round]:
 
 def _picture(title: str, series: dict[str, Points], star: Points = (), **options: Any) -> str:
     lines = {name: Series(points) for name, points in series.items()}
-    chart = line_chart(title, lines, star, width=_WIDTH, **options)
+    return _image(title, line_chart(title, lines, star, width=WIDTH, **options))
+
+
+def _image(title: str, chart: str) -> str:
     data = base64.b64encode(chart.encode()).decode()
     alternative = re.sub(r"[\W_]+", " ", title)
     return f"![{alternative}](data:image/svg+xml;base64,{data})"

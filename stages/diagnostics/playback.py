@@ -45,7 +45,7 @@ def play_again(
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
         }
-        with _simulating(in_process) as call:
+        with simulating(in_process) as call:
             policies = starting_policies(run, round, config, call(policy_spaces, config))
             for _ in range(config.env.max_failed_episodes):
                 try:
@@ -83,7 +83,7 @@ def play_again(
     match = Match(
         policies, range(int(scored[2]), int(scored[2]) + 1), scored[1], scenario, baseline
     )
-    with _simulating(in_process) as call:
+    with simulating(in_process) as call:
         played = call(score, config.in_scenario(scenario), match, ())
     return played.lengths[0], played.returns[0]
 
@@ -97,14 +97,14 @@ def _play_shard(
     source, config = exploration(run.state, round, config)
     if not config.env.vector:
         raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")
-    with _simulating(in_process) as call:
+    with simulating(in_process) as call:
         policies = starting_policies(run, round, config, call(policy_spaces, config))
         played = call(play_vector, config, round, shard, policies, source)
     return int(played.real.sum()), fmean(played.returns or [math.nan])
 
 
 @contextmanager
-def _simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
+def simulating(in_process: bool) -> Iterator[Callable[..., Any]]:
     if in_process:
         with closing(SimulatorProcess(Heartbeat())) as process:
 

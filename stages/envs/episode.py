@@ -291,3 +291,9 @@ def actions_of(episode: Episode, agent: str) -> np.ndarray:
     """[steps, flat], as the simulator got them."""
     rows = episode._agent(agent).decisions.get("actions", ())
     return np.array(rows, float).reshape(len(rows), -1 if len(rows) else 0)
+
+
+def observations_of(episode: Episode, agent: str) -> np.ndarray:
+    """[steps, flat]: those that it acted on."""
+    track = episode._agent(agent)
+    return np.array(track.obs[: len(track.rewards)])

@@ -11,7 +11,7 @@ from ..spaces.action_range import ActionRange
 from ..spaces.definitions import Spaces
 from .episode import Episode, actions_of, followed, info_number
 
-_OVER_STEPS = {
+OVER_STEPS = {
     "last": lambda x: x[-1],
     "sum": np.sum,
     "mean": np.mean,
@@ -61,6 +61,6 @@ class Figures:
                     f"evaluate.limits has {name}, but {which} of episode {episode.id} has no "
                     f"finite number named {key}."
                 )
-            each = [_OVER_STEPS[of](x) for x in agents if len(x)] or [0.0]
-            figures[name] = float(_OVER_STEPS[of if of in ("max", "min") else "mean"](each))
+            each = [OVER_STEPS[of](x) for x in agents if len(x)] or [0.0]
+            figures[name] = float(OVER_STEPS[of if of in ("max", "min") else "mean"](each))
         return figures

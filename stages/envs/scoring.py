@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 from ..config.model import Config, RolloutConfig
 from ..policy.policy_file import PolicyFile
+from ..policy.trained_range import TrainedRange
 from ..seeds import confirmation_seed, evaluation_seed, generator, held_out_seed, trial_seed
 from ..spaces.definitions import Spaces
-from ..store.results import Played
+from ..store.results import Played, Profile
 from .baseline import baseline_actors
 from .env_runner import EnvRunner, EpisodeSpec, Slot
-from .episode import Episode
+from .episode import Episode, actions_of, observations_of
 from .figures import Figures
 from .inspection import variant
+from .profiles import PROFILED, profile, signal_count, signals
 from .simulator_process import SimulatorProcess
 from .success import succeeded
 from .time_step import Simulator
@@ -30,6 +32,7 @@ class Match:
     """`evaluation`, `held-out`, `sampled` (with noise), `confirm-ATTEMPT` or `trial-ROUND`."""
     scenario: str | None = None
     baseline: bool = False
+    profile_all: bool = False
 
     @property
     def spaces(self) -> dict[str, Spaces]:
@@ -110,7 +113,8 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
     figures = Figures(config, match.spaces)
     infos = {name: [] for name in figures.names}
     by_policy = {name: [] for name in match.policies}
-    returns, lengths, successes = [], [], []
+    returns, lengths, successes, profiles = [], [], [], []
+    ranges = _profiled(match)
     for episode in episodes(process, config, match, skip, figures):
         for name, policy_returns in by_policy.items():
             policy_returns.append(return_of(episode, [name]))
@@ -120,6 +124,7 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
         successes.append(succeeded(episode, config))
         for name, value in figures.of(episode).items():
             infos[name].append(value)
+        profiles += _profiles(episode, match, ranges) if ranges else []
     return Played(
         returns=returns,
         lengths=lengths,
@@ -127,7 +132,26 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
         policies=by_policy,
         infos=infos,
         first=match.numbers.start,
+        profiles=profiles,
     )
+
+
+def _profiled(match: Match) -> dict[str, TrainedRange]:
+    if match.baseline or not match.series.startswith("confirm"):
+        return {}
+    return {
+        name: TrainedRange(policy)
+        for name, policy in match.policies.items()
+        if match.profile_all or signal_count(policy.spaces) <= PROFILED
+    }
+
+
+def _profiles(episode: Episode, match: Match, ranges: dict[str, TrainedRange]) -> Iterator[Profile]:
+    number = int(episode.id.rpartition("-")[2])
+    for (agent, name), reward in episode.agent_rewards.items():
+        if number < PROFILED and name in ranges and len(obs := observations_of(episode, agent)):
+            values = signals(match.spaces[name], obs, actions_of(episode, agent))
+            yield profile(number, name, values, reward, ranges[name].inside(obs))
 
 
 def return_of(episode: Episode, policies: Collection[str]) -> float:

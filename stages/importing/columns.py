@@ -32,16 +32,19 @@ Given = Mapping[str, Sequence[str]]
 """For each of our columns, what followed the sign, split at its commas."""
 
 
-def parse_columns(assignments: Iterable[str]) -> dict[str, list[str]]:
+def parse_columns(assignments: Iterable[str], more: Iterable[str] = ()) -> dict[str, list[str]]:
     """From OURS=THEIRS,THEIRS…. With nothing after the sign, the table has no such column."""
     given: dict[str, list[str]] = {}
+    known = {plain(name): name for name in (*NAMES, *more)}
     for assignment in assignments:
         ours, equals, theirs = assignment.partition("=")
-        if not equals or plain(ours) not in (*NAMES, "time"):
+        if not equals or plain(ours) not in (*known, "time"):
+            listed = ", ".join(known.values())
             raise InputError(
-                f"--column {assignment}: write OURS=THEIRS, with one of ours: {', '.join(NAMES)}."
+                f"--column {assignment}: write OURS=THEIRS, with one of ours: {listed}."
             )
-        given.setdefault(plain(ours), []).extend(x for x in theirs.split(",") if x.strip())
+        pieces = (piece for piece in theirs.split(",") if piece.strip())
+        given.setdefault(known.get(plain(ours), "time"), []).extend(pieces)
     return given
 
 
@@ -58,14 +61,16 @@ def is_header(cells: Sequence[str], given: Given) -> bool:
     return len(mapped & set(names)) + sum(bool(_candidates(names, ours)) for ours in NAMES) > 1
 
 
-def find_columns(header: Sequence[str], given: Given) -> dict[str, list[int]]:
+def find_columns(
+    header: Sequence[str], given: Given, optional: Sequence[str] = ()
+) -> dict[str, list[int]]:
     """The positions of each of our columns that the table has. A ValueError says what is wrong."""
     names, found = [plain(name) for name in header], {}
     listed = f"Its columns are {', '.join(filter(None, header))[:500]}"
     chosen = {ours: [*_named(theirs, names)] for ours, theirs in given.items()}
     taken = {name for theirs in chosen.values() for name in theirs}
     free = ["" if name in taken else name for name in names]
-    for ours in *NAMES, *(given.keys() - NAMES):
+    for ours in *NAMES, *({*given, *optional} - NAMES.keys()):
         choices = [chosen[ours]] if ours in given else _candidates(free, ours)
         if len(choices) > 1:
             raise ValueError(
@@ -80,7 +85,8 @@ def find_columns(header: Sequence[str], given: Given) -> dict[str, list[int]]:
             found.setdefault(ours, []).append(names.index(name))
         if len(found.get(ours, ())) > 1 and ours not in VECTORS:
             raise ValueError(f"{ours} is a single column, not {', '.join(chosen[ours])}")
-        if ours in REQUIRED and ours not in found and (ours, given.get(ours)) != ("rewards", []):
+        spared = ours == "rewards" and (given.get(ours) == [] or ours in optional)
+        if ours in REQUIRED and ours not in found and not spared:
             advice = ", or compute it: --reward module:function" if ours == "rewards" else ""
             raise ValueError(
                 f"it has no column for {ours}. {listed}. Name it: --column {ours}=…{advice}"
@@ -115,7 +121,7 @@ def _named(pieces: Sequence[str], names: Sequence[str]) -> Iterator[str]:
 def _candidates(names: Sequence[str], ours: str) -> list[list[str]]:
     """Each way to read one of our columns: a single one, or those numbered like obs_0, obs_1."""
     found = []
-    for stem in ours, *NAMES[ours]:
+    for stem in plain(ours), *NAMES.get(ours, ()):
         if stem in names:
             found.append([stem])
         if ours in VECTORS and (numbered := _numbered(names, stem)):

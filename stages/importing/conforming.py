@@ -18,6 +18,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Conformer:
     def __init__(self, source: Source, spaces: Spaces, options: Options, connectors: bool) -> None:
         self._source, self._spaces, self._units = source, spaces, options.actions
+        # A simulator may leave its own bounds, and rollout stores that as it is.
+        self._bounded = source.recorder != "tqcflow" and not options.monitored
         if not spaces.continuous_size:
             return
         if spaces.discrete and options.actions == "normalized":
@@ -41,8 +43,7 @@ class Conformer:
         space = self._spaces.observation
         for name in "obs", "new_obs":
             if name in chunk:
-                # A simulator may leave its own bounds, and rollout stores that as it is.
-                self._check(name, space, bounded=self._source.recorder != "tqcflow")
+                self._check(name, space, self._bounded)
                 rows[name] = chunk[name].astype(space.flat_dtype)
         if "rewards" in chunk:
             rows["rewards"] = rewards = chunk["rewards"]

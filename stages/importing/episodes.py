@@ -18,12 +18,16 @@ _MAX_HELD = 4 * CHUNK_VALUES
 
 
 def whole_episodes(
-    chunks: Iterable[SampleBatch], source: Source, left_out: list[int] | None = None
+    chunks: Iterable[SampleBatch],
+    source: Source,
+    left_out: list[int] | None = None,
+    keep_last: bool = False,
 ) -> Iterator[SampleBatch]:
     """Batches in which `t` counts from 0 in each episode, and `new_obs` is always there.
 
     The numbers of the rows that have none are added to `left_out`. The column `row` stays, and
-    `last_row` says which row completed the transition.
+    `last_row` says which row completed the transition. With `keep_last`, such rows stay, and
+    repeat their `obs`.
     """
     held: list[SampleBatch] = []
     cadence = None
@@ -50,7 +54,7 @@ def whole_episodes(
         ready, rows["last_row"] = ~waiting & ~gaps, rows["row"]
         if "new_obs" not in rows:
             # The last row has no next one to take it from, and only a termination needs none.
-            ready &= joined | rows["terminateds"]
+            ready &= joined | rows["terminateds"] | keep_last
             if left_out is not None:
                 left_out += rows["row"][~ready & ~waiting & ~gaps].tolist()
             rows["last_row"] = rows["row"][np.arange(rows.count) + joined]

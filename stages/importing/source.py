@@ -1,12 +1,13 @@
 """What every kind of logged data gives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
+from .columns import parse_columns
 
 CHUNK_VALUES = 2_000_000
 Recorder = Literal["tqcflow", "RLlib"] | None
@@ -24,6 +25,19 @@ class Options:
     """`module:function` of (obs, action, new_obs), in the place of a column."""
     replace: bool = False
     time_format: str | None = None
+    monitored: Sequence[str] = ()
+    """Columns whose missing readings stay NaN. Rewards and `info_*` among them are optional."""
+
+    @classmethod
+    def from_flags(
+        cls, column: Iterable[str], time: str | None, reward: str | None, **others: Any
+    ) -> "Options":
+        columns = parse_columns(column, others.get("monitored", ()))
+        if time:
+            columns["time"] = [time]
+        if reward:
+            columns["rewards"] = []
+        return cls(columns, reward=reward, **others)
 
 
 class Source(Protocol):

@@ -60,7 +60,7 @@ class Table:
                 self._header, self._above = self._find_header(lines)
         self.recorder: Recorder = next((_MARKS[n] for n in self._header if n in _MARKS), None)
         try:
-            self._columns = find_columns(self._header, options.columns)
+            self._columns = find_columns(self._header, options.columns, options.monitored)
         except ValueError as error:
             advice = f". {cells.PACKED}" if any(kind.id == "blob" for kind in self._types) else ""
             raise InputError(f"{name}: {error}{advice}") from None
@@ -261,6 +261,7 @@ class Table:
             values = [*map(self._values, parts, positions, [rows] * len(parts))]
             for position, part in zip(positions, values, strict=True):
                 missing = ~np.isfinite(part).all(axis=1) & ~gaps
+                missing &= ours not in self._options.monitored
                 self._gaps += [(row, position) for row in rows[missing].tolist()]
                 gaps |= missing
             if ours not in VECTORS and values[0].shape[1] != 1:

@@ -25,19 +25,20 @@ class LastAction:
         self.gain = 1 / np.where(reach > 0, reach, 1)
         self.max_change: np.ndarray | None = None
         if policy.spec.max_change:
-            self.max_change = scale.width.copy()
-            self.max_change[scale.continuous] = policy.spec.max_change
+            self.max_change = most = scale.width.copy()
+            most[scale.continuous] = policy.spec.max_change
             # The state and most actions are float32, and rounding must not break the limit.
             size = np.maximum(np.abs(scale.low), np.abs(scale.high)).astype(np.float32)
-            lost = np.where(scale.whole, self.max_change % 1, 2 * np.spacing(size))
-            self.reach = self.max_change - lost
+            lost = np.where(scale.whole, most % 1, 2 * np.spacing(size))
+            self.reach = most - lost
             if (self.reach[scale.continuous] <= 0).any():
                 raise InputError(
                     f"policy.max_change is too small for {policy.spaces.action}: an action "
                     "could never move."
                 )
 
-    def seen(self, last: np.ndarray, started: Any, base: np.ndarray | None) -> list[np.ndarray]:
+    def seen(self, last: Any, started: Any, base: Any) -> list[Any]:
+        """Of arrays, or of an export's values."""
         return [(last - (self.origin if base is None else base)) * self.gain * started, started]
 
     def recalled(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -175,9 +175,8 @@ class Policy:
 
     def _unflatten(self, row: np.ndarray) -> Any:
         """In the observation's own types, if they can hold its values."""
-        low, high = self._range.usable
-        fits = ((row >= low) & (row <= high) & (np.rint(row) == row))[self._range.whole].all()
-        space = self._actor.spaces.observation if fits and is_finite(row) else self._range.space
+        usable = self._range.is_usable(row).all()
+        space = self._actor.spaces.observation if usable else self._range.space
         return space.unflatten(row)
 
     def _read(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray]:

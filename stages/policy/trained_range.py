@@ -47,11 +47,17 @@ class TrainedRange:
         self.space = _any_numbers(space)
         """It reads the shapes of the policy's observations, whatever values they hold."""
 
-    def inside(self, rows: np.ndarray) -> np.ndarray:
+    def inside(self, rows: np.ndarray) -> Any:
         """For each value of flat rows. NaN is outside."""
         with np.errstate(over="ignore"):
             rows = rows.astype(self.dtype)
-        return (rows >= self.low) & (rows <= self.high) & (~self.whole | (np.rint(rows) == rows))
+        return self._between(rows, self.low, self.high)
+
+    def is_usable(self, rows: np.ndarray) -> np.ndarray:
+        return self._between(rows, *self.usable)
+
+    def _between(self, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return (rows >= low) & (rows <= high) & (~self.whole | (np.rint(rows) == rows))
 
 
 def _known(policy: PolicyFile, size: int) -> np.ndarray | None:

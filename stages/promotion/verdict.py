@@ -9,6 +9,7 @@ from ..store.results import Finding, Played, Results
 from ..store.state import State
 from .attempts import plan_looks, shortfall, under_way
 from .findings import broken
+from .nearest import never_kept
 from .rules import Rules, where
 from .screening import compare, screen
 from .standing import Judged, Standing, judged, served
@@ -20,6 +21,7 @@ STANDINGS: dict[Standing | None, str] = {
     "breach": "in breach",
     None: "",
 }
+MARKS = {"kept": "✓", "open": "?", "broken": "✗"}
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
         subject.confirmation or newest.candidate or _manual(state)
     ):
         advice = f"{_to_confirm(state, subject, address)} To serve it all the same: {pinning}"
-    detail = f"Round {subject.round} was not promoted: {reason}."
+    detail = " ".join([f"Round {subject.round} was not promoted: {reason}.", *never_kept(state)])
     if subject.score:
         return Verdict(None, headline, detail, advice, *_findings(subject), subject)
     then = Rules.of(state.configs[newest.config])

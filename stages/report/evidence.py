@@ -12,6 +12,7 @@ from ..store.entries import Confirmation
 from ..store.results import Results, Signal, Trace
 from ..store.run import Run
 from .charts import Level, Points, Series, line_chart
+from .drawn import drawn_charts
 
 _OF_THE_RETURN = ("mean", "iqm", "worst_tenth", "min", "max")
 
@@ -25,6 +26,8 @@ class Dossier:
     """What each finding's rule asks for."""
     played: list[tuple[str, str]]
     differences: list[str]
+    drawn: list[str]
+    """Against each argument of `env.randomize`."""
     episodes: list[tuple[str, list[str]]]
     """A title, and a chart of each signal."""
 
@@ -41,9 +44,8 @@ def read_dossier(run: Run, subject: Judged) -> Dossier | None:
         "failed_episodes": "the simulator's failures",
     }
     episodes = [(_title(each), [*_signals(each, rules)]) for each in entry.traces]
-    return Dossier(
-        subject.round, asked, [*_played(run, entry, rules)], [*_differences(entry)], episodes
-    )
+    played, drawn = _played(run, entry, rules), drawn_charts(run.config(entry.config), entry, rules)
+    return Dossier(subject.round, asked, [*played], [*_differences(entry)], [*drawn], episodes)
 
 
 def _asked(name: str, rules: Rules) -> str:

@@ -39,8 +39,19 @@ def training_charts(groups: Groups) -> Iterator[str]:
         wanted |= {title + whose: ("metrics", policy, name) for name, title in _LEARNER.items()}
         wanted[f"Predicted minus realised value{whose}"] = ("evaluation", "critics", policy, "bias")
     wanted |= {k[1]: k for k in keys if k[0] == "custom_metrics" and k[2:] == ("mean",)}
+    for key in (key[:-1] for key in keys if key[0] == "limits" and key[-1] == "price"):
+        title = limit_title(key[1], key[2], key[3], len(policies))
+        ends = [x[(*key, "limit")] for x in records[0].figures if (*key, "limit") in x]
+        levels = [Level("limit", "limit", end) for end in ends[-1:]]
+        yield from _chart(groups, title, (*key, "figure"), levels)
+        yield from _chart(groups, f"Price of {title}", (*key, "price"))
     for title, key in wanted.items():
         yield from _chart(groups, title, key)
+
+
+def limit_title(policy: str, figure: str, end: str, policies: int) -> str:
+    whose = f" of {policy}" if policies > 1 else ""
+    return f"{figure}{whose} against its {'upper' if end == 'max' else 'lower'} limit"
 
 
 def _shown(records: Sequence[History], metric: str) -> Key:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..promotion.rules import METRICS
@@ -16,10 +16,13 @@ from .curves import History, by_settings
 from .figures import score_charts, training_charts
 
 
-def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
-    groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
+def templates() -> Environment:
     jinja = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     jinja.filters |= {
         "sentence": sentence,
@@ -29,17 +32,25 @@ def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
         "json": partial(json.dumps, ensure_ascii=False),
         "base64": lambda data: base64.b64encode(data).decode(),
     }
-    template = Path(__file__).with_name("page.html.jinja").read_text("utf-8")
-    page = jinja.from_string(template).render(
-        title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
-        records=records,
-        damaged=damaged,
-        groups=groups,
-        comparison=compare_in_words(groups) if len(records) > 1 else "",
-        differences=differing_settings(groups),
-        labels=METRICS,
-        score_charts=score_charts(groups),
-        training_charts=training_charts(groups),
+    return jinja
+
+
+def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
+    groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
+    page = (
+        templates()
+        .get_template("page.html.jinja")
+        .render(
+            title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
+            records=records,
+            damaged=damaged,
+            groups=groups,
+            comparison=compare_in_words(groups) if len(records) > 1 else "",
+            differences=differing_settings(groups),
+            labels=METRICS,
+            score_charts=score_charts(groups),
+            training_charts=training_charts(groups),
+        )
     )
     return page.lstrip()
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .estimates import describe_returns
 
@@ -21,6 +21,20 @@ class FailedEpisode(Record):
     cause: str
 
 
+class Profile(Record):
+    """One agent's episode in a few numbers, which `monitor` compares logs with."""
+
+    episode: int
+    policy: str
+    length: int
+    reward: float
+    out_of_range: float
+    """The share of its steps."""
+    means: list[float]
+    """Of each value of the observation, images aside, and then of the action."""
+    deviations: list[float]
+
+
 class Played(Record):
     """Episodes that were played to be scored. Those that failed are not in the lists."""
 
@@ -35,6 +49,8 @@ class Played(Record):
     failed_episodes: list[FailedEpisode] = []
     intervals: dict[str, tuple[float, float]] = {}
     """95% bootstrap intervals, by metric. A shard's part has none."""
+    profiles: list[Profile] = Field([], exclude_if=lambda profiles: not profiles)
+    """Of a confirmation's first episodes."""
 
     @property
     def mean(self) -> float:
@@ -72,13 +88,14 @@ class Played(Record):
         }
         failed = [each for each in self.failed_episodes if _number(each) in numbers]
         others = {"first": numbers.start, "failed_episodes": failed, "intervals": {}}
+        others["profiles"] = [each for each in self.profiles if each.episode in numbers]
         return self.model_copy(update=lists | tables | others)
 
     def followed_by(self, others: Sequence["Played"]) -> Self:
         shares = [self, *others]
         lists = {
             name: [x for share in shares for x in getattr(share, name)]
-            for name in (*_LISTS, "failed_episodes")
+            for name in (*_LISTS, "failed_episodes", "profiles")
         }
         tables = {name: chained([getattr(share, name) for share in shares]) for name in _TABLES}
         return self.model_copy(update=lists | tables)

@@ -50,7 +50,9 @@ def prepare(training: Training) -> None:
     for name, limit in limits.items():
         values, of = replay.figure(name), limit.over_steps(name)
         known = values != UNKNOWN
-        for end in (end for end in _SIGNS if getattr(limit, end) is not None):
+        for end in _SIGNS:
+            if getattr(limit, end) is None:
+                continue
             price = earlier.get((name, of, end)) or Price(figure=name, of=of, end=end, price=0)
             trial = dict(_trial(training, name, limit, end))
             if cost := _cost(price, limit, values[known], t[known], trial):

@@ -148,15 +148,19 @@ def test_the_header_states_the_interface_and_keeps_names_as_text(run):
 
 
 @pytest.mark.parametrize(
-    ("simulator", "out", "message"),
+    ("config", "out", "message"),
     [
-        ("plants:Speckled", "policy.c", "with images or a policy.encoder cannot be exported as C"),
-        ("Target", "policy.h", "for C, name policy.c"),
-        ("Target", '2".c', "also names the C function"),
+        (
+            tiny("Camera", observation="image(24, 24)"),
+            "policy.c",
+            "with images or a policy.encoder cannot be exported as C",
+        ),
+        (tiny(), "policy.h", "for C, name policy.c"),
+        (tiny(), '2".c', "also names the C function"),
     ],
 )
-def test_what_cannot_be_exported_is_refused(simulator, out, message, run):
-    train(tiny(simulator), run)
+def test_what_cannot_be_exported_is_refused(config, out, message, run):
+    train(config, run)
     with pytest.raises(InputError, match=message):
         command("export", run, "--out", out)
     assert not [*Path().glob("*.[ch]")]

@@ -1,0 +1,88 @@
+"""How often `monitor` and `in_range` are right on the example reactor, and what its C needs."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+from tqcflow.stages import TQCConfig, load_policy
+from tqcflow.stages.monitoring.assessment import assess
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+from reactor import Reactor, thermostat
+
+LOGS, EPISODES = 100, 30
+RANGE = [0.8, 1.2]
+ARM = ["arm-none-eabi-gcc", "-O2", "-mcpu=cortex-m4", "-mfloat-abi=hard", "--specs=picolibc.specs"]
+
+
+def tutorial() -> TQCConfig:
+    drawn = {"heat_transfer": RANGE, "activity": RANGE}
+    config = TQCConfig().environment("reactor:Reactor", randomize=drawn).policies(residual=0.25)
+    limits = {"info_temperature": {"of": "max", "max": 332}}
+    return config.evaluation(baseline="reactor:thermostat", limits=limits)
+
+
+def write_log(act: Callable, plant: Callable[[], Reactor], number: int) -> None:
+    with open("log.csv", "w", newline="") as file:
+        log = csv.writer(file)
+        log.writerow(["episode", "obs_0", "obs_1", "action", "reward", "info_temperature"])
+        for episode in range(EPISODES):
+            env, done = plant(), False
+            obs, _ = env.reset(seed=number * EPISODES + episode)
+            while not done:
+                row = [episode, f"{obs['left']:.4f}", f"{obs['temperature']:.2f}"]
+                obs, reward, _, done, info = env.step(action := act(obs))
+                log.writerow([*row, f"{action[0]:.2f}", reward, info["temperature"]])
+
+
+def false_and_true_alarms() -> None:
+    with tutorial().build("run") as algorithm:
+        print("standing:", algorithm.learn(24_000, progress_bar=False).summary()["standing"])
+    policy = load_policy("run", baseline=thermostat)
+    for reading in 0.0, np.nan:
+        print(f"in range at {reading}:", policy.in_range({"left": 0.85, "temperature": reading}))
+    draw = np.random.default_rng(0).uniform
+    plants = {
+        "nominal": Reactor,
+        "drawn as in training": lambda: Reactor(draw(*RANGE), draw(*RANGE)),
+        "nominal, heat transfer -30%": lambda: Reactor(0.7),
+        "drawn, heat transfer -30%": lambda: Reactor(0.7 * draw(*RANGE), draw(*RANGE)),
+    }
+    for name, plant in plants.items():
+        flagged, named, outside = 0, Counter(), 0.0
+        for number in range(LOGS):
+            write_log(policy.act, plant, number)
+            result = assess("run", ["log.csv"])
+            flagged, outside = flagged + (not result.fits), outside + result.out_of_range / LOGS
+            named.update(result.shifted)
+        print(f"{name}: {flagged} of {LOGS} flagged, {dict(named)}, {outside:.3%} out of range")
+
+
+def footprints() -> None:
+    for name, shape in ("default", {}), ("small", {"hidden": [32, 32], "blocks": 0}):
+        with tutorial().policies(**shape).evaluation(promote="manual").build(name) as algorithm:
+            algorithm.train()
+            algorithm.export(f"{name}.c", round=1)
+        # Linked alone, with all that it takes from libm and libgcc.
+        alone = ["-nostartfiles", f"-Wl,--entry={name}_act,--defsym=__flash_size=4M"]
+        subprocess.run([*ARM, "-fstack-usage", "-c", f"{name}.c"], check=True)
+        subprocess.run([*ARM, *alone, f"{name}.o", "-lm", "-o", "linked"], check=True)
+        flash = subprocess.check_output(["arm-none-eabi-size", "linked"], text=True).split()[6]
+        print(
+            f"{name}: flash {flash} bytes, stack {Path(f'{name}.su').read_text().split()[1]} bytes"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if shutil.which(ARM[0]):
+            footprints()
+        false_and_true_alarms()

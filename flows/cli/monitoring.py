@@ -1,0 +1,70 @@
+"""The command that compares a plant's log with a run's evidence."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from ...stages.errors import InputError, TqcflowError
+from ..ui.terminal import stdout
+from .app import Whole, app, print_json
+
+
+@app.command
+def monitor(
+    run: str,
+    /,
+    *logs: str,
+    round: Whole | None = None,
+    json: bool = False,
+    out: Path | None = None,
+    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
+    time: str | None = None,
+    time_format: str | None = None,
+    reward: str | None = None,
+    actions: Literal["env", "normalized"] | None = None,
+    policy: str | None = None,
+    decimal_comma: bool = False,
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
+) -> None:
+    """Say whether logs look like what the policy was confirmed on. The exit status is 1 if not.
+
+    Args:
+        run: The run's folder or URL. Nothing is written to it.
+        logs: Parquet or CSV tables, folders of them, or Minari datasets.
+        round: The round that was in control, if not the promoted one.
+        json: Print the result as JSON.
+        out: The page with the charts. By default monitor.html, or none with --json.
+        column: OURS=THEIRS, such as obs=level,wanted or info_cost=wear. May be repeated.
+        time: The column of times, unless it is named like one. A gap in them ends an episode.
+        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
+        reward: module:function of (obs, action, new_obs), which computes each row's reward.
+        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
+        policy: The policy that they are of, if the run has several.
+        decimal_comma: The CSV writes 0,5 for 0.5.
+        encoding: The CSV's encoding.
+    """
+    from ...stages.monitoring.assessment import assess
+    from ...stages.monitoring.page import render
+    from ...stages.store.files import save_file
+
+    flags = {"actions": actions, "policy": policy, "time_format": time_format}
+    flags |= {"decimal_comma": decimal_comma, "encoding": encoding}
+    page = out or (None if json else Path("monitor.html"))
+    try:
+        result = assess(run, logs, round, column, time, reward, **flags)
+        if page:
+            save_file(page, render(result).encode())
+    except Exception as error:  # any other failure has the status 1, which here means drift
+        known = isinstance(error, TqcflowError)
+        raise InputError(str(error) if known else f"{type(error).__name__}: {error}") from error
+    if json:
+        print_json(result.summary())
+    else:
+        stdout.print(result.headline, result.detail, *result.lines, sep="\n")
+    if not result.fits:
+        from ..monitoring import announce_if_there_is_a_server
+
+        announce_if_there_is_a_server(result)
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""Whether a plant's log still looks like what the policy was confirmed on."""

@@ -1,0 +1,69 @@
+"""Whether episodes lie elsewhere than the reference's do.
+
+A real plant is one of the many that a run may draw, so its episodes need not be spread as the
+reference's are. They count as shifted only when many of them lie beyond the reference's tail.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..promotion.statistics import rate_at_least
+from ..store.results import Profile
+
+RISK = 0.01
+"""Of a false alarm. All signals share it."""
+TAIL = 0.05
+_MANY = 0.25  # of the episodes
+_SLACK, _ROUNDING = 0.1, 1e-4  # of a signal's deviation, and of its size
+
+Side = Literal["higher", "lower"]
+
+
+class Shift(NamedTuple):
+    signal: int
+    how: str
+    ours: float
+    theirs: float
+
+
+def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> Side | None:
+    """On which side a figure of each episode has left the reference, if it has."""
+    logged = logged[np.isfinite(logged)]
+    for sign in 1, -1:
+        ours, theirs = sign * logged, sign * known
+        many = int((ours > np.quantile(theirs, 1 - TAIL) + slack).sum())
+        # A few episodes are enough if most are far off.
+        far = (ours > theirs.max() + np.ptp(theirs) + slack).sum()
+        if 2 * far > len(ours) or (many and rate_at_least(many, len(ours), risk) > _MANY):
+            return "higher" if sign > 0 else "lower"
+    return None
+
+
+def shifts(logged: Sequence[Profile], known: Sequence[Profile]) -> Iterator[Shift]:
+    means, deviations = table(logged, "means"), table(logged, "deviations")
+    their_means, their_deviations = table(known, "means"), table(known, "deviations")
+    spread = np.sqrt((their_deviations**2).mean(axis=0) + their_means.var(axis=0))
+    slacks = _SLACK * spread + _ROUNDING * np.abs(their_means).max(axis=0)
+    risk = RISK / (3 * len(slacks))
+    for n, slack in enumerate(slacks):
+        if np.isnan(means[:, n]).all():
+            continue
+        levels = float(np.nanmean(means[:, n])), float(their_means[:, n].mean())
+        spreads = float(np.nanmean(deviations[:, n])), float(their_deviations[:, n].mean())
+        frozen, usually = (
+            (x[:, n] <= 1e-9 * np.abs(size[:, n])).mean()
+            for x, size in ((deviations, means), (their_deviations, their_means))
+        )
+        if side := beyond(means[:, n], their_means[:, n], slack, risk):
+            yield Shift(n, f"is {side}: its mean", *levels)
+        elif frozen > 0.5 and usually < TAIL and spreads[1] > slack:
+            yield Shift(n, "is frozen: its deviation", *spreads)
+        elif beyond(deviations[:, n], their_deviations[:, n], slack, risk) == "higher":
+            yield Shift(n, "varies more: its deviation", *spreads)
+
+
+def table(profiles: Sequence[Profile], field: str) -> np.ndarray:
+    """A row for each episode."""
+    return np.array([getattr(each, field) for each in profiles], float)

@@ -1,0 +1,128 @@
+"""Limits become costs with prices, actions keep their rate limit, and arguments are drawn."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from runs import command, digests, rows, summary, tiny, train
+
+from tqcflow.stages import TQCConfig, load_policy
+from tqcflow.stages.promotion.verdict import verdict
+from tqcflow.stages.store.run import Run
+from tqcflow.stages.train.costs import Cost
+
+VALUES, STARTS = np.array([1.0, 3, 2, 1, 5, 4]), np.array([1, 0, 0, 1, 0, 0], bool)
+
+
+def prices(run, figure="info_effort"):
+    return [each["limits"]["default"][figure]["max"]["price"] for each in summary(run)["rounds"]]
+
+
+@pytest.mark.parametrize(
+    ("of", "amounts"),
+    [
+        ("sum", [1, 3, 2, 1, 5, 4]),
+        ("mean", [-3, -1, -2, -3, 1, 0]),
+        ("last", [0, 2, -1, 0, 4, -1]),
+        ("best", [0, 0, 0, 0, 0, 0]),
+    ],
+)
+def test_a_cost_adds_up_to_the_episodes_figure(of, amounts):
+    assert Cost(VALUES, STARTS, 4.0, of, None).amounts().tolist() == amounts
+
+
+def test_a_limit_on_every_step_costs_from_shortly_before_it():
+    # The quantiles 0.16 and 0.84 are 1 and 4.2, so the margin is 0.8.
+    cost = Cost(VALUES, STARTS, 4.2, "worst", 0.0)
+    assert cost.amounts() == pytest.approx([0, 0, 0, 0, np.log(3), np.log(1.75)])
+    assert cost.excess(np.array([-0.8])) == pytest.approx(np.exp(-6) / 0.0025 - 1)
+
+
+def test_the_aim_for_a_mean_lies_a_tenth_of_the_room_inside():
+    cost = Cost(VALUES, STARTS, 11.0, "mean", None)
+    assert [cost.excess(np.array([x])) for x in (-10, -1, 8)] == pytest.approx([-1, 0, 1])
+
+
+@pytest.mark.parametrize("limit", [{"max": 100}, {"of": "max", "max": 100}], ids=str)
+def test_a_limit_that_never_binds_changes_nothing(limit, tmp_path):
+    for name, limits in ("free", {}), ("limited", {"info_effort": limit}):
+        train(tiny("plants:Cart").evaluation(limits=limits, promote="manual"), tmp_path / name, 3)
+    assert digests(tmp_path / "limited") == digests(tmp_path / "free")
+
+
+def test_a_price_follows_the_units(tmp_path):
+    found = []
+    for rewards, efforts in (1, 1), (1e6, 1e-6), (1e-6, 1e6):
+        config = tiny("plants:Priced", rewards=rewards, efforts=efforts)
+        config.evaluation(limits={"info_effort": {"max": 1e-3 * efforts}})
+        train(config, run := tmp_path / str(rewards), 3)
+        found.append(np.array(prices(run)) * efforts / rewards)
+    assert 0 == found[0][0] < found[0][1] < found[0][2]
+    assert found[1] == pytest.approx(found[0], rel=0.01)
+    assert found[2] == pytest.approx(found[0], rel=0.01)
+
+
+def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
+    train(tiny("plants:Priced").evaluation(limits={"info_gain": {"max": 0.75}}), run, 2)
+    said = verdict(Run.existing(run).state, str(run)).detail
+    assert "None of the last 2 scored rounds has kept its info_gain at most 0.75" in said
+    assert "came nearest, and missed by 0.25." in said
+    command("report", run, "--out", "page.html")
+    assert "Price of info_gain against its upper" in Path("page.html").read_text()
+
+
+def test_a_limit_that_a_scenario_breaks_is_trained_for_there(run):
+    config = tiny("plants:Priced").rollouts(info_columns=["gain"])
+    config.evaluation(limits={"info_gain": {"max": 1.5}}, scenarios={"strong": {"gain": 2.0}})
+    train(config, run, 4)
+    assert [set(rows(run, n)["info_gain"]) for n in range(1, 5)] == [
+        {1},
+        {1},
+        {1},
+        {2},
+    ]  # round 2 has the first trial
+
+
+@pytest.mark.parametrize(
+    "general",
+    [
+        {},
+        {"rollout.num_envs": 3},
+        {"env.vector": True, "rollout.num_envs": 2},
+        {"policy.residual": 0.5, "evaluate.baseline": "plants:flee"},
+    ],
+    ids=str,
+)
+def test_no_action_moves_by_more_than_max_change(general, run):
+    config = tiny("Pendulum-v1").environment(max_episode_steps=10).policies(max_change=0.1)
+    train(config.general(**general), run, 2)
+    for batch in rows(run, 1), rows(run, 2):
+        changes = np.abs(np.diff(batch["actions"][:, 0]))[batch["t"][1:] > 0]
+        assert 0.099 < changes.max() <= 0.1
+    assert summary(run)["rounds"][1]["evaluation"]["action_change"] <= 0.1 / 4
+
+
+def test_each_episode_draws_its_arguments_and_a_scenario_fixes_them(run):
+    config = tiny("plants:Priced").environment(randomize={"gain": [0.5, 1.5]})
+    config.evaluation(limits={"info_gain": {"max": 3}}, scenarios={"strong": {"gain": 2.0}})
+    train(config, run)
+    gains = rows(run)["info_gain"].reshape(4, 5)
+    assert (np.ptp(gains, axis=1).max(), len(set(gains[:, 0]))) == (0, 4)
+    assert 0.5 <= gains.min() < gains.max() <= 1.5
+    assert summary(run)["rounds"][0]["evaluation"]["scenarios"]["strong"]["info_gain"] == 2
+    command("report", run, "--out", "page.html")
+    assert "Across the drawn arguments" in Path("page.html").read_text()
+
+
+@pytest.mark.learning
+def test_a_budget_is_kept_and_used(run):
+    """Steering freely takes an effort of 1.9, and standing still has a return of −3.3."""
+    rewards, efforts = 1e6, 1e-6
+    config = TQCConfig().environment(
+        "plants:Priced", kwargs={"rewards": rewards, "efforts": efforts}
+    )
+    config.rollouts(steps=250, random_steps=250).training(threads=1)
+    train(config.evaluation(episodes=50, limits={"info_effort": {"max": efforts}}), run, 40)
+    shown = summary(run)
+    assert shown["standing"] == "fit"
+    assert shown["rounds"][load_policy(run).round - 1]["evaluation"]["mean"] / rewards > -2.2
