@@ -259,3 +259,12 @@ class Priced(Cart):
         obs, reward, *flags, _ = super().step(self.gain * action)
         info = {"effort": self.efforts * self.effort, "gain": self.gain}
         return obs, self.rewards * reward, *flags, info
+
+
+class Throttle(Priced):
+    """A push pays as much as it is strong, and takes its square in effort."""
+
+    def step(self, action):
+        obs, _, *flags, _ = super().step(action)
+        push = float(action[0])
+        return obs, self.rewards * push, *flags, {"effort": self.efforts * push**2}

@@ -80,9 +80,6 @@ def test_the_tutorial_and_deploying(prefect):
         assert summary("runs/plant")["standing"] == "fit"
         assert (285 <= coolant[0] < 299, trusted) == (True, False)
         assert "Across the drawn arguments" in Path("plant.html").read_text()
-        (pinned,) = wait_for(lambda: events(prefect, "tqcflow.pinned"))
-        assert (pinned["round"], pinned["reason"]) == (6, "the one that was tried on site")
-        wait_for(lambda: events(prefect, "tqcflow.unpinned"))
 
         follow("deploying.md", stack, {"monitor": 1})
         (drifted,) = wait_for(lambda: events(prefect, "tqcflow.drifted"))

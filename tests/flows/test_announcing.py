@@ -15,6 +15,7 @@ from runs import (
     saved,
     summary_artifact,
     tiny,
+    tqcflow,
     train,
 )
 from servers import running, wait_for
@@ -123,3 +124,11 @@ def test_a_rerun_adds_no_round_and_the_summary_names_it(prefect, run):
 def test_the_runs_of_seeds_have_their_folders_name():
     assert short_name("runs/trial/seed-0") == "trial-seed-0"
     assert run_key("runs/trial/seed-0").startswith("seed-0-")  # deployments are named by it
+
+
+def test_a_pin_and_its_end_are_announced(prefect, run):
+    training_flow(tiny(), run, rounds=2)
+    tqcflow("promote", run, "--round", 1, "--reason", "tried on site")
+    wait_for(lambda: ("pinned", 1) in events(prefect, run))
+    tqcflow("promote", run, "--auto")
+    wait_for(lambda: "unpinned" in dict(events(prefect, run)))

@@ -116,13 +116,11 @@ def test_each_episode_draws_its_arguments_and_a_scenario_fixes_them(run):
 
 @pytest.mark.learning
 def test_a_budget_is_kept_and_used(run):
-    """Steering freely takes an effort of 1.9, and standing still has a return of −3.3."""
-    rewards, efforts = 1e6, 1e-6
-    config = TQCConfig().environment(
-        "plants:Priced", kwargs={"rewards": rewards, "efforts": efforts}
-    )
-    config.rollouts(steps=250, random_steps=250).training(threads=1)
-    train(config.evaluation(episodes=50, limits={"info_effort": {"max": efforts}}), run, 40)
-    shown = summary(run)
-    assert shown["standing"] == "fit"
-    assert shown["rounds"][load_policy(run).round - 1]["evaluation"]["mean"] / rewards > -2.2
+    """The best push within the budget is 0.5."""
+    units, budget = {"rewards": 1e6, "efforts": 1e-6}, {"of": "sum", "max": 5 * 0.25e-6}
+    config = TQCConfig().environment("plants:Throttle", kwargs=units).training(threads=1)
+    config.rollouts(steps=250, random_steps=250).evaluation(limits={"info_effort": budget})
+    train(config, run, 30)
+    assert summary(run)["standing"] == "fit"
+    score = summary(run)["rounds"][load_policy(run).round - 1]["evaluation"]
+    assert 0.4 < score["mean"] / 5e6 < 0.5
