@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..spaces.definitions import Spaces
 from .heads import ActionHead
 from .network import Network
 from .ops import Ops
 from .plain import Part
 from .tensors import Shape, with_prefix
+
+if TYPE_CHECKING:  # an update runs without pydantic
+    from ..spaces.definitions import Spaces
 
 L = TypeVar("L")
 Preprocess = Callable[[Any], Any] | None
@@ -49,7 +51,7 @@ class ModelSpec(Part):
     max_change: tuple[float, ...] | None = None
     """How far each continuous action may lie from the last one."""
 
-    def seen(self, spaces: Spaces) -> Spaces:
+    def seen(self, spaces: "Spaces") -> "Spaces":
         return spaces.seen(bool(self.residual), self.last_action)
 
     @property

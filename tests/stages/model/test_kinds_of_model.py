@@ -86,8 +86,9 @@ def test_each_frame_is_held_once_as_bytes(run):
 
     opened = Run.existing(run)
     settings = opened.config().train.model_copy(update={"replay_capacity": 200})
+    policy = find_policy(opened, 1, None).file
     tracemalloc.start()
-    replay = Replay("default", find_policy(opened, 1, None).file, settings)
+    replay = Replay("default", policy, settings)
     replay.update(opened, 1, {})
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
