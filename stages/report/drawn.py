@@ -52,7 +52,8 @@ def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[
                     title, over = (f"{name}, at its worst", worst) if each else (name, np.mean)
                     yield chart(argument, title, values, over, Level("limit", words, end))
                     beyond = partial(_beyond, name, sign, end)
-                    yield chart(argument, f"% of episodes without {name} {words} {end:g}", beyond)
+                    side = "above" if sign > 0 else "below"
+                    yield chart(argument, f"% of episodes with {name} {side} {end:g}", beyond)
 
 
 def _values(name: str, played: Played) -> np.ndarray:

@@ -182,7 +182,7 @@ def test_a_lazy_encoder_trains_and_exports(run):
     train(tiny().policies(encoder="networks:Lazy"), run)
     command("export", run, "--out", "policy.onnx")
     (exported,) = onnxruntime.InferenceSession("policy.onnx").run(
-        None, {"obs": np.float32([[0.5]])}
+        ["action"], {"obs": np.float32([[0.5]])}
     )
     assert exported[0] == pytest.approx(load_policy(run, trust_code=True).act([0.5]), abs=1e-5)
 
