@@ -73,8 +73,12 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
     tries = [each for each in rounds if _tried_after(state, each, state.last_trained)]
     untried = [each for each in rounds if _untried(each) and each.round != state.promoted_round]
     hopeful = [each for each in untried if _would_win(each, promoted)]
-    # A close call takes many episodes, and the next best would be closer still.
-    decisive = all(each.standing != "unproven" or each == promoted for each in tries)
+    # A close call takes many episodes. Against the baseline the next best would be closer still,
+    # but it may well keep a limit better, which is worth finding out if there is nothing to ship.
+    decisive = all(
+        each.standing != "unproven" or each == promoted or (_leads(each) and not _is_fit(promoted))
+        for each in tries
+    )
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
         return hopeful[0].round
     # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
@@ -84,6 +88,11 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
 def _tried_after(state: State, each: Judged, round: int) -> bool:
     number = each.confirmation and each.confirmation.attempt
     return bool(number and state.attempts[number - 1].after == round)
+
+
+def _leads(each: Judged) -> bool:
+    findings = each.confirmation.findings if each.confirmation else []
+    return any(x.rule == "baseline" and x.scenario is None and x.status == "kept" for x in findings)
 
 
 def _is_fit(each: Judged | None) -> bool:

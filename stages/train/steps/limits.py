@@ -21,6 +21,8 @@ from ..training import Training
 
 _HIGHEST = 200.0  # a large cost's charge, in deviations of the rewards
 _GAIN, _LEAST_RISE = 0.15, 0.05
+# Rare misses of a fence are slips, and a price that drowns out the reward makes them worse.
+_FOR_SLIPS, _OFTEN = 10.0, 0.3
 _FEWEST = 5000  # rows. Those whose cost is unknown make up the number.
 _LEAD_UP, _RARE_SHARE, _MOST_REPEATS = 5, 0.2, 30  # steps; of the draws; times as often
 _SIGNS: dict[Literal["min", "max"], int] = {"min": -1, "max": 1}
@@ -115,7 +117,10 @@ def _steered(price: Price, cost: Cost, trial: Trial, scale: float) -> Price:
     worst = max(excess, key=excess.__getitem__)
     if excess[worst] > 0:
         rise = min(_LEAST_RISE + _GAIN * excess[worst], pace.rise)
-        value = min(value * np.exp(rise), _HIGHEST * scale) if value else pace.first * scale
+        ours, ends = trial[worst]
+        slip = cost.is_a_fence and (sign * (ours - ends) > 0).mean() < _OFTEN
+        highest = max(value, _FOR_SLIPS * scale) if slip else _HIGHEST * scale
+        value = min(value * np.exp(rise), highest) if value else pace.first * scale
     else:
         value *= np.exp(max(_GAIN * excess[worst], -pace.fall))
         value = max(value, pace.first * scale * cost.is_a_fence)
