@@ -23,12 +23,14 @@ def cluster(prefect, bucket, monkeypatch):
     cluster.shutdown()
 
 
-def test_actors_stay_warm_and_a_missing_gpu_is_named(cluster, bucket, run, tmp_path):
+def test_actors_stay_warm_and_a_missing_gpu_is_named(cluster, bucket, run, tmp_path, monkeypatch):
     import ray
 
     from tqcflow.flows import training_flow
 
     # All three fit on the GPU's node, so none has to give way to train.
+    # On a busy machine, a slow start would be taken for a lack of room.
+    monkeypatch.setattr("tqcflow.flows.runners.cluster.PATIENCE", 300)
     config = tiny("Process").rollouts(lag=1).resources("rollout", cpus=0.25)
     config.resources("train", cpus=0.5).resources("evaluate", cpus=0.25, keep_warm=False)
     rounds = training_flow(config, f"{bucket}/warm", rounds=3, runner="ray")["rounds"]
