@@ -3,6 +3,7 @@
 Every contestant draws its minibatches from a replay of 100,000 rows, inside the timed call.
 """
 
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -79,6 +80,7 @@ def peer(name: str, size: str, threads: int) -> Train:
 
 
 def torchrl(name: str, size: str, threads: int) -> Train:
+    logging.disable(logging.INFO)  # it logs to standard output, where our answers go
     import torch
     from tensordict import TensorDict
     from tensordict.nn import NormalParamExtractor, TensorDictModule

@@ -27,7 +27,8 @@ TASKS = {
 }
 OURS = {"modern": {}, "classic": {"train.recipe": "classic"}, "large": {"preset": "large"}}
 PEERS = {"SBX": [], "SBX-SimBa": ["--simba"]}
-SEEDS, EVERY, EPISODES = (0, 1, 2), 10_000, 5
+SEEDS = (3, 4, 5)  # the defaults were chosen on others
+EVERY, EPISODES = 10_000, 5
 Curve = dict[int, float]
 
 
@@ -91,8 +92,8 @@ def saved(name: str, task: str, steps: int, seed: int) -> Path:
 
 
 def curves(name: str, task: str, steps: int) -> list[Curve]:
-    paths = (saved(name, task, steps, seed) for seed in SEEDS)
-    return [json.loads(path.read_text()) for path in paths if path.exists()]
+    paths = sorted((HERE / "scores").glob(f"{name}-{task}-{steps}-*.json"))
+    return [json.loads(path.read_text()) for path in paths]
 
 
 def report(steps: int) -> None:
