@@ -48,6 +48,15 @@ class Lucky(Plant):
         return super().step(action)
 
 
+class Bold(Plant):
+    """The higher the last action, the more it earns, and the hotter it ends."""
+
+    def step(self, action):
+        obs, reward, *flags, info = super().step(action)
+        more = float(action[0]) * (self.t == 3)
+        return obs, reward + more / 2, *flags, {"heat": info["heat"] + (10 + more) * (self.t == 3)}
+
+
 def plants(num_envs, **kwargs):
     made = [lambda: Plant(**kwargs)] * num_envs
     return gym.vector.SyncVectorEnv(made, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)

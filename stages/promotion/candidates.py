@@ -3,6 +3,7 @@
 from ..store.results import Results
 from ..store.state import State
 from .episodes import Episodes
+from .nearest import miss
 from .screening import against_round, objections, on_equal_episodes
 from .standing import Judged, Terms, judged, reaches, served
 from .statistics import mean_at_least
@@ -12,6 +13,7 @@ _GROWTH = 1.5
 _LAST_ATTEMPTS = 3
 """How many candidates may fail when a flow run ends."""
 _CLEARLY = 0.05
+_SHORTLIST = 5
 
 
 def due_review(state: State, ending: bool) -> int | None:
@@ -40,9 +42,7 @@ def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -
     spaced = not state.attempts or newest.round >= _GROWTH * state.attempts[-1].after
     if not (spaced and _clearly_ahead(newest.score, promoted, terms.rules.metric)):
         return None
-    return next(
-        each.round for each in ranked(state) if _untried(each) and _would_win(each, promoted)
-    )
+    return _pick(state, [x for x in ranked(state) if _untried(x) and _would_win(x, promoted)])
 
 
 def ranked(state: State) -> list[Judged]:
@@ -80,9 +80,26 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
         for each in tries
     )
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
-        return hopeful[0].round
+        return _pick(state, hopeful)
     # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
     return untried[0].round if untried and not tries and not _is_fit(promoted) else None
+
+
+def _pick(state: State, hopeful: list[Judged]) -> int:
+    """The best. But that is often the boldest, so after a slip, the most careful of a few."""
+    last = judged(state, state.attempts[-1].round).confirmation if state.attempts else None
+    limits = hopeful[0].rules.limits
+    slips = (
+        [x.rule for x in last.findings if x.rule in limits and x.status != "kept"] if last else []
+    )
+    if not slips:
+        return hopeful[0].round
+
+    def nearness(each: Judged) -> float:
+        assert each.score
+        return miss(each.score, slips[0], limits[slips[0]])
+
+    return min(hopeful[:_SHORTLIST], key=nearness).round
 
 
 def _tried_after(state: State, each: Judged, round: int) -> bool:

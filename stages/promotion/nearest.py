@@ -20,7 +20,7 @@ def never_kept(state: State) -> Iterator[str]:
     newest = range(1, len(state.rounds) + 1)[-_NEWEST:]
     scores = {number: score for number in newest if (score := terms.score(state, number))}
     for figure, limit in terms.rules.limits.items() if len(scores) > 1 else ():
-        misses = {number: _miss(score, figure, limit) for number, score in scores.items()}
+        misses = {number: miss(score, figure, limit) for number, score in scores.items()}
         nearest = min(misses, key=misses.__getitem__)
         if 0 < misses[nearest] < np.inf:
             yield (
@@ -30,8 +30,8 @@ def never_kept(state: State) -> Iterator[str]:
             )
 
 
-def _miss(score: Results, figure: str, limit: Limit) -> float:
-    """How far the limit would have to move, in the worst condition."""
+def miss(score: Results, figure: str, limit: Limit) -> float:
+    """How far the limit would have to move, in the worst condition. Below 0, there is room."""
     misses = []
     for _, played, baseline in score.conditions():
         if played.figures().get(figure) is None or (limit.uses_baseline and not baseline):

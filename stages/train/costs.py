@@ -109,10 +109,15 @@ class Cost:
         return float(events.mean()) / (_OF_THE_RATE * (self.rate or _NEVER)) - 1
 
     def _nearness(self, values: np.ndarray, margin: float) -> np.ndarray:
-        """A rare yes or no teaches little, so the cost sets in early, and then grows slowly."""
+        """A rare yes or no teaches little, so the cost sets in early.
+
+        It is steepest at the level, where it is 1, so that working near the level stays cheap.
+        Beyond, it hardly grows, or one runaway would drown out all other rows.
+        """
         if not margin:
             return np.where(np.isnan(values), np.nan, values > self.level)
-        return np.log1p(np.maximum((values - self.level) / margin + 1, 0))
+        depth = (values - self.level) / margin + 1
+        return depth.clip(0, 1) ** 2 + np.log1p(2 * np.log(depth.clip(1)))
 
     def _increments(self, values: np.ndarray) -> np.ndarray:
         """They add up to an episode's last value, less what episodes usually begin with."""

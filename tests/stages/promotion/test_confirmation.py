@@ -70,6 +70,17 @@ def test_a_good_score_alone_promotes_nothing(run):
     assert (len(played), max(played) < 86) == (3, True)  # each gave up at its first failure
 
 
+def test_after_a_slip_the_candidate_with_the_most_room_is_tried(run):
+    config = tiny("scripted:Bold", hot=0.3, when="fresh")
+    config.evaluation(baseline="scripted:zero", limits=COOL)
+    means = {x["round"]: x["evaluation"]["mean"] for x in learn(config, run, 5)["rounds"]}
+    attempts = Run.existing(run).state.attempts
+    last = [each.round for each in attempts if each.after == 5]
+    left = sorted(means.keys() - {x.round for x in attempts if x.after < 5}, key=means.get)
+    assert len(left) >= 2
+    assert last == left[:3]
+
+
 def test_each_attempt_has_seeds_of_its_own():
     seeds = [confirmation_seed(0, attempt, n) for attempt in (1, 2, 3) for n in range(500)]
     assert len(set(seeds)) == 1500
