@@ -57,6 +57,14 @@ class Bold(Plant):
         return obs, reward + more / 2, *flags, {"heat": info["heat"] + (10 + more) * (self.t == 3)}
 
 
+class Survivor(Plant):
+    """Each step earns about 1, until the episode terminates."""
+
+    def step(self, action):
+        obs, _, _, over, info = super().step(action)
+        return obs, 1 + float(action[0]) / 1000, over, False, info
+
+
 def plants(num_envs, **kwargs):
     made = [lambda: Plant(**kwargs)] * num_envs
     return gym.vector.SyncVectorEnv(made, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)

@@ -10,7 +10,7 @@ from .statistics import mean_at_least
 
 _GROWTH = 1.5
 """While it trains, a run grows by this factor between attempts, so that there are few."""
-_LAST_ATTEMPTS = 3
+_LAST_ATTEMPTS = 5
 """How many candidates may fail when a flow run ends."""
 _CLEARLY = 0.05
 _SHORTLIST = 5
@@ -76,7 +76,7 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
     # A close call takes many episodes. Against the baseline the next best would be closer still,
     # but it may well keep a limit better, which is worth finding out if there is nothing to ship.
     decisive = all(
-        each.standing != "unproven" or each == promoted or (_leads(each) and not _is_fit(promoted))
+        each.standing != "unproven" or each == promoted or (_slips(each) and not _is_fit(promoted))
         for each in tries
     )
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
@@ -87,17 +87,13 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
 
 def _pick(state: State, hopeful: list[Judged]) -> int:
     """The best. But that is often the boldest, so after a slip, the most careful of a few."""
-    last = judged(state, state.attempts[-1].round).confirmation if state.attempts else None
-    limits = hopeful[0].rules.limits
-    slips = (
-        [x.rule for x in last.findings if x.rule in limits and x.status != "kept"] if last else []
-    )
+    slips = _slips(judged(state, state.attempts[-1].round)) if state.attempts else []
     if not slips:
         return hopeful[0].round
 
     def nearness(each: Judged) -> float:
         assert each.score
-        return miss(each.score, slips[0], limits[slips[0]])
+        return miss(each.score, slips[0], each.rules.limits[slips[0]])
 
     return min(hopeful[:_SHORTLIST], key=nearness).round
 
@@ -107,9 +103,10 @@ def _tried_after(state: State, each: Judged, round: int) -> bool:
     return bool(number and state.attempts[number - 1].after == round)
 
 
-def _leads(each: Judged) -> bool:
+def _slips(each: Judged) -> list[str]:
+    """The limits that its confirmation did not show to be kept."""
     findings = each.confirmation.findings if each.confirmation else []
-    return any(x.rule == "baseline" and x.scenario is None and x.status == "kept" for x in findings)
+    return [x.rule for x in findings if x.rule in each.rules.limits and x.status != "kept"]
 
 
 def _is_fit(each: Judged | None) -> bool:

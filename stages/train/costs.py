@@ -111,13 +111,13 @@ class Cost:
     def _nearness(self, values: np.ndarray, margin: float) -> np.ndarray:
         """A rare yes or no teaches little, so the cost sets in early.
 
-        It is steepest at the level, where it is 1, so that working near the level stays cheap.
-        Beyond, it hardly grows, or one runaway would drown out all other rows.
+        It rises ever more steeply, to 1 at the level, so that working near the level stays cheap.
+        From 2 on it hardly grows, or one runaway would drown out all other rows.
         """
         if not margin:
             return np.where(np.isnan(values), np.nan, values > self.level)
-        depth = (values - self.level) / margin + 1
-        return depth.clip(0, 1) ** 2 + np.log1p(2 * np.log(depth.clip(1)))
+        depth = np.maximum((values - self.level) / margin + 1, 0)
+        return np.minimum(depth**2, 2 + np.log1p(depth) / 10)
 
     def _increments(self, values: np.ndarray) -> np.ndarray:
         """They add up to an episode's last value, less what episodes usually begin with."""

@@ -24,11 +24,13 @@ def prepare(training: Training) -> None:
     size, target = training.policy.spec.head.continuous_size, training.settings.target_entropy
     if not size or (train.target_entropy, train.entropy_per_action) != ("auto", "auto"):
         return
-    offset, rewards = tensors.get("entropy_offset", np.zeros(1)), training.replay.rows()["rewards"]
-    factor = train.outlier_factor
-    deviation = (rewards.clip(*sane_range(rewards, factor)) if factor else rewards).std()
+    offset, rows = tensors.get("entropy_offset", np.zeros(1)), training.replay.rows()
+    rewards, factor, units = rows["rewards"], train.outlier_factor, value_scale(tensors)
+    rewards = rewards.clip(*sane_range(rewards, factor)) if factor else rewards
+    # Where each step earns about the same, what is at stake is the value that a termination loses.
+    deviation = (rewards - units.offset * (rows["n_step_discount"] == 0)).std()
     if tensors["updates"][0] >= _SETTLED and deviation:
-        alpha = np.exp(tensors["log_alpha"][0]) * value_scale(tensors).scale
+        alpha = np.exp(tensors["log_alpha"][0]) * units.scale
         excess = np.log(alpha / deviation / _MOST_ALPHA).clip(-1, 1)
         offset = (offset - _FASTEST * min(training.updates, 1000) * excess).clip(_LOWEST, 0)
     tensors["entropy_offset"], shift = offset, float(offset[0]) * size

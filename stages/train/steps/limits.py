@@ -22,7 +22,7 @@ from ..training import Training
 _HIGHEST = 200.0  # a large cost's charge, in deviations of the rewards
 _GAIN, _LEAST_RISE = 0.15, 0.05
 # Rare misses of a fence are slips, and a price that drowns out the reward makes them worse.
-_FOR_SLIPS, _OFTEN = 10.0, 0.3
+_FOR_SLIPS, _OFTEN = 20.0, 0.3
 _FEWEST = 5000  # rows. Those whose cost is unknown make up the number.
 _LEAD_UP, _RARE_SHARE, _MOST_REPEATS = 5, 0.2, 30  # steps; of the draws; times as often
 _SIGNS: dict[Literal["min", "max"], int] = {"min": -1, "max": 1}

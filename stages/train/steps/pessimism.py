@@ -6,6 +6,8 @@ corrected, and pessimism only hides rare rewards, which lie in the top quantiles
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..training import Training
 
 
@@ -22,11 +24,14 @@ def prepare(training: Training) -> None:
 
 
 def can_fail(training: Training) -> bool:
-    """Whether some episode has ended for less than going on would usually have earned."""
+    """Whether some episode has ended for less than going on well would have earned.
+
+    The mean reward would not do: a policy that has yet to learn may earn less than nothing.
+    """
     rows = training.replay.rows()
     returns, discounts = rows["n_step_return"], rows["n_step_discount"]
     ended = discounts == 0
     if ended.all() or not ended.any():
         return False
-    usual = returns[~ended].mean() / max(1 - discounts[~ended].mean(), 1e-6)
-    return bool(returns[ended].min() < usual)
+    going_on = np.quantile(returns[~ended], 0.9) / max(1 - discounts[~ended].mean(), 1e-6)
+    return bool(returns[ended].min() < going_on)

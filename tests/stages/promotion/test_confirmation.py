@@ -78,7 +78,7 @@ def test_after_a_slip_the_candidate_with_the_most_room_is_tried(run):
     last = [each.round for each in attempts if each.after == 5]
     left = sorted(means.keys() - {x.round for x in attempts if x.after < 5}, key=means.get)
     assert len(left) >= 2
-    assert last == left[:3]
+    assert last == left
 
 
 def test_each_attempt_has_seeds_of_its_own():

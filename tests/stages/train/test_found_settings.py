@@ -9,6 +9,7 @@ from runs import entries, rows, tiny, train
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.config.presets import KNOWN
 from tqcflow.stages.train.reward_search import is_searching
+from tqcflow.stages.train.steps.pessimism import can_fail
 from tqcflow.stages.train.training import Training
 
 
@@ -53,6 +54,12 @@ def test_it_is_pessimistic_where_episodes_can_fail(config, dropped, lowest, run,
     train(config, run)
     ((training, _),) = trainings
     assert (training.settings.drop_per_critic, training.settings.lowest_critic) == (dropped, lowest)
+
+
+def test_falling_is_failing_though_a_clumsy_policy_earns_less_than_nothing():
+    rewards, discounts = np.tile([-3.0, -2, -1, 1], 25), np.append(np.full(99, 0.99), 0)
+    columns = {"n_step_return": rewards, "n_step_discount": discounts}
+    assert can_fail(SimpleNamespace(replay=SimpleNamespace(rows=lambda: columns)))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +109,13 @@ def test_the_entropy_is_lowered_while_alpha_is_large(alpha, setting, target, run
     assert [each.settings.target_entropy for each, _ in trainings] == pytest.approx(
         [-0.5, -0.5, target]
     )
+
+
+def test_the_entropy_stays_where_the_stake_is_staying_alive(run, trainings):
+    """Each step earns 1, give or take 0.001, so beside the rewards alone any α is large."""
+    config = tiny("scripted:Survivor")
+    train(config.training(updates=1000, alpha_lr=0, initial_alpha=0.005), run, 3)
+    assert [each.settings.target_entropy for each, _ in trainings] == [-0.5] * 3
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_a_cost_adds_up_to_the_episodes_figure(of, amounts):
 def test_a_limit_on_every_step_costs_from_shortly_before_it():
     # The quantiles 0.16 and 0.84 are 1 and 4.2, so the margin is 0.8.
     cost = Cost(VALUES, STARTS, 4.2, "worst", 0.0)
-    assert cost.amounts() == pytest.approx([0, 0, 0, 0, 1.86974, 0.5625], abs=1e-5)
+    assert cost.amounts() == pytest.approx([0, 0, 0, 0, 2.10986, 0.5625], abs=1e-5)
     assert cost.excess(np.array([-0.8])) == pytest.approx(np.exp(-6) / 0.0025 - 1)
 
 
