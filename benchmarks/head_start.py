@@ -1,4 +1,4 @@
-"""What `start_from` is worth: from a controller's log, from a mixed replay, and from a run."""
+"""What a head start is worth: a controller's log, a mixed replay, or a run on another plant."""
 
 import argparse
 import tempfile
@@ -118,8 +118,30 @@ def from_mass(folder: Path, mass: float, seed: int, settings: list[str]) -> None
     print(f"mass {mass}, seed {seed}: the source's policy scores {figure(untouched)}; {needed}")
 
 
+def geared(env: gymnasium.Env, gain: float) -> gymnasium.Env:
+    return gymnasium.wrappers.TransformAction(env, lambda action: gain * action, None)
+
+
+def change(folder: Path, seed: int, settings: list[str]) -> None:
+    """Steps until Pendulum reaches its goal after the motor's gain has changed by half."""
+
+    def steps_to_the_goal(run: Path, gain: float, at_least: int = 0) -> int:
+        motor = {"id": "head_start:geared", "kwargs": {"gain": gain}}
+        config = TQCConfig().environment("Pendulum-v1", wrappers=[motor]).rollouts(steps=200)
+        config.general(seed=seed, rounds=1000, **parse_assignments(settings))
+        with config.build(run) as algorithm:
+            steps = 200
+            while score(algorithm.train()) < PENDULUM_GOAL or steps < at_least:
+                steps += 200
+        return steps
+
+    steps_to_the_goal(folder / "old", 2, at_least=10_000)
+    going_on, new = (steps_to_the_goal(folder / name, 1) for name in ("old", "new"))
+    print(f"seed {seed}: going on takes {going_on:,} steps, and a new run {new:,}")
+
+
 def main() -> None:
-    trials = {each.__name__: each for each in (lander, hopper, transfer)}
+    trials = {each.__name__: each for each in (lander, hopper, transfer, change)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

@@ -73,11 +73,11 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
     tries = [each for each in rounds if _tried_after(state, each, state.last_trained)]
     untried = [each for each in rounds if _untried(each) and each.round != state.promoted_round]
     hopeful = [each for each in untried if _would_win(each, promoted)]
-    # A close call takes many episodes. Against the baseline the next best would be closer still,
-    # but it may well keep a limit better, which is worth finding out if there is nothing to ship.
-    decisive = all(
-        each.standing != "unproven" or each == promoted or (_slips(each) and not _is_fit(promoted))
-        for each in tries
+    # A close call takes many episodes, and against the baseline the next best would be closer
+    # still. But where limits are the trouble, it may strike a better balance.
+    recent = (judged(state, each.round) for each in state.attempts[-_LAST_ATTEMPTS:])
+    decisive = all(each.standing != "unproven" or each == promoted for each in tries) or (
+        not _is_fit(promoted) and any(map(_slips, recent))
     )
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
         return _pick(state, hopeful)
