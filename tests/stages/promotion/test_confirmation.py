@@ -228,7 +228,7 @@ def test_a_rule_that_cannot_be_shown_is_refused_before_any_work(run):
 
 
 def test_the_verdict_says_when_the_next_attempt_needs_more_episodes(run):
-    config = plant(lead=0, noise=1, limits={}).evaluation(max_episodes=80)
+    config = plant(lead=0, limits={}).evaluation(max_episodes=80)
     train(config, run)
     certify(run)
     with pytest.raises(
