@@ -11,7 +11,7 @@ from prefect.context import FlowRunContext
 from prefect.states import Crashed
 
 from ..ui.names import run_key
-from .labels import ALIVE, at_once
+from .labels import ALIVE, at_once, write
 from .pulse import SILENCE, pulsing
 
 
@@ -41,7 +41,7 @@ def _mark(client: Any, ours: Any, url: str) -> None:
                 else (now - other.updated).total_seconds() > 10 * SILENCE
             ):
                 crashed = Crashed(message="Its process was killed. A later flow run has gone on.")
-                at_once(client.set_flow_run_state, other.id, crashed, force=True)
+                write(client.set_flow_run_state, other.id, crashed, force=True)
 
 
 def _machine() -> str:

@@ -30,21 +30,25 @@ _QUICKLY = Retrying(
     retry=retry_if_exception(
         lambda error: isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 503
     ),
-    stop=stop_after_attempt(6),
+    stop=stop_after_attempt(8),
     wait=wait_exponential(0.01),
     reraise=True,
 )
 
 
 def set_label(client: SyncPrefectClient, flow_run: UUID, name: str, text: str) -> None:
+    write(client.update_flow_run_labels, flow_run, {name: text})
+
+
+def write(request: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """A server on SQLite answers 503 while it writes anything else, such as a task's start.
 
     That lasts milliseconds, but Prefect's client would wait two seconds before it tried again.
     """
     try:
-        _QUICKLY(at_once, client.update_flow_run_labels, flow_run, {name: text})
+        return _QUICKLY(at_once, request, *arguments, **options)
     except httpx.HTTPError:
-        client.update_flow_run_labels(flow_run, {name: text})
+        return request(*arguments, **options)
 
 
 def at_once(request: Callable[..., T], *arguments: Any, **options: Any) -> T:

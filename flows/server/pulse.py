@@ -10,7 +10,7 @@ from uuid import UUID
 
 from prefect import get_client
 
-from .labels import at_once
+from .labels import at_once, set_label
 
 BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a run counts as dead
 _AGAIN = 0.25  # seconds until a pulse that failed is sent again
@@ -19,17 +19,21 @@ _SLOW = 5.0  # seconds for one request
 
 @contextmanager
 def pulsing(flow_run: UUID, label: str, text: Callable[[], str] = str) -> Iterator[None]:
+    """The first pulse comes before the block, so that a kill at its very start is noticed too."""
     stop = threading.Event()
+    with suppress(Exception), get_client(sync_client=True) as client:
+        set_label(client, flow_run, label, f"{text()} 0")
 
     def pulse() -> None:
+        pause = BEAT
         with get_client(sync_client=True) as client:
-            for beat in count():
+            for beat in count(1):
+                if stop.wait(pause):
+                    return
                 pause = _AGAIN  # a busy server on SQLite refuses many writes
                 with suppress(Exception):
                     at_once(client.update_flow_run_labels, flow_run, {label: f"{text()} {beat}"})
                     pause = BEAT
-                if stop.wait(pause):
-                    return
 
     thread = threading.Thread(target=copy_context().run, args=(pulse,), daemon=True)
     thread.start()

@@ -22,7 +22,7 @@ from ...stages.promotion.standing import served
 from ...stages.store.results import Results
 from ...stages.store.run import Run
 from ...stages.store.state import State
-from ..server.labels import at_once
+from ..server.labels import at_once, write
 from .logs import logger
 from .names import run_key, short_name
 
@@ -104,7 +104,7 @@ class Announcer:
         if events:
             client.request("POST", "/events", json=events)
         if events or now.breach != heard.breach:
-            client.update_variable(VariableUpdate(name=self._name, value=[*now]))
+            write(client.update_variable, VariableUpdate(name=self._name, value=[*now]))
         self._heard = now
 
     def _recall(self, client: SyncPrefectClient) -> _Heard:
@@ -112,10 +112,10 @@ class Announcer:
         if stored and stored.value[0] == self._first.created:
             return _Heard(*stored.value)
         if stored:  # of another run that had this address
-            client.update_variable(VariableUpdate(name=self._name, value=[*self._first]))
+            write(client.update_variable, VariableUpdate(name=self._name, value=[*self._first]))
         else:
             with suppress(ObjectAlreadyExists):
-                client.create_variable(VariableCreate(name=self._name, value=[*self._first]))
+                write(client.create_variable, VariableCreate(name=self._name, value=[*self._first]))
         return self._first
 
 

@@ -22,6 +22,7 @@ from servers import running, wait_for
 
 from tqcflow.flows import stage_flow, training_flow
 from tqcflow.flows.server.labels import ALIVE
+from tqcflow.flows.server.pulse import pulsing
 from tqcflow.flows.ui.names import run_key, short_name
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
@@ -84,12 +85,14 @@ def test_a_cancel_is_no_crash_and_its_card_says_how_far_it_came(prefect, run, tm
     assert "Crash detected" not in logs(prefect, night)
 
 
-def test_a_pulse_moves_the_servers_time_of_a_flow_run(prefect, run):
+def test_the_first_pulse_comes_before_the_work_and_moves_the_servers_time(prefect, run):
     """That is how a flow on another machine is known to live."""
     training_flow(tiny(), run, rounds=1)
     before = flow_runs(prefect)[0]
-    prefect.update_flow_run_labels(before.id, {ALIVE: "later"})
-    assert prefect.read_flow_run(before.id).updated > before.updated
+    with pulsing(before.id, ALIVE, lambda: "later"):
+        after = prefect.read_flow_run(before.id)
+    assert after.labels[ALIVE] == "later 0"
+    assert after.updated > before.updated
 
 
 def test_a_confirmation_is_a_stage_in_the_ui_and_the_next_flow_announces_certify(prefect, run):
