@@ -145,8 +145,9 @@ class SoloActor:
         repeat: int,
         base_action: Callable[[np.ndarray], np.ndarray] | None,
     ) -> None:
-        self._actor, self._rng, self._repeat, self._base_action = actor, rng, repeat, base_action
+        self._actor, self._repeat, self._base_action = actor, repeat, base_action
         self._mode: Mode = mode
+        self._draws = actor.head.draws(mode, rng)
         self._state = actor.blank_states(1)[0]
         self._outputs = np.zeros(actor.head.outputs, np.float32)
         self._noise = np.zeros(actor.head.noise_size, np.float32)
@@ -158,7 +159,7 @@ class SoloActor:
         if mode != "random":
             self._outputs, self._state = actor.forward_one(obs, self._state, base)
         if mode != "best" and len(self._steps) % self._repeat == 0:
-            self._noise = actor.head.draw(mode, self._rng)[0]
+            self._noise = next(self._draws)
         chosen = actor.head.choose(mode, self._outputs, self._noise, mask)
         row = actor.flat_action(chosen, self._state, base)
         self._steps.append((self._outputs, self._noise, mask, row))

@@ -40,6 +40,8 @@ class ToEnvActions:
         self._start = np.array(space.start) if isinstance(space, Discrete) else None
         self._scale = action_scale(space)
         self._dtype = space.flat_dtype if self._scale.continuous.size else np.dtype(np.int64)
+        ends = self._scale.scaled(np.outer([-1, 1], np.ones(space.size)))
+        self._overshoots = (self._scale.clipped(ends) != ends).any()  # by rounding
 
     def __call__(self, policy_actions: np.ndarray) -> np.ndarray:
         if self._start is not None:
@@ -55,4 +57,5 @@ class ToEnvActions:
         """For a single row."""
         if self._start is not None:
             return policy_action + self._start
-        return self._scale.clipped(self._scale.scaled(policy_action)).astype(self._dtype)
+        action = self._scale.scaled(policy_action)
+        return (self._scale.clipped(action) if self._overshoots else action).astype(self._dtype)

@@ -102,6 +102,8 @@ class PolicyFile:
     def observer(self) -> Callable[[np.ndarray], np.ndarray]:
         """From flat observations to features, in numpy."""
         preprocessor = self.preprocessor()
+        if not self.spec.encoder:
+            return partial(preprocessor.forward, NUMPY, preprocessor.tensors)
         tensors = {name: NUMPY.constant(x) for name, x in under("encoder", self.weights).items()}
         return partial(
             self.spec.observe, NUMPY, preprocessor if preprocessor.features else None, tensors

@@ -102,7 +102,7 @@ class Policy:
         actor = self._actor
         if self._no_state.size or not actor.has_standard_connectors:
             return writable(self._act_on_rows(row[None], mask[None], agent)[0])
-        base = self._base_action(row, agent, 0)
+        base = self._base_action(row, agent, 0) if actor.residual else None
         outputs, _ = actor.forward_one(row, self._no_state, base)
         chosen = actor.head.choose("best", outputs, self._no_noise, mask)
         return actor.spaces.action.unflatten(actor.flat_action(chosen, self._no_state, base))

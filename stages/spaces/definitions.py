@@ -135,7 +135,8 @@ class Box(_Space):
         yield _leaf_values(value, self.shape, dtype, where, lead)
 
     def unflatten(self, row: np.ndarray) -> np.ndarray:
-        return row.astype(self.own_dtype).reshape(row.shape[:-1] + self.shape)
+        value = row.astype(self.own_dtype)
+        return value if len(self.shape) == 1 else value.reshape(row.shape[:-1] + self.shape)
 
     def __str__(self) -> str:
         style: Any = {"precision": 4, "threshold": 8, "separator": ", "}

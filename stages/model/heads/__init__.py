@@ -1,7 +1,7 @@
 """Action heads. A head owns all that depends on the kind of action, from acting to export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -81,6 +81,11 @@ class ActionHead(Part, ABC):
     @abstractmethod
     def draw(self, mode: Mode, rng: np.random.Generator, rows: int = 1) -> ndarray:
         """The noise for some decisions: [rows, noise_size]."""
+
+    def draws(self, mode: Mode, rng: np.random.Generator) -> Iterator[ndarray]:
+        """What `draw` would give row after row. Drawing many at once is faster."""
+        while True:
+            yield from self.draw(mode, rng, 64)
 
     @abstractmethod
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:

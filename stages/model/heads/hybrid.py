@@ -1,5 +1,6 @@
 """Continuous and discrete actions together, each with its own temperature (arXiv 1912.11077)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -52,6 +53,10 @@ class Hybrid(ActionHead):
         return np.hstack(
             [self.continuous.draw(mode, rng, rows), self.discrete.draw(mode, rng, rows)]
         )
+
+    def draws(self, mode: Mode, rng: np.random.Generator) -> Iterator[ndarray]:
+        while True:  # the two parts take turns with the generator
+            yield self.draw(mode, rng)[0]
 
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
         (gaussian, logits), (normal, uniform) = self._outputs(outputs), self._parts(noise)

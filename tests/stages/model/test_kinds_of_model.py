@@ -24,6 +24,7 @@ from tqcflow.stages.model.heads.gaussian import Gaussian
 from tqcflow.stages.model.heads.hybrid import Hybrid
 from tqcflow.stages.policy.batch_actions import ToEnvActions, to_policy_actions
 from tqcflow.stages.policy.loading import find_policy
+from tqcflow.stages.spaces.definitions import Box
 from tqcflow.stages.spaces.from_gymnasium import convert_spaces
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
@@ -160,3 +161,11 @@ def test_the_hybrid_heads_terms_are_worked_out_by_hand():
         [-np.log(2 * np.pi) / 2 - np.log(0.75), half]
     )
     assert terms.entropy_share[0].tolist() == pytest.approx([1, np.log(2) / np.log(3)])
+
+
+@pytest.mark.parametrize(("low", "high"), [(-2.0, 2.0), (0.1, 0.7), (0.2, 1.1), (-0.1, 1.3)])
+def test_rounding_takes_no_action_beyond_its_bounds(low, high):
+    space = Box(shape=(1,), dtype="float64", low=(low,), high=(high,))
+    lowest, highest = ToEnvActions(space)(np.float32([[-1], [1]]))[:, 0]
+    assert low <= lowest < low + 1e-15
+    assert high - 1e-15 < highest <= high
