@@ -37,6 +37,14 @@ class Cart(gym.Env):
         return self.observe(), self.reward(), False, self.t == self.length, info
 
 
+class Jolted(Cart):
+    """Whatever it does, a seed in five has a jolt of 1."""
+
+    def step(self, action):
+        *result, info = super().step(action)
+        return *result, info | {"jolt": float(self.seed % 5 == 0 and self.t == 3)}
+
+
 def steer(obs):
     """The best controller there is."""
     return np.clip(3 * (obs[1] - obs[0]), -1, 1)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 # An array, and which of its rows are ours if they have been selected but not yet copied.
 _Column = tuple[np.ndarray, np.ndarray | None]
 _INITIAL_STATE = re.compile(r"state_in(\d*|_.*)")
+SEED = "eps_seed"  # the column with the simulator's seed, in runs that learn to keep limits
 
 
 def is_per_sequence(name: str) -> bool:

@@ -17,7 +17,7 @@ from ..errors import InputError, SimulatorError, TqcflowError
 from ..policy.loading import policies_after, starting_policies
 from ..promotion.candidates import due_review
 from ..rollout.collect import play_one
-from ..rollout.limits import collecting
+from ..rollout.limits import collecting, hard_seeds
 from ..rollout.stage import exploration
 from ..rollout.vector import play_vector
 from ..store.run import Run
@@ -47,14 +47,16 @@ def play_again(
         }
         with simulating(in_process) as call:
             policies = starting_policies(run, round, config, call(policy_spaces, config))
+            hard = hard_seeds(run.state, round, config)
+            arguments = config, round, slot, number, policies, source, skip, hard
             for _ in range(config.env.max_failed_episodes):
                 try:
-                    return call(play_one, config, round, slot, number, policies, source, skip)
+                    return call(play_one, *arguments)
                 except SimulatorError as error:  # the stage skipped the neighbours that failed
                     if not error.place or error.place.episode == episode:
                         raise
                     skip.add(error.place.episode)
-            return call(play_one, config, round, slot, number, policies, source, skip)
+            return call(play_one, *arguments)
     if shard := re.fullmatch(r"r(\d+)-s(\d+)", episode):
         return _play_shard(run, int(shard[1]), int(shard[2]), overrides, in_process)
     if not scored:

@@ -1,25 +1,27 @@
 """One shard's episodes. This runs in a worker process."""
 
-from collections.abc import Callable, Collection, Iterator
-from itertools import count
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..batches.parquet import to_parquet
 from ..batches.returns import add_discounted_returns, add_n_step_returns
-from ..batches.sample_batch import SampleBatch
+from ..batches.sample_batch import SEED, SampleBatch
 from ..config.model import Config
 from ..envs.baseline import baseline_actors
-from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
+from ..envs.env_runner import EnvRunner, Slot
 from ..envs.episode import Episode
 from ..envs.simulator_process import SimulatorProcess
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
-from ..seeds import generator, rollout_seed
+from ..seeds import generator
 from ..spaces.masks import restricts
 from ..store.entries import EpisodeResult
 from ..store.round_order import rollout_of
 from ..store.steps import Step
 from .collected import Collected, Rows, Source, batch_metadata
+from .episode_plan import EpisodePlan
 from .hindsight import relabel
 from .postprocess import postprocess
 from .user_metrics import UserMetrics
@@ -32,8 +34,10 @@ def collect(
     policies: dict[str, PolicyFile],
     source: Source,
     skip: Collection[str] = (),
+    hard_seeds: Sequence[int] = (),
 ) -> Collected:
-    env_runner, simulators = _shard(process, config, step.round, step.shard, policies, source, skip)
+    plan = EpisodePlan(config, step.round, skip, hard_seeds)
+    env_runner, simulators = _shard(process, plan, step.shard, policies, source)
     finished, metrics, truncated = [], UserMetrics(), []
     for episode in env_runner.episodes():
         by_agent = postprocess(
@@ -44,6 +48,8 @@ def collect(
             process.heartbeat.enter(episode.id, episode.seed, episode.length)
             rows += _hindsight(config, episode, by_agent, simulators[episode.env_id])
             process.heartbeat.leave()
+        for _, batch in rows if config.priced_limits else ():
+            batch[SEED] = np.full(batch.count, episode.seed)
         metrics.add(episode)
         truncated += [
             x.count for x in by_agent.values() if x["truncateds"][-1] > x["terminateds"][-1]
@@ -84,14 +90,16 @@ def play_one(
     policies: dict[str, PolicyFile],
     source: Source,
     skip: Collection[str],
+    hard_seeds: Sequence[int],
 ) -> tuple[int, float]:
     """One episode of `collect`, and its length and return."""
-    episode_spec = _episode_spec(config, round, slot, number)
+    plan = EpisodePlan(config, round, skip, hard_seeds)
+    episode_spec = plan.episode(slot, number)
     width = rollout_of(config, round).num_envs
     if width > 1:
         # Simulators in one process share its global generators, so the whole shard must play.
-        skip = set(skip) - {episode_spec.id}
-        env_runner, _ = _shard(process, config, round, slot // width, policies, source, skip)
+        plan = plan._replace(skip=set(skip) - {episode_spec.id})
+        env_runner, _ = _shard(process, plan, slot // width, policies, source)
     else:
         alone = Slot(
             slot, process.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
@@ -106,17 +114,15 @@ def play_one(
 
 def _shard(
     process: SimulatorProcess,
-    config: Config,
-    round: int,
+    plan: EpisodePlan,
     shard: int,
     policies: dict[str, PolicyFile],
     source: Source,
-    skip: Collection[str],
 ) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
-    width = rollout_of(config, round).num_envs
+    config, width = plan.config, rollout_of(plan.config, plan.round).num_envs
     simulators = dict(enumerate(process.simulators(config, width), shard * width))
-    slots = [Slot(n, each, _schedule(config, round, n, skip)) for n, each in simulators.items()]
+    slots = [Slot(n, each, plan.of_slot(n)) for n, each in simulators.items()]
     return _env_runner(process, config, slots, policies, source), simulators
 
 
@@ -132,20 +138,6 @@ def _env_runner(
     return EnvRunner(
         config, slots, policies, mode, process.heartbeat, stand_ins, config.priced_infos
     )
-
-
-def _schedule(
-    config: Config, round: int, slot: int, skip: Collection[str]
-) -> Callable[[int, int], EpisodeSpec | None]:
-    episode_specs = (_episode_spec(config, round, slot, number) for number in count())
-    wanted = (episode_spec for episode_spec in episode_specs if episode_spec.id not in skip)
-    enough = rollout_of(config, round).slot_steps
-    return lambda played, steps: None if steps >= enough else next(wanted)
-
-
-def _episode_spec(config: Config, round: int, slot: int, number: int) -> EpisodeSpec:
-    rng = generator(config.seed, "rollout", round, slot, number)
-    return EpisodeSpec(f"r{round}-s{slot}-e{number}", rollout_seed(rng), rng)
 
 
 def _hindsight(

@@ -1,4 +1,4 @@
-"""What collecting does for the limits: it measures them, and visits the scenarios that break them.
+"""What collecting does for the limits: it measures them, and returns to where they were broken.
 
 Noise changes how often a limit is broken, so a few episodes are played without it. They are not the
 evaluation's, whose schedule and reruns must not change what is learnt.
@@ -13,6 +13,7 @@ from ..envs.failures import skipping_failures
 from ..envs.scoring import Match, score
 from ..envs.worker_pool import Workers
 from ..policy.policy_file import PolicyFile
+from ..store.entries import Price
 from ..store.results import Played, Results, Scores
 from ..store.run import Assignment, Run
 from ..store.state import State
@@ -53,10 +54,20 @@ def play_trial(
 
 def collecting(state: State, round: int, config: Config) -> Config:
     """The simulator of a round. Every other one is in a scenario where a limit has been broken."""
-    train = state.trained(state.order.collected_by(round))
-    prices = [x for each in train.prices.values() for x in each] if train else []
+    prices = _prices(state, round)
     hard = [x for x in config.evaluate.scenarios if any(x in each.scenarios for each in prices)]
     config = config.collecting_at(state.steps_through(round - 1))
     if round % 2 or not (hard and config.priced_limits):
         return config
     return config.in_scenario(hard[round // 2 % len(hard)])
+
+
+def hard_seeds(state: State, round: int, config: Config) -> list[int]:
+    """The seeds of past near misses, which a part of this round's episodes start from again."""
+    prices = [each for each in _prices(state, round) if each.figure in config.priced_limits]
+    return sorted({seed for each in prices for seed in each.seeds})
+
+
+def _prices(state: State, round: int) -> list[Price]:
+    train = state.trained(state.order.collected_by(round))
+    return [price for each in train.prices.values() for price in each] if train else []

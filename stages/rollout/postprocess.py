@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..batches.sample_batch import SampleBatch, is_per_sequence
+from ..batches.sample_batch import SEED, SampleBatch, is_per_sequence
 from ..config.model import RolloutConfig
 from ..envs.episode import Episode, followed_column
 from ..envs.hooks import Hooks
@@ -14,7 +14,7 @@ from ..policy.builtin_connectors import read_only
 from ..spaces.definitions import to_numpy
 from ..user_code import users_fault
 
-_RESERVED = ("n_step_", "discounted_return")
+_RESERVED = ("n_step_", "discounted_return", SEED)
 
 
 def postprocess(

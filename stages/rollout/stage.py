@@ -21,7 +21,7 @@ from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .collect import collect
 from .collected import Collected, Source
-from .limits import collecting, play_trial
+from .limits import collecting, hard_seeds, play_trial
 from .vector import collect_vector
 
 _RANDOM_STEPS = 1000
@@ -55,11 +55,12 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
             (config, step, policies, source),
             _is_vector(config, source),
         )
+        hard = hard_seeds(run.state, step.round, config)
         collected, failed = skipping_failures(
             lambda skip: (
                 workers.call(collect_vector, *shard)
                 if vector
-                else workers.call(collect, *shard, skip)
+                else workers.call(collect, *shard, skip, hard)
             ),
             0 if vector else config.env.max_failed_episodes,
             lambda episode: run.playback_command(step, episode),

@@ -249,6 +249,8 @@ class Price(Record):
     """The figure in the round's trial, in the condition where it was worst."""
     scenarios: list[str] = []
     """Those in which the limit has been broken, or nearly."""
+    seeds: list[int] = []
+    """Of the training episodes that broke it, or nearly, when they were last played."""
 
 
 class Train(_Manifest):

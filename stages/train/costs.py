@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..batches.sample_batch import SampleBatch
+from ..batches.sample_batch import SEED, SampleBatch
 from ..config.proof import UNSEEN
 from ..spaces.action_range import ActionRange
 from ..spaces.definitions import Space
@@ -22,7 +22,7 @@ _STEEPNESS = 6  # a peak at the margin's inner edge counts as one violation in e
 
 def step_figure(name: str, rows: SampleBatch, action: Space) -> np.ndarray:
     """Each row's value, of a file's whole episodes."""
-    if name.startswith("info_"):
+    if name.startswith("info_") or name == SEED:
         if name not in rows or rows[name].dtype == object or rows[name].size != rows.count:
             return np.full(rows.count, UNKNOWN)
         values = rows[name].ravel().astype(float)
@@ -79,10 +79,28 @@ class Cost:
         return np.nan_to_num(values) if self.of == "worst" else self._increments(values)
 
     @property
+    def is_rare(self) -> bool:
+        """Whether hardly any episode may pass the level."""
+        return self.rate is not None and self.rate <= UNSEEN
+
+    @property
     def is_a_fence(self) -> bool:
         """Whether it is 0 away from a level that no episode should pass, and so does no harm."""
-        rare = self.rate is not None and self.rate <= UNSEEN
-        return rare and self.of in ("worst", "last") and self.margin > 0
+        return self.is_rare and self.of in ("worst", "last") and self.margin > 0
+
+    def near_misses(self) -> np.ndarray:
+        """For each episode, whether it came within half the margin of the level, or passed it."""
+        values, first = self.values, np.flatnonzero(self.starts)
+        known = ~np.isnan(values)
+        if self.of == "last":
+            rows = np.maximum.reduceat(np.where(known, np.arange(len(values)), -1), first)
+            figures = np.append(values, np.nan)[rows]
+        elif self.of in ("sum", "mean"):
+            figures = np.add.reduceat(np.nan_to_num(values), first)
+            figures /= np.maximum(np.add.reduceat(known * 1, first), 1) if self.of == "mean" else 1
+        else:
+            figures = (np.fmax if self.of == "worst" else np.fmin).reduceat(values, first)
+        return figures > self.level - self.margin / 2
 
     @property
     def unit(self) -> float:

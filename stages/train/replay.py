@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from ..batches.frames import WholeRows
 from ..batches.parquet import from_parquet
 from ..batches.returns import add_n_step_returns, n_step_sums
-from ..batches.sample_batch import SampleBatch
+from ..batches.sample_batch import SEED, SampleBatch
 from ..config.model import TrainConfig
 from ..config.values import size_in_bytes
 from ..errors import InputError
@@ -69,9 +69,9 @@ class Replay:
     """A ring of rows, ordered by round, shard and row. Reloading it gives the same order."""
 
     def __init__(
-        self, policy_id: str, policy: PolicyFile, train: TrainConfig, figures: Iterable[str] = ()
+        self, policy_id: str, policy: PolicyFile, train: TrainConfig, figures: Collection[str] = ()
     ) -> None:
-        """It also keeps each step's value of the `figures` that limits are on."""
+        """With `figures` that limits are on, it keeps each step's value of them, and its seed."""
         self._policy_id, self._policy, self._train = policy_id, policy, train
         spaces, self._space = policy.seen, policy.seen.observation
         self._declared = replay_columns(spaces, train)
@@ -79,7 +79,7 @@ class Replay:
         # Memory is only taken as rows arrive.
         types = row_types(spaces, train).items()
         self.columns = {name: np.empty((capacity, *kind.shape), kind.base) for name, kind in types}
-        self._figures = {name: np.empty(capacity) for name in figures}
+        self._figures = {name: np.empty(capacity) for name in _with_seed(figures)}
         self._written = self._reported = 0
         self._round = 0
         self._held: object = None
@@ -94,10 +94,10 @@ class Replay:
             return len(self.shown)
         return min(self._written, self._capacity, self.window or self._capacity)
 
-    def suits(self, train: TrainConfig, figures: Iterable[str] = ()) -> bool:
+    def suits(self, train: TrainConfig, figures: Collection[str] = ()) -> bool:
         keys = ("discount", "n_step", "replay_capacity", "frame_capacity", "terms")
         alike = all(getattr(train, key) == getattr(self._train, key) for key in keys)
-        return alike and {*figures} == {*self._figures}
+        return alike and {*_with_seed(figures)} == {*self._figures}
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
         """Hold the rows up to this round's, reading only files that are neither held nor known."""
@@ -214,3 +214,7 @@ class Replay:
         for name, column in self._figures.items():
             column[places] = batch[f"figure {name}"][-rows:]
         self._written += rows
+
+
+def _with_seed(figures: Collection[str]) -> list[str]:
+    return [*figures, SEED] if figures else []

@@ -7,11 +7,14 @@ limit, and promotion picks among those.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...batches.sample_batch import SEED
 from ...config.model import Limit
 from ...model.outliers import sane_range
 from ...promotion.episodes import Episodes
@@ -22,9 +25,10 @@ from ..training import Training
 _HIGHEST = 200.0  # a large cost's charge, in deviations of the rewards
 _GAIN, _LEAST_RISE = 0.15, 0.05
 # Rare misses of a fence are slips, and a price that drowns out the reward makes them worse.
-_FOR_SLIPS, _OFTEN = 20.0, 0.3
+_FOR_SLIPS, _OFTEN = 10.0, 0.3
 _FEWEST = 5000  # rows. Those whose cost is unknown make up the number.
 _LEAD_UP, _RARE_SHARE, _MOST_REPEATS = 5, 0.2, 30  # steps; of the draws; times as often
+_MOST_SEEDS = 32
 _SIGNS: dict[Literal["min", "max"], int] = {"min": -1, "max": 1}
 
 
@@ -60,6 +64,8 @@ def prepare(training: Training) -> None:
             if cost := _cost(price, limit, values[known], t[known], trial):
                 scale = float(deviation) / cost.unit
                 price = _steered(price, cost, trial, scale)
+                seeds = _hard_seeds(cost, replay.figure(SEED)[known]) if price.price else []
+                price = price.model_copy(update={"seeds": seeds})
                 # A dearer fence also stands further in, where more rows can teach of it.
                 amounts = cost.amounts(1 + np.log(max(price.price / scale / _FENCE.first, 1)) / 2)
                 charges[known] += price.price * amounts
@@ -134,6 +140,15 @@ def _steered(price: Price, cost: Cost, trial: Trial, scale: float) -> Price:
             "scenarios": sorted({*price.scenarios, *missed}),
         }
     )
+
+
+def _hard_seeds(cost: Cost, seeds: np.ndarray) -> list[int]:
+    """Those whose newest episode was a near miss. Fresh episodes seldom meet such conditions."""
+    if not cost.is_rare:
+        return []
+    plays = groupby(zip(seeds[cost.starts], cost.near_misses(), strict=True), itemgetter(0))
+    newest = {seed: any(near for _, near in agents) for seed, agents in plays}
+    return [int(seed) for seed, near in newest.items() if near and seed != UNKNOWN][-_MOST_SEEDS:]
 
 
 def _hidden(unknown: np.ndarray) -> np.ndarray:

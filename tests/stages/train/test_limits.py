@@ -7,9 +7,11 @@ import pytest
 from runs import command, digests, rows, summary, tiny, train
 
 from tqcflow.stages import TQCConfig, load_policy
+from tqcflow.stages.diagnostics.playback import play_again
 from tqcflow.stages.promotion.verdict import verdict
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.costs import Cost
+from tqcflow.stages.train.costs import UNKNOWN, Cost
+from tqcflow.stages.train.steps.limits import _hard_seeds
 
 VALUES, STARTS = np.array([1.0, 3, 2, 1, 5, 4]), np.array([1, 0, 0, 1, 0, 0], bool)
 
@@ -36,6 +38,41 @@ def test_a_limit_on_every_step_costs_from_shortly_before_it():
     cost = Cost(VALUES, STARTS, 4.2, "worst", 0.0)
     assert cost.amounts() == pytest.approx([0, 0, 0, 0, 2.10986, 0.5625], abs=1e-5)
     assert cost.excess(np.array([-0.8])) == pytest.approx(np.exp(-6) / 0.0025 - 1)
+
+
+@pytest.mark.parametrize(
+    ("of", "level", "near"),
+    [
+        ("worst", 3.3, [True, True]),  # the margin is 0.8, and the peaks are 3 and 5
+        ("worst", 3.5, [False, True]),
+        ("last", 4.5, [False, False]),
+        ("last", 4.3, [False, True]),
+        ("best", 1.0, [False, False]),
+        ("sum", 9.0, [False, True]),
+        ("mean", 2.0, [True, True]),
+    ],
+)
+def test_a_near_miss_comes_within_half_the_margin(of, level, near):
+    assert Cost(VALUES, STARTS, level, of, 0.0).near_misses().tolist() == near
+
+
+def test_the_seeds_of_near_misses_are_played_again(run):
+    config = tiny("plants:Jolted").rollouts(steps=500)
+    train(config.evaluation(limits={"info_jolt": {"of": "max", "max": 0.9}}), run, 3)
+    opened, (*earlier, last) = Run.existing(run), (rows(run, n) for n in (1, 2, 3))
+    seeds = last["eps_seed"][last["t"] == 0]
+    again = np.isin(seeds, [each["eps_seed"] for each in earlier])
+    assert (seeds[again] % 5 == 0).all()
+    assert 0.2 < again.mean() < 0.4
+    episode = last["eps_id"][last["t"] == 0][again.argmax()]
+    stored = last["rewards"][last["eps_id"] == episode].sum()
+    assert play_again(opened, episode, {}) == (5, pytest.approx(stored))
+
+
+def test_a_seed_that_is_kept_well_now_is_no_longer_hard():
+    cost = Cost(np.array([1.0, 1, 0, 0, 1, 0, 1]), np.ones(7, bool), 0.0, "worst", 0.0)
+    # Two agents played seed 9 together, and the last episode's seed is not known.
+    assert _hard_seeds(cost, np.array([7, 8, 7, 6, 9, 9, UNKNOWN])) == [8, 9]
 
 
 def test_the_aim_for_a_mean_lies_a_tenth_of_the_room_inside():
