@@ -32,7 +32,7 @@ def test_it_reads_seldom_and_a_refusal_cancels_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("refusals", "brief"), [([503] * 3, True), ([503] * 7, False), ([429] * 2, False)]
+    ("refusals", "brief"), [([503] * 3, True), ([503] * 9, False), ([429] * 2, False)]
 )
 def test_a_label_waits_long_only_for_a_server_that_stays_busy(monkeypatch, refusals, brief):
     statuses, pauses = [*refusals, 204], []
