@@ -1,5 +1,6 @@
 """A reactor that is an FMI 2.0 co-simulation FMU, with the signals of reactor.py. It needs FMPy."""
 
+import tempfile
 from typing import Any
 
 import fmpy
@@ -14,7 +15,10 @@ class FmuReactor(gymnasium.Env):
     def __init__(self, path: str = "reactor.fmu", **parameters: float) -> None:
         description = fmpy.read_model_description(path)
         self.references = {x.name: x.valueReference for x in description.modelVariables}
-        self.fmu: Any = fmpy.instantiate_fmu(fmpy.extract(path), description, "CoSimulation")
+        # Under env.randomize each episode makes a new one, so close must remove this.
+        self.folder = tempfile.TemporaryDirectory()
+        fmpy.extract(path, self.folder.name)
+        self.fmu: Any = fmpy.instantiate_fmu(self.folder.name, description, "CoSimulation")
         self.parameters = parameters
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:
@@ -45,3 +49,4 @@ class FmuReactor(gymnasium.Env):
 
     def close(self) -> None:
         self.fmu.freeInstance()
+        self.folder.cleanup()

@@ -159,10 +159,11 @@ class TQC:
         round: int | None = None,
         policy: str | None = None,
         action_mask: bool = False,
+        without_wrappers: bool = False,
     ) -> None:
         """Write the promoted policy as an ONNX model, as `tqcflow export` does."""
         self._run.log.refresh()
-        export_policy(self._run, Path(out), round, policy, action_mask)
+        export_policy(self._run, Path(out), round, policy, action_mask, without_wrappers)
 
     def close(self) -> None:
         with closing(self._runner):

@@ -95,7 +95,17 @@ class CloseTimeoutError(SimulatorError):
 
 
 class UserCodeError(SimulatorError):
-    """A callback, post-processor, connector or baseline raised. No episode is skipped for it."""
+    """A callback, post-processor or connector raised. No episode is skipped for it."""
+
+
+class ControllerError(SimulatorError):
+    """The baseline or a fallback raised, as a solver sometimes does."""
+
+    may_pass = False
+
+
+class UnusableActionError(InputError, ControllerError):
+    """The baseline or a fallback gave no usable action."""
 
 
 class RunnerError(TqcflowError, RuntimeError):

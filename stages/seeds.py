@@ -1,9 +1,12 @@
 """Every random stream of a run, derived from its seed and from where the stream is used."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Literal
 
 import numpy as np
+
+_NUMBERS = 2**20  # more than a score or a confirmation can have episodes
 
 
 def generator(seed: int, *place: int | str) -> np.random.Generator:
@@ -35,10 +38,47 @@ def confirmation_seed(seed: int, attempt: int, episode: int) -> int:
 
 
 def trial_seed(seed: int, round: int, episode: int) -> int:
-    """For an episode that measures the limits for training. It is of the training seeds."""
-    return rollout_seed(generator(seed, "trial", round, episode))
+    """For an episode that measures the limits. It is a training seed, and never one of a corner."""
+    return rollout_seed(generator(seed, "trial", round, episode)) | _NUMBERS
 
 
-def drawn_arguments(ranges: Mapping[str, tuple[float, float]], seed: int) -> dict[str, float]:
-    """For the episode with this seed. Each has its own stream, so fixing one leaves the others."""
-    return {key: generator(seed, "randomize", key).uniform(*ends) for key, ends in ranges.items()}
+def numbered(seed: int, episode: int) -> int:
+    """A seed of the same range that also holds its episode's number, which picks the case."""
+    return seed - seed % _NUMBERS + episode
+
+
+def episode_number(seed: int) -> int:
+    return seed % _NUMBERS
+
+
+def purpose(seed: int) -> Literal["train", "select", "held-out", "test"]:
+    """What the episode with this seed is played for."""
+    match seed.bit_length():
+        case 28:
+            return "test"
+        case 29:
+            return "held-out"
+        case 30:
+            return "select"
+    return "train"
+
+
+def drawn_arguments(
+    ranges: Mapping[str, tuple[float, float]], seed: int, whole: Collection[str] = ()
+) -> dict[str, float]:
+    """For the episode with this seed. Each has its own stream, so fixing one leaves the others.
+
+    One training seed in four lies at a corner, which uniform draws would hardly ever come near.
+    """
+    at_a_corner = seed >= 2**30 and seed // _NUMBERS % 4 == 0
+    drawn = {}
+    for key, (low, high) in ranges.items():
+        rng = generator(seed, "randomize", key)
+        if at_a_corner:
+            value = high if rng.random() < 0.5 else low
+        elif key in whole:
+            value = rng.integers(int(low), int(high), endpoint=True)
+        else:
+            value = rng.uniform(low, high)
+        drawn[key] = int(value) if key in whole else float(value)
+    return drawn

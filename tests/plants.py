@@ -276,3 +276,8 @@ class Throttle(Priced):
         obs, _, *flags, _ = super().step(action)
         push = float(action[0])
         return obs, self.rewards * push, *flags, {"effort": self.efforts * push**2}
+
+
+class Dry(Cart):
+    def step(self, action):
+        return *super().step(action)[:4], {"spilled": 0.0}

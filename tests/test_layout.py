@@ -21,7 +21,7 @@ LAYERS = [
     {"spaces", "config"},
     {"lazy", "user_code"},
     {"notebook_code"},
-    {"errors", "seeds"},
+    {"errors", "seeds", "source_files"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 MODULES = {

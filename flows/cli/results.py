@@ -159,6 +159,7 @@ def export(
     round: MaybeWhole = None,
     policy: str | None = None,
     action_mask: bool = False,
+    without_wrappers: bool = False,
     imports: Annotated[list[str] | None, Parameter(name="--import", json_list=False)] = None,
 ) -> None:
     """Write the promoted policy as an ONNX model, or as C.
@@ -169,6 +170,8 @@ def export(
         round: Export this round instead.
         policy: Its id, if the run has several.
         action_mask: Give the model an input for a mask that is not in the observation.
+        without_wrappers: Export although env.wrappers change observations or actions, because the
+            target does what they do, or they model the plant.
         imports: A module that has a connector or the encoder of the policy. May be repeated.
     """
 
@@ -178,7 +181,7 @@ def export(
 
     for module in imports or ():
         import_module(module, "--import")
-    export_policy(Run.existing(run), out, round, policy, action_mask)
+    export_policy(Run.existing(run), out, round, policy, action_mask, without_wrappers)
 
 
 @app.command

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.table import Table
 
-from ...stages.promotion.rules import Rules
+from ...stages.promotion.rules import Rules, where
 from ...stages.promotion.screening import screen
 from ...stages.promotion.verdict import (
     STANDINGS,
@@ -110,7 +110,7 @@ def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
         figures = [played.figures()[metric] for metric in metrics]
         if baseline:
             figures.append(baseline.figures()[rules.metric])
-        name = "deciding seeds" if scenario is None else f"scenario {scenario}"
+        name = where(scenario).removeprefix(" in ").removeprefix(" at the ") or "deciding seeds"
         rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in figures)))
     baseline = [f"baseline's {rules.metric}"] if evaluation.baseline else []
     _print_table(["", "episodes", *metrics, *baseline], rows)

@@ -28,6 +28,7 @@ CONFLICTS |= {
     ("policy.max_change", "policy.connectors"): "they could undo the rate limit",
     ("policy.max_change", "rollout.hindsight"): "relabelled rows have no last action",
     ("env.randomize", "env.vector"): "its instances are made together, and reset by themselves",
+    ("env.cases", "env.vector"): "its instances are made together, and reset by themselves",
 }
 _WHOLE_ARRAYS = "it works on single episodes, and a vector simulator is recorded as whole arrays"
 CONFLICTS |= {

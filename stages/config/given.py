@@ -10,9 +10,9 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationError, model_serializer
 
 from .files import read_source
-from .model import Config, Section
+from .model import Config, Plugin, Section
 from .presets import built_in
-from .rules import locate
+from .rules import locate, section_of
 from .settings import Setting, fields, flatten
 
 
@@ -38,7 +38,7 @@ class PartialConfig(Config):
             section, name = self._holder(key)
             value, usual = getattr(section, name), self._built_in.get(key, field.default)
             was_set = name in section.model_fields_set
-            if not isinstance(value, Section) and (was_set or value != usual):
+            if not section_of(field) and (was_set or value != usual):
                 yield key, value
 
     def _show_built_in(self) -> None:
@@ -60,6 +60,8 @@ class PartialConfig(Config):
             for parent in parents:
                 if isinstance(holder, Section):
                     inner = getattr(holder, parent)
+                    inner = inner.model_dump() if isinstance(inner, Plugin) else inner
+
                     setattr(holder, parent, {} if inner is None else inner)
                     holder = getattr(holder, parent)
                 else:

@@ -7,9 +7,18 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    PrivateAttr,
+    model_validator,
+)
 
 from .conflicts import refuse_conflicts
+from .corners import narrowed
 from .rules import FIXED, JUDGES, NO_EFFECT, SIMULATOR, ReadBy, locate, marked
 from .values import (
     NUMBER,
@@ -39,6 +48,7 @@ from .values import (
     Whole,
     Widths,
     is_schedule,
+    is_signal,
     is_step_figure,
     value_at,
 )
@@ -46,6 +56,10 @@ from .values import (
 OFFLINE_UPDATES = 5000
 BASELINE_STEPS = 10_000
 USUAL_DISCOUNT = 0.99
+WHICH_STEPS = (
+    "Say which steps it is on: `of: max` or `of: min` for every step, `of: sum` or `of: mean` for "
+    "all of them together, or `of: last` for the end of an episode"
+)
 
 
 class Section(BaseModel):
@@ -64,6 +78,15 @@ class Plugin(Section):
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         return {"id": value} if isinstance(value, str) else value
+
+
+def _name_if_plain(plugin: Any) -> str | dict[str, Any]:
+    if not isinstance(plugin, Plugin):  # it was assigned, and is not validated yet
+        return plugin
+    return plugin.model_dump() if plugin.kwargs else plugin.id
+
+
+Baseline = Annotated[Plugin, PlainSerializer(_name_if_plain)]
 
 
 class Connector(Section):
@@ -89,7 +112,12 @@ class EnvConfig(Section):
     stage, and is never stored."""
     randomize: Annotated[dict[Text, Interval], SIMULATOR, JUDGES] = {}
     """[Arguments that each episode draws anew](simulators.md#uncertain-parameters), from its seed:
-    `{ua: [0.8, 1.2]}`. A scenario that sets one fixes it."""
+    `{ua: [0.8, 1.2]}`. Two whole numbers, for an argument whose default is one, draw whole numbers.
+    A scenario or a case that sets one fixes it."""
+    cases: Annotated[str | list[dict[Text, JsonValue]], SIMULATOR, JUDGES] = []
+    """[Weeks of data, patients or a fleet](simulators.md#cases): a CSV file or a list, whose rows
+    hold arguments for the simulator. The column `use` says `train`, `select` or `test`. Without it
+    the rows are split in that order, into 50%, 20% and 30%."""
     wrappers: Annotated[list[Plugin], SIMULATOR, JUDGES] = []
     """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
     max_episode_steps: Annotated[EpisodeLength | None, JUDGES] = None
@@ -120,7 +148,27 @@ class EnvConfig(Section):
     """The simulator's data files or folders. Rollout and evaluate hash them where they run."""
     on_change: Literal["fade_replay", "keep_replay", "drop_replay", "fail"] = "fade_replay"
     """[What a round does](simulators.md#when-it-changes) when `id`, `kwargs`, `randomize`,
-    `wrappers`, `version` or the contents of `files` differ from the round before."""
+    `cases`, `wrappers`, `version` or the contents of `files` differ from the round before."""
+
+    _fixed: frozenset[str] = PrivateAttr(frozenset())
+
+    @property
+    def varies(self) -> bool:
+        """Whether each episode has arguments of its own."""
+        return bool(self.randomize or self.cases)
+
+    @property
+    def fixed_arguments(self) -> frozenset[str]:
+        """Those of `kwargs` that no case may replace."""
+        return self._fixed
+
+    def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
+        drawn = {key: ends for key, ends in self.randomize.items() if key not in arguments}
+        changed = self.model_copy(
+            update={"kwargs": {**self.kwargs, **arguments}, "randomize": drawn}
+        )
+        changed._fixed = self._fixed.union(arguments)
+        return changed
 
 
 class RolloutConfig(Section):
@@ -249,8 +297,8 @@ class TrainConfig(Section):
     imitation_half_life: Count = 5000
     """The behaviour-cloning weight halves after this many environment steps."""
     keep_limits: bool = True
-    """[Learn to keep](limits.md) the limits on `info_KEY`, `action_change` and `saturation`. If
-    false, they only judge."""
+    """[Learn to keep](limits.md) the limits on `info_KEY`, `obs_NAME`, `action_change` and
+    `saturation`. If false, they only judge."""
     terms: list[Plugin] = []
     """[Terms of your own](../CONTRIBUTING.md#adding-a-loss-term) in the actor's loss, written like
     `env.wrappers`."""
@@ -368,11 +416,15 @@ class Limit(Section):
 
     def over_steps(self, figure: str) -> str:
         """`of`, or what it is for this figure when it is unset."""
-        return self.of or ("last" if figure.startswith("info_") else "mean")
+        return self.of or ("last" if is_signal(figure) else "mean")
 
     def on_each_episode(self, figure: str) -> bool:
         """Whether it is on single episodes, as opposed to a figure of them all."""
         return self.rate is not None or not {figure, self.of}.isdisjoint(("max", "min"))
+
+    def is_a_rate(self, figure: str) -> bool:
+        """Whether it bounds a share of episodes. `max: 0` on a count does, since it means never."""
+        return self.on_each_episode(figure) or (figure.startswith("info_") and self.max == 0)
 
 
 class EvaluateConfig(Section):
@@ -389,9 +441,9 @@ class EvaluateConfig(Section):
     tenth, or the rate of `is_success` or `success` in an episode's last info."""
     scenarios: Annotated[dict[Text, Arguments], JUDGES] = {}
     """Other conditions to play the same seeds in: each a name, and arguments over `env.kwargs`."""
-    baseline: Annotated[Reference | None, JUDGES] = None
-    """A controller that a round must beat: a function from observation to action, or a class whose
-    instances are one."""
+    baseline: Annotated[Baseline | None, JUDGES] = None
+    """[A controller that a round must beat](evaluating.md#the-baseline): `module:name` of a
+    function from observation to action, a class or an instance, or `{id: …, kwargs: {…}}`."""
     limits: Annotated[dict[Metric, Limit], JUDGES] = {}
     """What a round must keep, also in every scenario: each [a figure and its
     range](evaluating.md#limits), as `{min: …, max: …, of: …, rate: …}`."""
@@ -421,8 +473,11 @@ class EvaluateConfig(Section):
             key = f"evaluate.limits.{name}"
             if limit.of and not is_step_figure(name):
                 raise ValueError(
-                    f"{key} takes no `of`, which is for info_KEY, action_change and saturation"
+                    f"{key} takes no `of`, which is for info_KEY, obs_NAME, action_change and "
+                    "saturation"
                 )
+            if name.startswith("obs_") and not limit.of:
+                raise ValueError(f"{key} needs `of`. {WHICH_STEPS}")
             if name == "std" and limit.rate is not None:
                 raise ValueError(f"{key} takes no rate, because one episode has no deviation")
             if limit.uses_baseline and not self.baseline:
@@ -555,10 +610,8 @@ class Config(Section):
         return gpus if isinstance(gpus, int) else self.train.data_parallel
 
     def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
-        """With these over `env.kwargs`, and no longer drawn."""
-        drawn = {key: ends for key, ends in self.env.randomize.items() if key not in arguments}
-        changed = {"kwargs": {**self.env.kwargs, **arguments}, "randomize": drawn}
-        return self.model_copy(update={"env": self.env.model_copy(update=changed)})
+        """With these over `env.kwargs`, and neither drawn nor taken from a case."""
+        return self.model_copy(update={"env": self.env.with_arguments(arguments)})
 
     def with_time_limit(self, steps: int | None) -> Self:
         """With the discount that `auto` stands for in such episodes (arXiv 2502.15280)."""
@@ -568,8 +621,13 @@ class Config(Section):
         return self.model_copy(update={"train": self.train.model_copy(update={"gamma": gamma})})
 
     def in_scenario(self, name: str | None) -> Self:
-        """None is the usual conditions."""
-        return self if name is None else self.with_arguments(self.evaluate.scenarios[name])
+        """None is the usual conditions. A corner of `env.randomize` counts as a scenario."""
+        if name is None:
+            return self
+        if name in self.evaluate.scenarios:
+            return self.with_arguments(self.evaluate.scenarios[name])
+        env = self.env.model_copy(update={"randomize": narrowed(self.env.randomize, name)})
+        return self.model_copy(update={"env": env})
 
     def schedules(self) -> dict[str, list[tuple[int, float]]]:
         """Of `rollout.env_kwargs`. Another list of pairs, such as waypoints, is a plain value."""

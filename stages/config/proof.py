@@ -9,6 +9,11 @@ UNSEEN = 0.05
 """What happens in this share of episodes or more must not be able to go unseen."""
 
 
+FEWEST = 10
+"""Fewer values too often agree by chance, and then their bounds claim certainty."""
+_ATTEMPTS = 3  # that an advised rate leaves room for
+
+
 def attempt_risk(confidence: float, attempt: int) -> float:
     """An attempt's share of the chance of a wrong verdict. All the shares add up to the whole."""
     return (1 - confidence) / (attempt * (attempt + 1))
@@ -19,13 +24,25 @@ def clean_episodes(rate: float, risk: float) -> int:
     return math.ceil(math.log(risk) / math.log1p(-rate))
 
 
-def episodes_needed(settings: EvaluateConfig, risk: float) -> tuple[int, str]:
-    """The fewest that can confirm a round, and the key of the rule that needs them."""
-    rates = {f"evaluate.limits.{k}": _rate_to_show(k, x) for k, x in settings.limits.items()}
-    if settings.baseline:
-        rates["evaluate.baseline"] = UNSEEN
-    key = min(rates, key=rates.__getitem__)
-    return max(clean_episodes(rates[key], risk), 2), key
+def rate_shown(episodes: float, risk: float) -> float:
+    """The inverse of `clean_episodes`."""
+    return 1 - risk ** (1 / episodes)
+
+
+def episodes_needed(
+    settings: EvaluateConfig, risk: float, by_cases: bool = False
+) -> tuple[int, str]:
+    """The fewest that can confirm a round, and the key of the rule that needs them.
+
+    There are only so many test cases, so a mean takes those that there are, for a weaker claim.
+    """
+    for_a_mean = FEWEST if by_cases else clean_episodes(UNSEEN, risk)
+    needed = {"evaluate.baseline": for_a_mean} if settings.baseline else {}
+    for figure, limit in settings.limits.items():
+        rate = _rate_to_show(figure, limit)
+        needed[f"evaluate.limits.{figure}"] = clean_episodes(rate, risk) if rate else for_a_mean
+    key = max(reversed(needed), key=needed.__getitem__)
+    return max(needed[key], 2), key
 
 
 def refuse_unprovable(settings: EvaluateConfig) -> None:
@@ -40,7 +57,30 @@ def refuse_unprovable(settings: EvaluateConfig) -> None:
         )
 
 
-def _rate_to_show(figure: str, limit: Limit) -> float:
+def refuse_too_few_cases(settings: EvaluateConfig, test_cases: int) -> None:
+    if not settings.has_rules:
+        return
+    count = min(test_cases, settings.max_episodes)
+    needed, key = episodes_needed(settings, attempt_risk(settings.confidence, 1), by_cases=True)
+    if needed <= count:
+        return
+    advice = "Add test cases" if count == test_cases else "Raise evaluate.max_episodes"
+    figure = key.removeprefix("evaluate.limits.")
+    if count > 1 and figure in settings.limits and _rate_to_show(figure, settings.limits[figure]):
+        rate = rate_shown(count, attempt_risk(settings.confidence, _ATTEMPTS))
+        rate = math.ceil(1000 * rate) / 1000
+        advice += (
+            f", or ask for what these can show in up to {_ATTEMPTS} attempts: rate: {rate:g}, "
+            f"which lets {100 * rate:g}% of all cases lie outside"
+        )
+    raise InputError(
+        f"{key} needs {needed:,} test cases at a confidence of {settings.confidence:g}, and "
+        f"env.cases gives {count:,}. {advice}."
+    )
+
+
+def _rate_to_show(figure: str, limit: Limit) -> float | None:
+    """None for a limit on a mean."""
     if figure == "success_rate" and limit.rate is None and isinstance(limit.min, float):
         return 1 - limit.min if 0 < limit.min < 1 else UNSEEN
-    return limit.rate or UNSEEN
+    return (limit.rate or UNSEEN) if limit.is_a_rate(figure) else None

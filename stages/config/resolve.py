@@ -40,9 +40,21 @@ def resolve(given: Sequence[Setting], stored: Mapping[str, Any] | None = None) -
             f"train.recipe cannot change in a stored run: it is {recipe}, not "
             f"{config.train.recipe}. Start a new run for that."
         )
-    if given:  # a stored config always opens
+    if given and not config.env.cases:  # a stored config always opens, and a preflight counts cases
         refuse_unprovable(config.evaluate)
     return config
+
+
+def overridden(config: Config, settings: Sequence[Setting]) -> Config:
+    """For a rerun or a what-if. An argument that is set here is no longer drawn."""
+    changed = resolve(settings, config.as_json())
+    named = set()
+    for each in settings:
+        if each.key == "env.kwargs":
+            named |= changed.env.kwargs.keys()
+        elif each.key.startswith("env.kwargs."):
+            named.add(each.key.split(".")[2])
+    return changed.with_arguments({key: changed.env.kwargs[key] for key in named})
 
 
 def _built_in(given: Sequence[Setting]) -> list[Setting]:
@@ -100,6 +112,10 @@ def _assign(tree: dict[str, Any], setting: Setting) -> None:
     for parent in parents:
         if tree.get(parent) is None:
             tree[parent] = {}
+        if parents[:2] == ["evaluate", parent] == ["evaluate", "baseline"] and isinstance(
+            tree[parent], str
+        ):
+            tree[parent] = {"id": tree[parent]}
         tree = tree[parent]
         if not isinstance(tree, dict):
             message = f"{setting.key} cannot be set, because {parent} is {tree!r}."
@@ -109,6 +125,8 @@ def _assign(tree: dict[str, Any], setting: Setting) -> None:
     kind = field and get_origin(field.annotation)
     if setting.value is None and kind in (dict, list):  # `kwargs:` with nothing under it
         tree[name] = {} if kind is dict else []
+    elif setting.value is None and setting.key == "env.cases":
+        tree[name] = []
 
 
 def _explain(error: ValidationError, settings: Sequence[Setting]) -> str:

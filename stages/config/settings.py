@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from ..errors import InputError
 from ..notebook_code import name_for
 from .foreign import OURS_FOR
-from .model import Config, Section
+from .model import Config, Plugin, Section
 from .rules import fields_of, section_of
 from .stored import RETIRED
 
@@ -70,7 +70,7 @@ def field_of(key: str) -> str:
 
 def _inside_table(key: str) -> bool:
     """Whether the key leads into a setting whose own keys are the user's, like env.kwargs."""
-    return any(
+    return key.startswith(("evaluate.baseline.id", "evaluate.baseline.kwargs")) or any(
         key.startswith(f"{name}.")
         and dict in map(get_origin, (field.annotation, *get_args(field.annotation)))
         for name, field in fields().items()
@@ -102,11 +102,13 @@ def _plain(value: Any, key: str) -> Any:
         value, str | Mapping | Sequence | Section | float | int | None
     ):
         return name_for(value)
+    if isinstance(value, Plugin) and not value.kwargs and key == "evaluate.baseline":
+        return value.id
     if isinstance(value, Section):
         return value.model_dump()
     if isinstance(value, Mapping):
         return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
-    for_users_code = any(part in key for part in ("kwargs.", ".scenarios.", ".parameters."))
+    for_users_code = any(x in key for x in ("kwargs.", ".scenarios.", ".cases.", ".parameters."))
     if for_users_code and (isinstance(value, tuple) or getattr(value, "ndim", 0)):
         warnings.warn(
             f"{key} is of type {type(value).__name__}, but a config holds only JSON, so your code "

@@ -1,10 +1,18 @@
 """The kinds of value that settings have, each with what a user is told about a wrong one."""
 
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Any, TypeGuard
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    WrapValidator,
+)
 
 from .durations import parse_duration
 
@@ -39,13 +47,21 @@ def _low_first(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _keep_whole(given: Any, validate: Callable[[Any], tuple[float, float]]) -> tuple[float, float]:
+    """[0, 2] may draw whole numbers, and [0.0, 2.0] never does."""
+    low, high = validate(given)
+    return (int(low), int(high)) if all(type(end) is int for end in given) else (low, high)
+
+
 NUMBER = BeforeValidator(_not_a_flag)
 Whole = Annotated[int, Field(ge=0, lt=2**63), NUMBER]
 Count = Annotated[int, Field(ge=1, lt=2**63), NUMBER]
 EpisodeLength = Annotated[int, Field(ge=1, le=MAX_EPISODE_STEPS), NUMBER]
 Fleet = Annotated[int, Field(ge=1, le=10_000), NUMBER]
 Real = Annotated[float, Field(allow_inf_nan=False), NUMBER]
-Interval = Annotated[tuple[Real, Real], AfterValidator(_low_first)]
+Interval = Annotated[
+    tuple[Real, Real], AfterValidator(_low_first), WrapValidator(_keep_whole), PlainSerializer(list)
+]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), NUMBER]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), NUMBER]
 Rate = Annotated[float, Field(gt=0, le=1), NUMBER]
@@ -74,9 +90,10 @@ Arguments = Annotated[dict[str, JsonValue], BeforeValidator(lambda x: {} if x is
 Metric = Annotated[
     str,
     _shaped(
-        r"mean|iqm|worst_tenth|success_rate|min|max|std|length|action_change|saturation|info_.+",
-        "mean, iqm, worst_tenth, success_rate, min, max, std, length, action_change, saturation "
-        "or info_KEY",
+        r"mean|iqm|worst_tenth|success_rate|min|max|std|length|action_change|saturation"
+        r"|(info|obs)_.+",
+        "mean, iqm, worst_tenth, success_rate, min, max, std, length, action_change, saturation, "
+        "info_KEY or obs_NAME",
     ),
 ]
 
@@ -86,7 +103,12 @@ ACTION_FIGURES = ("action_change", "saturation")
 
 def is_step_figure(name: str) -> bool:
     """Whether each step has a value of it."""
-    return name in ACTION_FIGURES or name.startswith("info_")
+    return name in ACTION_FIGURES or is_signal(name)
+
+
+def is_signal(name: str) -> bool:
+    """Whether the simulator gives it, in its info or its observation."""
+    return name.startswith(("info_", "obs_"))
 
 
 def size_in_bytes(size: str) -> int:

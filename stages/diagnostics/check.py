@@ -51,17 +51,20 @@ def check(runner: Runner, config: Config) -> Report:
     row_seconds = timing.vector_row_seconds or step_seconds
     # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
     matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1)
+    at_corners = 2 * bool(simulator.corners)
     episode_seconds = at_least * step_seconds / min(evaluate.shards, usable_cores())
     attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, []
     if evaluate.has_rules:
-        fresh = next((look.episodes for look in plan_looks(evaluate, attempt) if look.risk), None)
-        warnings += (
-            [] if fresh else [f"{shortfall(evaluate, attempt)}. Raise evaluate.max_episodes."]
-        )
+        looks = plan_looks(evaluate, attempt, simulator.test_cases)
+        fresh = next((look.episodes for look in looks if look.risk), None)
+        warnings += [] if fresh else [shortfall(evaluate, attempt, simulator.test_cases)]
     seconds = {
         "rollout": steps * row_seconds / min(config.rollout.shards, usable_cores()),
         "train": updates * learner.update_seconds,
-        "evaluate": (matches + 1.2) * evaluate.episodes * episode_seconds / evaluate.every,
+        "evaluate": (matches + at_corners + 1.2)
+        * evaluate.episodes
+        * episode_seconds
+        / evaluate.every,
     }
     starts = {"rollout": 1, "train": 1, "evaluate": 1 / evaluate.every}
     cold = sum(share for stage, share in starts.items() if not config.run_on.of(stage).keep_warm)
@@ -77,7 +80,7 @@ def check(runner: Runner, config: Config) -> Report:
         round_updates=updates,
         round_seconds=seconds,
         confirmation_episodes=fresh,
-        confirmation_seconds=fresh and fresh * matches * episode_seconds,
+        confirmation_seconds=fresh and fresh * (matches + simulator.corners) * episode_seconds,
         warnings=[*warnings, *_warnings(config, timing, steps, seconds)],
     )
 

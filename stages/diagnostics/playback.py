@@ -9,6 +9,7 @@ from typing import Any
 
 from ..config.model import Config
 from ..config.secrets import sanitize, secret_names
+from ..envs.cases import corners_of
 from ..envs.inspection import policy_spaces
 from ..envs.scoring import Match, score
 from ..envs.simulator_process import SimulatorProcess
@@ -77,7 +78,7 @@ def play_again(
         )
     step = step or Step("evaluate", round, 0, True, overrides)
     config = run.assign(step).config
-    if scenario not in (None, *config.evaluate.scenarios):
+    if scenario not in (None, *config.evaluate.scenarios, *corners_of(config)):
         raise InputError(f"round {round} has no scenario named {scenario}.")
     if baseline and not config.evaluate.baseline:
         raise InputError(f"round {round} has no evaluate.baseline.")

@@ -79,7 +79,9 @@ class Judging:
         state = self._run.state
         if not Terms.today(state).rules.exist:
             return []
-        return attempts.plan_looks(self._run.config().evaluate, len(state.attempts) + 1)
+        return attempts.plan_looks(
+            self._run.config().evaluate, len(state.attempts) + 1, state.test_cases
+        )
 
 
 def probe_steps(run: Run) -> list[Step]:
@@ -120,7 +122,12 @@ def certify(
             return judged(run.state, round)
         # An attempt that was stopped ends first, so that none is dropped for looking bad.
         attempt = attempts.begin_attempt(run, round, episodes)
-        if attempt and attempt.round == round and episodes in (None, attempt.looks[-1].episodes):
+        asked = attempts.most_episodes(run.config().evaluate, run.state.test_cases, episodes)
+        if (
+            attempt
+            and attempt.round == round
+            and (not episodes or attempt.looks[-1].episodes == asked)
+        ):
             ours = attempt.number
         while steps := judging.confirmation():
             execute(steps)

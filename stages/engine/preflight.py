@@ -12,7 +12,7 @@ from ..store.results import Record
 
 
 class Preflight(Record):
-    stage: Literal["rollout", "train"]
+    stage: Literal["rollout", "train", "evaluate"]
     config: Config
     timed: bool = False
     """Whether to step the simulator, or run updates, as well."""
@@ -22,6 +22,8 @@ class Preflight(Record):
     """For the learner: what the simulator's preflight found."""
     gpus: int = 0
     """How many the learner was placed with, and so must see."""
+    stored_limits: list[str] = []
+    """Those that the run already has without `of`."""
 
 
 class Findings(Record):
@@ -34,47 +36,71 @@ class Findings(Record):
     observed: ObservedRange | None = None
     learner: str = ""
     update_seconds: float = 0.0
+    test_cases: int | None = None
+    corners: int = 0
 
 
 def run_preflight(request: Preflight, workers: Workers) -> Findings:
-    return (
-        _check_simulator(request, workers)
-        if request.stage == "rollout"
-        else _check_learner(request)
-    )
-
-
-def _check_simulator(request: Preflight, workers: Workers) -> Findings:
-    from ..envs.inspection import check_variant, policy_spaces, registration
+    if request.stage == "train":
+        return _check_learner(request)
+    from ..envs.inspection import policy_spaces
     from ..evaluate.preflight import check_evaluation
-    from ..rollout.preflight import observe_range, time_simulator
 
     config = request.config
     workers.renew(config)
     spaces = workers.call(policy_spaces, config)
+    if request.stage == "evaluate":
+        check_evaluation(workers, config, spaces)
+        return Findings(seconds=0)
+    if request.timed:
+        return _time_simulator(config, workers, spaces)
+    if not evaluates_apart(config):
+        check_evaluation(workers, config, spaces)
+    return _check_simulator(request, workers, spaces)
+
+
+def evaluates_apart(config: Config) -> bool:
+    """Whether evaluate may have code that rollout lacks."""
     places = config.run_on.rollout, config.run_on.evaluate
     here, there = (place.model_dump(include={"image", "volumes", "work_pool"}) for place in places)
-    if here == there:  # otherwise only evaluate may have what it needs
-        check_evaluation(workers, config, spaces)
+    return here != there
+
+
+def _check_simulator(request: Preflight, workers: Workers, spaces: dict[str, Spaces]) -> Findings:
+    from ..envs.inspection import check_ends, check_variant, registration
+    from ..evaluate.preflight import check_simulator
+    from ..rollout.preflight import observe_range
+
+    config, observed = request.config, None
     if config.rollout.env_kwargs:
         workers.call(check_variant, config.collecting_at(0), spaces, "rollout.env_kwargs")
-    for end in (0, 1) if config.env.randomize else ():
-        ends = {key: each[end] for key, each in config.env.randomize.items()}
-        workers.call(check_variant, config.with_arguments(ends), spaces, "env.randomize")
+    if config.env.randomize:
+        workers.call(check_ends, config, spaces)
+    check_simulator(workers, config, spaces, request.stored_limits)
+    if request.observe:
+        observed = workers.call(observe_range, config, _untrained(config, spaces))
+    registered = workers.call(registration, config)
+    return Findings(seconds=0, spaces=spaces, registration=registered, observed=observed)
 
-    def policies() -> dict[str, PolicyFile]:
-        return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
+
+def _time_simulator(config: Config, workers: Workers, spaces: dict[str, Spaces]) -> Findings:
+    from ..envs.cases import corners_of, load_cases
+    from ..rollout.preflight import time_simulator
 
     began = time.perf_counter()
-    timing = workers.call(time_simulator, config, policies()) if request.timed else None
-    seconds = time.perf_counter() - began
+    timing = workers.call(time_simulator, config, _untrained(config, spaces))
+    cases = load_cases(config.env)
     return Findings(
-        seconds=seconds,
+        seconds=time.perf_counter() - began,
         spaces=spaces,
         timing=timing,
-        registration=workers.call(registration, config),
-        observed=workers.call(observe_range, config, policies()) if request.observe else None,
+        test_cases=cases and len(cases.test),
+        corners=len(corners_of(config)),
     )
+
+
+def _untrained(config: Config, spaces: dict[str, Spaces]) -> dict[str, PolicyFile]:
+    return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
 
 
 def _check_learner(request: Preflight) -> Findings:

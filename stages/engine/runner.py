@@ -15,7 +15,7 @@ from ..report.tracking import require_libraries
 from ..store.run import Assignment, Run
 from ..store.steps import Outcome, Step
 from ..workers.machine import shards_at_once
-from .preflight import Findings, Preflight, run_preflight
+from .preflight import Findings, Preflight, evaluates_apart, run_preflight
 from .warm_start import needs_origin, open_origin
 
 if TYPE_CHECKING:
@@ -54,8 +54,15 @@ def preflight(runner: Runner, config: Config, timed: bool = False) -> tuple[Find
     require_libraries(config.track)
     origin = open_origin(config) if needs_origin(runner.run, config) else None
     observe = bool(origin and origin.needs_observations)
-    simulator = runner.preflight(Preflight(stage="rollout", config=config, observe=observe))
+    stored = runner.run.state.current
+    limits = stored.config["evaluate"]["limits"] if stored else {}
+    without_of = [name for name, limit in limits.items() if not limit.get("of")]
+    simulator = runner.preflight(
+        Preflight(stage="rollout", config=config, observe=observe, stored_limits=without_of)
+    )
     runner.run.check_spaces(simulator.spaces)
+    if evaluates_apart(config) and config.evaluate.has_rules:
+        runner.preflight(Preflight(stage="evaluate", config=config))
     if describe_registration(config.env.id) not in ("", simulator.registration):
         raise InputError(
             f"this script registers {config.env.id} otherwise than it is where rollout runs. "

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ..config.model import Plugin
 from ..errors import SimulatorOutputError
 from ..model.heads import Mode
 from ..policy.acting import Actor
-from ..policy.controller import Controller
+from ..policy.controller import Controller, find_baseline
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
-from ..user_code import find, users_fault
+from ..user_code import users_fault
 from .episode import Episode, bases_of, place_of
 
 
@@ -56,7 +57,7 @@ class BatchActor:
         mode: Mode,
         seats: int,
         noise_repeat: int = 1,
-        baseline: str | None = None,
+        baseline: Plugin | None = None,
     ) -> None:
         self._actor, self._repeat = Actor(policy), noise_repeat
         self._mode: Mode = mode
@@ -109,8 +110,9 @@ class BatchActor:
 
     def _base_action(self, episode: Episode, agent: str, obs: Any) -> np.ndarray:
         if (episode.id, agent) not in self._controllers:
+            assert self._baseline
             self._controllers[episode.id, agent] = baseline_for(
-                self._baseline or "", self.spaces, episode
+                self._baseline, self.spaces, episode
             )
         bases_of(episode, agent).append(base := self._controllers[episode.id, agent](obs))
         return base
@@ -179,8 +181,6 @@ def require_choice(mask: np.ndarray, agent: str, episode: Episode) -> None:
         )
 
 
-def baseline_for(reference: str, spaces: Spaces, episode: Episode) -> Controller:
-    name = f"evaluate.baseline {reference}"
-    with users_fault(name):
-        found = find(reference, "evaluate.baseline")  # a notebook's instance is copied anew
-    return Controller(found, name, spaces, episode.place)
+def baseline_for(baseline: Plugin, spaces: Spaces, episode: Episode) -> Controller:
+    name = f"evaluate.baseline {baseline.id}"
+    return Controller(find_baseline(baseline), name, spaces, partial(place_of, episode))

@@ -13,6 +13,7 @@ from ..errors import SimulatorOutputError
 from ..spaces.definitions import to_numpy
 
 _FINAL_OBS = ("final_obs", "final_observation")  # the second is from before Gymnasium 1.0
+_MOST_SPENT_STEPS = 1000
 _OVERWRITTEN = (
     "the vector simulator's autoreset_mode is SAME_STEP, and its reset overwrites {}. Give a copy."
 )
@@ -28,15 +29,38 @@ class Autoreset:
         self._watched: list[tuple[str, np.ndarray, np.ndarray]] = []
         if self.mode == AutoresetMode.SAME_STEP:
             _protect_members(env.unwrapped)
+        self._env = inner = env.unwrapped
+        self._pending = False
+        self._outlasts_reset = (
+            isinstance(inner, AsyncVectorEnv)
+            and not inner.shared_memory
+            and self.mode == AutoresetMode.NEXT_STEP
+        )
 
     @property
     def is_watching(self) -> bool:
         """Whether only another step can show that the last ending was not overwritten."""
         return bool(self._watched)
 
+    def before_reset(self) -> None:
+        """Without shared memory, Gymnasium's reset leaves a member's own reset pending.
+
+        That one would follow ours and undo its seed, so steps are spent until none is pending.
+        """
+        for _ in range(_MOST_SPENT_STEPS):
+            if not (self._outlasts_reset and self._pending):
+                return
+            _, _, terminated, truncated, _ = self._env.step(self._env.action_space.sample())
+            self._pending = bool((terminated | truncated).any())
+        raise SimulatorOutputError(
+            "an AsyncVectorEnv with such short episodes cannot be seeded without shared memory. "
+            "Make it with shared_memory=True."
+        )
+
     def after_step(self, obs: Any, info: Any, ended: np.ndarray) -> tuple[Any, Any]:
         """The last observations and infos, where a reset has already followed them."""
-        if not ended.any():
+        self._pending = bool(ended.any())
+        if not self._pending:
             for name, live, then in self._watched:
                 if not np.array_equal(live, then):
                     raise SimulatorOutputError(_OVERWRITTEN.format(name))

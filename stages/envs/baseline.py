@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..config.model import Config
+from ..config.model import Config, Plugin
 from ..model.build import action_head
 from ..policy.batch_actions import to_policy_actions
 from ..policy.policy_file import PolicyFile
@@ -19,14 +19,16 @@ def baseline_actors(
     config: Config, policies: Mapping[str, PolicyFile]
 ) -> dict[str, "BaselineActor"]:
     """One in the place of each policy that learns."""
-    reference, names = config.evaluate.baseline or "", config.train.policies or policies
+    reference = config.evaluate.baseline
+    assert reference
+    names = config.train.policies or policies
     return {name: BaselineActor(reference, policies[name].spaces) for name in names}
 
 
 class BaselineActor:
-    """A class gets a new instance for each agent in each episode, so it may keep state."""
+    """Each agent gets a new controller in each episode."""
 
-    def __init__(self, reference: str, spaces: Spaces) -> None:
+    def __init__(self, reference: Plugin, spaces: Spaces) -> None:
         self._reference, self._spaces = reference, spaces
         self._seats: dict[int, tuple[Episode, BaselineSolo]] = {}
 
@@ -48,7 +50,7 @@ class BaselineActor:
 
 
 class BaselineSolo:
-    def __init__(self, reference: str, spaces: Spaces, episode: Episode) -> None:
+    def __init__(self, reference: Plugin, spaces: Spaces, episode: Episode) -> None:
         self._controller = baseline_for(reference, spaces, episode)
         self._head, self._space, self._rows = action_head(spaces), spaces.action, []
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from ..config.model import Config, fingerprint
 from ..notebook_code import PREFIX, describe_registration
 from ..policy.connectors import ActionPipeline
-from .identity import file_hash, file_stamp, parse
+from ..source_files import file_hash, file_stamp, parse
 from .simulator_process import SimulatorProcess
 
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -56,7 +56,8 @@ def _named_modules(config: Config, parts: dict[str, str]) -> Iterator[str]:
     import gymnasium
 
     env = config.env
-    names = [env.id, config.evaluate.baseline, env.policy_mapping, config.policy.user_encoder]
+    baseline = config.evaluate.baseline and config.evaluate.baseline.id
+    names = [env.id, baseline, env.policy_mapping, config.policy.user_encoder]
     names += [wrapper.id for wrapper in env.wrappers]
     with suppress(gymnasium.error.Error):
         spec = gymnasium.spec(env.id.rpartition(":")[2])

@@ -131,6 +131,8 @@ class EnvRunner:
         )
         time_step = self._watched(episode, 0, slot.simulator.reset, episode_spec.seed)
         episode.record_observations(time_step.obs, time_step.infos, time_step.masks)
+        for agent, info in time_step.infos.items():
+            follow(episode, agent, -1, info)
         self.hooks.notify("on_episode_start", episode)
         return _Game(first_seat, slot, episode, episode_spec.rng, time_step, episodes, steps)
 

@@ -33,7 +33,7 @@ class _Agent:
     """What a residual policy's baseline made of each observation."""
     infos: list[Mapping[str, Any]] = field(default_factory=list)
     followed: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
-    """By key, the number that each step's info had, after the row that it belongs to."""
+    """By key, each row with the number that its info had, or NaN. Row −1 is the reset's."""
     info: Mapping[str, Any] | None = None
     terminated: bool = False
     truncated: bool = False
@@ -68,6 +68,7 @@ class Episode:
         self._mapped: dict[str, str] = {}
         self._agents: dict[str, _Agent] = {}
         self._followed = followed
+        self._not_numbers: dict[str, str] = {}
 
     @property
     def length(self) -> int:
@@ -249,14 +250,36 @@ def bases_of(episode: Episode, agent: str) -> list[np.ndarray]:
 def follow(episode: Episode, agent: str, row: int, info: Mapping[str, Any]) -> None:
     """Values are read at once, because a simulator may reuse its info."""
     for key in episode._followed:
-        if key in info:
-            episode._agent(agent).followed[key].append((row, info_number(info[key])))
+        number = info_number(info[key]) if key in info else np.nan
+        if number != number and key in info:
+            episode._not_numbers.setdefault(key, describe_reading(info[key]))
+        if row >= 0 or number == number:  # a reset need not give it
+            episode._agent(agent).followed[key].append((row, number))
 
 
-def followed(episode: Episode, key: str) -> list[np.ndarray]:
+def followed(episode: Episode, key: str, with_reset: bool) -> list[np.ndarray]:
     """For each agent whose infos had this key, its value at each step."""
-    tracks = episode._agents.values()
-    return [np.array(x.followed[key])[:, 1] for x in tracks if key in x.followed]
+    found = []
+    for track in episode._agents.values():
+        values = np.array([x for row, x in track.followed.get(key, ()) if with_reset or row >= 0])
+        if not np.isnan(values).all():
+            found.append(values)
+    return found
+
+
+def unusable_reading(episode: Episode, key: str) -> str:
+    """What its infos had in place of a number, for a message."""
+    if key in episode._not_numbers:
+        return episode._not_numbers[key]
+    readings = (each for track in episode._agents.values() for each in track.followed.get(key, ()))
+    return next(
+        (f"nothing at step {row + 1}" for row, x in readings if not np.isfinite(x)), "nothing"
+    )
+
+
+def describe_reading(value: Any) -> str:
+    shape = getattr(value, "shape", (len(value),) if isinstance(value, list | tuple) else ())
+    return f"an array of shape {tuple(shape)}" if shape else f"{value!r:.60}"
 
 
 def followed_column(episode: Episode, agent: str, key: str, rows: int) -> np.ndarray:
@@ -293,7 +316,7 @@ def actions_of(episode: Episode, agent: str) -> np.ndarray:
     return np.array(rows, float).reshape(len(rows), -1 if len(rows) else 0)
 
 
-def observations_of(episode: Episode, agent: str) -> np.ndarray:
-    """[steps, flat]: those that it acted on."""
+def observations_of(episode: Episode, agent: str, with_last: bool = False) -> np.ndarray:
+    """[steps, flat]: those that it acted on, and if asked for, the one that ended its episode."""
     track = episode._agent(agent)
-    return np.array(track.obs[: len(track.rewards)])
+    return np.array(track.obs[: len(track.rewards) + with_last])

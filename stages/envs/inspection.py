@@ -38,9 +38,9 @@ def policy_spaces(process: SimulatorProcess, config: Config) -> dict[str, Spaces
         from .make import refuse_doubtful_schedules  # the train stage's image has no Gymnasium
 
         refuse_doubtful_schedules(config)
-    if config.policy.user_encoder:
+    if config.policy.user_encoder or config.policy.residual:
         for spaces in policies.values():
-            build_spec(config, spaces)  # it acts here, and so must be found here
+            build_spec(config, spaces)  # an encoder acts here, and so must be found here
     return policies
 
 
@@ -65,6 +65,15 @@ def check_variant(
     process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces], key: str
 ) -> None:
     variant(process, config, usual, key)
+
+
+def check_ends(process: SimulatorProcess, config: Config, usual: Mapping[str, Spaces]) -> None:
+    """The simulator must take all the low ends of `env.randomize`, and all the high ones."""
+    whole = describe_simulator(process, config).whole_arguments
+    for end in 0, 1:
+        ends = config.env.randomize.items()
+        arguments = {key: x[end] if key in whole else float(x[end]) for key, x in ends}
+        variant(process, config.with_arguments(arguments), usual, "env.randomize")
 
 
 def describe_simulator(process: SimulatorProcess, config: Config) -> Description:

@@ -26,10 +26,11 @@ from ..config.values import is_schedule
 from ..errors import InputError, IsVectorError, SimulatorError, TqcflowError
 from ..spaces.from_gymnasium import old_gym_advice
 from ..user_code import describe, find, import_module
+from .cases import load_cases
 from .multi_agent import ParallelSimulator, TurnSimulator
-from .randomized import randomized
 from .single_agent import GymSimulator
 from .time_step import Simulator, seed_globals
+from .varied import varied
 from .vector import FirstOfVector, VectorSimulator
 from .wrappers import refuse_running_statistics
 
@@ -47,8 +48,8 @@ _WRONG_ARGUMENTS = (
 
 def make_simulator(config: Config) -> Simulator:
     env, images = config.env, config.policy.encoder != "flat"
-    if env.randomize:
-        return randomized(config, make_simulator)
+    if env.varies:
+        return varied(config, make_simulator, _whole_arguments(config))
     if env.vector:
         vector = _make_vector(config, 1)
         single, limit = FirstOfVector(vector), getattr(vector.spec, "max_episode_steps", None)
@@ -89,14 +90,19 @@ def _make_vector(config: Config, count: int) -> VectorEnv:
 
 
 def _make(config: Config, **more: Any) -> Any:
+    return make_layers(config, **more)[-1]
+
+
+def make_layers(config: Config, **more: Any) -> list[Any]:
+    """The bare environment, and then what each of `env.wrappers` makes of it."""
     env = config.env
     seed_globals(config.seed % 2**32)
     for module in config.imports:
         import_module(module, "imports")
-    made = _construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs) | more)
+    made = [_construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs) | more)]
     for wrapper in env.wrappers:
-        wrap = find(wrapper.id, "env.wrappers")
-        made = _construct(f"env.wrappers {wrapper.id}", wrap, made, **expand(wrapper.kwargs))
+        wrap, kwargs = find(wrapper.id, "env.wrappers"), expand(wrapper.kwargs)
+        made.append(_construct(f"env.wrappers {wrapper.id}", wrap, made[-1], **kwargs))
     return made
 
 
@@ -144,16 +150,33 @@ def refuse_doubtful_schedules(config: Config) -> None:
                 )
 
 
+def _whole_arguments(config: Config) -> frozenset[str]:
+    """Of those that vary, the ones that are whole numbers in `env.kwargs` or by default."""
+    env, cases = config.env, load_cases(config.env)
+    for module in config.imports:
+        import_module(module, "imports")
+    keys = [key for key, ends in env.randomize.items() if type(ends[0]) is int]
+    keys += cases.arguments if cases else []
+    usual = {key: env.kwargs.get(key, _default_argument(env, key)) for key in keys}
+    return frozenset(key for key, value in usual.items() if type(value) is int)
+
+
 def _default_argument(env: EnvConfig, key: str) -> Any:
+    """Without a default, an argument that is annotated `int` has 0."""
     factory: Any = _factory(env)
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(TypeError, ValueError, gymnasium.error.Error):
         if getattr(factory, "func", None) in (gymnasium.make, _registered_vector):
             spec = _spec(factory.args[0])
             if key in spec.kwargs:
                 return spec.kwargs[key]
             entry = spec.entry_point or spec.vector_entry_point
             factory = load_env_creator(entry) if isinstance(entry, str) else entry
-        return signature(factory).parameters[key].default
+        for each in getattr(factory, "__mro__", [factory]):  # a subclass may pass it on
+            if parameter := signature(each).parameters.get(key):
+                if parameter.annotation in (float, "float") and type(parameter.default) is int:
+                    return float(parameter.default)
+                required = parameter.default is Parameter.empty
+                return 0 if required and parameter.annotation in (int, "int") else parameter.default
     return Parameter.empty
 
 

@@ -1,24 +1,37 @@
 """Playing a checkpoint's scored episodes. This runs in a worker process."""
 
+import hashlib
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from ..config.corners import is_corner
 from ..config.model import Config, RolloutConfig
 from ..policy.policy_file import PolicyFile
 from ..policy.trained_range import TrainedRange
-from ..seeds import confirmation_seed, evaluation_seed, generator, held_out_seed, trial_seed
+from ..seeds import (
+    confirmation_seed,
+    evaluation_seed,
+    generator,
+    held_out_seed,
+    numbered,
+    trial_seed,
+)
 from ..spaces.definitions import Spaces
-from ..store.results import Played, Profile
+from ..store.results import Played, Profile, Range, widest
 from .baseline import baseline_actors
 from .env_runner import EnvRunner, EpisodeSpec, Slot
-from .episode import Episode, actions_of, observations_of
+from .episode import Episode, actions_of, info_number, observations_of
 from .figures import Figures
 from .inspection import variant
 from .profiles import PROFILED, profile, signal_count, signals
 from .simulator_process import SimulatorProcess
 from .success import succeeded
 from .time_step import Simulator
+from .varied import episode_arguments
 
 
 @dataclass(frozen=True)
@@ -38,13 +51,17 @@ class Match:
     def spaces(self) -> dict[str, Spaces]:
         return {name: policy.spaces for name, policy in self.policies.items()}
 
-    def seed(self, run_seed: int, number: int) -> int:
+    def seed(self, config: Config, number: int) -> int:
         name, _, attempt = self.series.partition("-")
-        if name == "confirm":
-            return confirmation_seed(run_seed, int(attempt), number)
         if name == "trial":
-            return trial_seed(run_seed, int(attempt), number)
-        return (evaluation_seed if name == "evaluation" else held_out_seed)(run_seed, number)
+            return trial_seed(config.seed, int(attempt), number)
+        if name == "confirm":
+            seed = confirmation_seed(config.seed, int(attempt), number)
+        elif name == "evaluation":
+            seed = evaluation_seed(config.seed, number)
+        else:
+            seed = held_out_seed(config.seed, number)
+        return numbered(seed, number) if config.env.cases else seed
 
 
 def share(numbers: range, shard: int, shards: int) -> range:
@@ -60,7 +77,7 @@ def fixed_share(config: Config, shard: int, one_in: int = 1) -> range:
 
 def simulator_for(process: SimulatorProcess, config: Config, match: Match) -> Simulator:
     """`config` has the arguments of the match's scenario."""
-    if match.scenario is None:
+    if match.scenario is None or is_corner(match.scenario):
         return process.simulators(config, 1)[0]
     return variant(process, config, match.spaces, f"evaluate.scenarios.{match.scenario}")
 
@@ -81,7 +98,7 @@ def env_runner(
             return None
         number = numbers[played]
         rng = generator(config.seed, "evaluate", number, "actions")
-        return EpisodeSpec(f"{match.series}-{number}", match.seed(config.seed, number), rng)
+        return EpisodeSpec(f"{match.series}-{number}", match.seed(config, number), rng)
 
     stand_ins = baseline_actors(config, match.policies) if match.baseline else None
     plain = config.model_copy(update={"rollout": RolloutConfig()})  # no callbacks or held noise
@@ -115,6 +132,11 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
     by_policy = {name: [] for name in match.policies}
     returns, lengths, successes, profiles = [], [], [], []
     ranges = _profiled(match)
+    description = simulator_for(process, config, match).description
+    confirming = match.series.startswith("confirm") and not match.baseline
+    drawn = {key: [] for key in config.env.randomize if confirming}
+    digests, observed = [], {}
+
     for episode in episodes(process, config, match, skip, figures):
         for name, policy_returns in by_policy.items():
             policy_returns.append(return_of(episode, [name]))
@@ -125,6 +147,13 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
         for name, value in figures.of(episode).items():
             infos[name].append(value)
         profiles += _profiles(episode, match, ranges) if ranges else []
+        if config.evaluate.has_rules:
+            arguments = episode_arguments(config, description.whole_arguments, episode.seed)
+            digests.append(_digest(episode, arguments, [each[-1] for each in infos.values()]))
+            for key, values in drawn.items():
+                values.append(info_number(arguments[key]))
+        if confirming:
+            observed = widest([observed, *_ranges(episode, match, description.padding)])
     return Played(
         returns=returns,
         lengths=lengths,
@@ -133,11 +162,31 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
         infos=infos,
         first=match.numbers.start,
         profiles=profiles,
+        digests=digests,
+        drawn=drawn,
+        ranges=observed,
     )
 
 
+def _digest(episode: Episode, arguments: dict[str, Any], figures: list[float]) -> str:
+    """Scored play has no noise, so two episodes that began alike get the same."""
+    digest = hashlib.sha256(repr((arguments, figures)).encode())
+    for agent in episode.get_agents():
+        digest.update(observations_of(episode, agent, with_last=True).tobytes())
+        digest.update(np.array(episode.reward_history[agent]).tobytes())
+    return digest.hexdigest()[:12]
+
+
+def _ranges(episode: Episode, match: Match, padding: int) -> Iterator[dict[str, Range]]:
+    for agent in episode.get_agents():
+        name, obs = episode.policy_for(agent), observations_of(episode, agent)[padding:]
+        if len(obs):
+            obs = obs[:, match.spaces[name].observation.columns_of(lambda x: x.type != "image")]
+            yield {name: (obs.min(axis=0).tolist(), obs.max(axis=0).tolist())}
+
+
 def _profiled(match: Match) -> dict[str, TrainedRange]:
-    if match.baseline or not match.series.startswith("confirm"):
+    if match.baseline or is_corner(match.scenario) or not match.series.startswith("confirm"):
         return {}
     return {
         name: TrainedRange(policy)

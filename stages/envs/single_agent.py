@@ -24,7 +24,7 @@ from .time_step import (
     seed_globals,
     unpack,
 )
-from .wrappers import layers, refuse_running_statistics
+from .wrappers import inner_action_bounds, layers, padded_steps, refuse_running_statistics
 
 AGENT = "agent"
 
@@ -54,6 +54,8 @@ class GymSimulator:
             has_goals,
             frame_rate,
             tuple(env.metadata.get("render_modes") or ()),
+            padded_steps(env),
+            inner_action_bounds(env),
         )
 
     def reset(self, seed: int) -> TimeStep:

@@ -14,6 +14,10 @@ from ..user_code import describe
 
 LARGEST = float(np.finfo(np.float32).max)
 """The learner computes in float32."""
+_WITH_COST = (
+    "If one is a cost, as in Safety-Gymnasium, move it to info['cost'] in a wrapper, and give "
+    "info_cost a limit."
+)
 _SCALARS = (float, int, np.floating, np.bool_)
 _RETURNED = {"reset": ("obs", "info"), "step": ("obs", "reward", "terminated", "truncated", "info")}
 
@@ -55,6 +59,12 @@ class Description:
     frame_rate: int = 0
     """0 if it cannot be filmed."""
     render_modes: tuple[str, ...] = ()
+    padding: int = 0
+    """So many of an episode's first observations hold a wrapper's zeros, and no readings."""
+    inner_actions: tuple[np.ndarray, np.ndarray] | None = None
+    """The bounds of the bare simulator's actions, if a wrapper has replaced them."""
+    whole_arguments: frozenset[str] = frozenset()
+    """Of those that vary from episode to episode."""
 
 
 class Simulator(Protocol):
@@ -101,6 +111,8 @@ def call(method: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     except SimulatorOutputError:
         raise
     except Exception as error:
+        if name == "step" and "too many values to unpack (expected 5" in str(error):
+            raise SimulatorOutputError(f"step gave more than five values. {_WITH_COST}") from error
         raise SimulatorError(f"{name} raised {describe(error)}") from error
 
 
@@ -109,7 +121,8 @@ def unpack(result: Any, name: str) -> Sequence[Any]:
     parts = _RETURNED[name]
     if not isinstance(result, (tuple, list)) or len(result) != len(parts):
         message = f"{name} must return ({', '.join(parts)}), but returned {result!r}."
-        raise SimulatorOutputError(message)
+        six = name == "step" and isinstance(result, tuple) and len(result) == 6
+        raise SimulatorOutputError(f"{message} {_WITH_COST}" if six else message)
     return result
 
 

@@ -95,6 +95,7 @@ class VectorSimulator:
         self._env.close()
 
     def _reset(self, **how: Any) -> Seen:
+        call(self.autoreset.before_reset, "step")
         return self._see(*unpack(call(self._env.reset, "reset", **how), "reset"))
 
     def _reset_some(self, before: Seen, chosen: np.ndarray) -> Seen:
@@ -175,6 +176,7 @@ class FirstOfVector(gymnasium.Env[Any, Any]):
             self.action_masks = lambda: _first(ask())
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+        self._autoreset.before_reset()
         obs, info = unpack(self._env.reset(seed=seed), "reset")
         return _first(obs), _first_info(info)
 

@@ -12,10 +12,11 @@ from .. import notebook_code
 from ..config.model import Config, fingerprint
 from ..config.secrets import secret_names
 from ..errors import CloseTimeoutError, SimulatorError, TqcflowError
+from ..source_files import file_stamp
 from ..workers.machine import usable_cores
 from ..workers.process import GRACE, Worker, close_all
 from .code import find_sources
-from .identity import file_stamp, simulator_hash
+from .identity import simulator_hash
 from .notebook_hash import NotebookHash
 from .simulator_process import SimulatorProcess
 from .spare_cores import SpareCores
@@ -71,7 +72,7 @@ class Workers:
             parts, stamps = self.call(find_sources, config, notebook.modules)
             with self._lock:
                 self._parts[key], self._stamps = parts, stamps | self._stamps
-        files = {"env.files": simulator} if config.env.files else {}
+        files = {"env.files": simulator} if config.env.files or config.env.cases else {}
         return dict(sorted((parts | notebook.parts | files).items()))
 
     def call(self, function: Callable[..., T], config: Config, *arguments: Any) -> T:
@@ -143,6 +144,10 @@ class Workers:
             worker.send(notebook_code.receive, code)
             worker.receive()
         self._has_code[worker] = needed
+
+    def release(self) -> None:
+        """End the idle workers, and with them their simulators."""
+        self._end(self._take(lambda worker: True))
 
     def interrupt(self) -> None:
         """Make the calls that are under way fail at once."""

@@ -1,5 +1,6 @@
 """All that one shard plays with one round's checkpoint."""
 
+import math
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..config.model import Config
+from ..envs.cases import corners_of
 from ..envs.failures import skipping_failures
 from ..envs.inspection import policy_spaces
 from ..envs.scoring import Match, fixed_share, score
@@ -39,13 +41,22 @@ class Matches:
             update={"held_out": self._score(replace(self._match, series="held-out"))}
         )
 
-    def results(self, numbers: range, series: str = "evaluation") -> Results:
-        """These episodes in every scenario, by the policy and by the baseline."""
-        ours, theirs = {}, {}
-        for scenario in None, *self._config.evaluate.scenarios:
+    def results(self, numbers: range, series: str = "evaluation", corners: bool = True) -> Results:
+        """These episodes in every scenario and at the corners, by the policy and the baseline."""
+        settings, ours, theirs = self._config.evaluate, {}, {}
+        at_corners = corners_of(self._config) if corners else []
+        for scenario in None, *settings.scenarios, *at_corners:
             match = replace(self._match, numbers=numbers, series=series, scenario=scenario)
+            with_baseline = bool(settings.baseline)
+            if scenario in at_corners:
+                with_baseline = any(limit.uses_baseline for limit in settings.limits.values())
+                if (
+                    series == "evaluation"
+                ):  # they only pick, so all corners together cost two scores
+                    most = math.ceil(2 * settings.episodes / len(at_corners))
+                    match = replace(match, numbers=numbers[: max(most - numbers.start, 0)])
             ours[scenario] = self._score(match)
-            if self._config.evaluate.baseline:
+            if with_baseline:
                 theirs[scenario] = self._score(replace(match, baseline=True))
         return Results(
             scores=Scores(**dict(ours.pop(None)), round=self._round),
@@ -62,7 +73,7 @@ class Matches:
         return Trace(
             kind=picked.kind,
             episode=f"{series}-{picked.number}",
-            seed=match.seed(self._config.seed, picked.number),
+            seed=match.seed(self._config, picked.number),
             scenario=picked.scenario,
             repeats=abs(total - picked.total_reward) <= 1e-6 * abs(total),
             policy=ours,

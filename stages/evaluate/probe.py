@@ -2,21 +2,26 @@
 
 import logging
 
+from ..config.model import Config, fingerprint
+from ..config.proof import FEWEST
+from ..envs.cases import load_cases
+from ..envs.simulator_process import SimulatorProcess
 from ..envs.worker_pool import Workers
 from ..promotion.episodes import Episodes
-from ..promotion.standing import Terms, same_rules
-from ..promotion.statistics import FEWEST, mean_at_least, mean_at_most
+from ..promotion.standing import Judged, Terms, judged, same_rules
+from ..promotion.statistics import mean_at_least, mean_at_most
 from ..store.entries import Code
-from ..store.results import Results
+from ..store.results import Results, without_corners
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome
+from .baseline_checks import sample_baseline
 from .matches import Matches
 from .pooling import same_episodes
 
 _TOLERANCE = 1e-4  # another CPU rounds otherwise
 _BY_CHANCE = 1e-4
-_MOST_EPISODES = 20
+_MOST_EPISODES, _MOST_CONFIRMED = 20, 200
 logger = logging.getLogger("tqcflow")
 
 
@@ -24,12 +29,16 @@ def current_terms(run: Run, work: Assignment, workers: Workers) -> Terms:
     """What this step plays under. If the run's own code has changed, the log hears of it first."""
     parts, config = workers.code(work.config), work.config.as_json()
 
-    def decide(state: State) -> Code | None:
+    def is_news(state: State) -> bool:
+        known = state.code and (state.code.parts, state.code.inspected)
         ours = same_rules(config, Terms.today(state).config)
-        return Code(parts=parts) if ours and parts != (state.code and state.code.parts) else None
+        return ours and known != (parts, _inspected(work.config))
 
-    before = run.state.code
-    if decide(run.state) and run.log.commit(decide) and before:
+    before, committed = run.state.code, None
+    if is_news(run.state):
+        entry = _code(workers, work.config)
+        committed = run.log.commit(lambda state: entry if is_news(state) else None)
+    if committed and before and before.parts != parts:
         changed = sorted({name for name, _ in before.parts.items() ^ parts.items()})
         logger.info(
             "The code has changed, so earlier scores no longer hold: %s.", ", ".join(changed)
@@ -37,29 +46,71 @@ def current_terms(run: Run, work: Assignment, workers: Workers) -> Terms:
     return Terms(config, run.state.stamp_of(parts))
 
 
+def _code(workers: Workers, config: Config, replay_differs: bool = False) -> Code:
+    """With what only the user's code can tell, for the commands that run none of it."""
+    cases = load_cases(config.env)
+    return Code(
+        parts=workers.code(config),
+        replay_differs=replay_differs,
+        inspected=_inspected(config),
+        test_cases=cases and len(cases.test),
+        wrappers=workers.call(_wrapper_effects, config) if config.env.wrappers else {},
+        baseline_samples=workers.call(sample_baseline, config) if config.policy.residual else [],
+    )
+
+
+def _wrapper_effects(process: SimulatorProcess, config: Config) -> dict[str, bool]:
+    from ..envs.wrapper_effects import wrapper_effects  # only a worker imports Gymnasium
+
+    return wrapper_effects(process, config)
+
+
+def _inspected(config: Config) -> str:
+    if not (config.env.wrappers or config.policy.residual):
+        return ""
+    return fingerprint(config.model_dump(include={"env": {"wrappers"}, "evaluate": {"baseline"}}))
+
+
 def probe(run: Run, work: Assignment, workers: Workers) -> Outcome:
-    """Compare the code's hashes, and then replay a stored episode, which also sees data files."""
+    """Compare the code's hashes, and then replay stored episodes, which also sees data files."""
     stamp, terms = run.state.stamp, current_terms(run, work, workers)
     if terms.stamp != stamp:
         return Outcome.COMMITTED
-    stored = terms.score(run.state, work.step.round)
-    if not stored or not _has_changed(Matches(run, work, workers, work.step.round), stored):
+    now = judged(run.state, work.step.round, terms)
+    if not now.score or not _is_outdated(Matches(run, work, workers, now.round), now):
         return Outcome.UNCHANGED
-
-    def decide(state: State) -> Code | None:
-        unnoticed = state.code and state.stamp == stamp
-        return Code(parts=workers.code(work.config), replay_differs=True) if unnoticed else None
-
-    if run.log.commit(decide):
+    entry = _code(workers, work.config, replay_differs=True)
+    if run.log.commit(lambda state: entry if state.code and state.stamp == stamp else None):
         logger.info("Stored episodes now go otherwise, so earlier scores no longer hold.")
     return Outcome.COMMITTED
 
 
-def _has_changed(matches: Matches, stored: Results) -> bool:
-    if same_episodes(matches.results(range(1)), stored.part(range(1)), _TOLERANCE):
+def _is_outdated(matches: Matches, now: Judged) -> bool:
+    """One episode reads only a part of the data. A verdict rests on all of its own, so those are
+    played again: a change that none of them meets is as rare as the verdict allows for."""
+    assert now.score
+    if not now.rules.exist:
+        return _has_changed(matches, now.score, "evaluation", 1)
+    if not now.score.scores.digests:  # it was judged without the corners, and with copies counted
+        return True
+    if _has_changed(matches, now.score, "evaluation", _MOST_EPISODES):
+        return True
+    if not (now.confirmation and now.holds):
         return False
-    numbers = range(min(stored.scores.count, _MOST_EPISODES))
-    first, second = matches.results(numbers), matches.results(numbers)
+    most = now.confirmation.scores.count if now.rules.by_cases else _MOST_CONFIRMED
+    return _has_changed(matches, now.confirmation, f"confirm-{now.confirmation.attempt}", most)
+
+
+def _has_changed(matches: Matches, stored: Results, series: str, episodes: int) -> bool:
+    stored = without_corners(stored)
+    numbers = range(min(stored.scores.count, episodes))
+    first = matches.results(numbers, series, corners=False)
+    if same_episodes(first, stored.part(numbers), _TOLERANCE):
+        return False
+    if episodes < _MOST_EPISODES:
+        numbers = range(min(stored.scores.count, _MOST_EPISODES))
+        first = matches.results(numbers, series, corners=False)
+    second = matches.results(numbers, series, corners=False)
     if same_episodes(first, second):
         return not same_episodes(first, stored.part(numbers), _TOLERANCE)
     # It never repeats, so only a shift that chance cannot explain is a change.

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from ..config.model import Config
-from ..config.resolve import readers, resolve
+from ..config.resolve import overridden, readers
 from ..config.settings import flatten
 from ..envs.worker_pool import Workers
 from ..errors import InputError
@@ -36,7 +36,7 @@ def round_and_config(
     for setting in settings:
         if setting.key != "seed" and "evaluate" not in readers(setting.key):
             raise InputError(f"--set {setting.key} has no effect on an evaluation.")
-    return number, resolve(settings, run.config().as_json())
+    return number, overridden(run.config(), settings)
 
 
 def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:

@@ -49,7 +49,8 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
     config.run_on, config.rounds, config.track = now.run_on, now.rounds, now.track
     pruned = [number for number in forked.state.learners if number not in state.learners]
     lost = sorted(file.path for file in gone if file.stage != "train")
-    mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost)
+    breaches = {n: found for n in range(1, round + 1) if (found := state.breaches(n))}
+    mark = Forked(source=source.url, round=round, pruned=pruned, dropped=lost, breaches=breaches)
     forked.log.commit(lambda copy: mark if copy.entries == len(history) else None)
     keys = forked.state.current and forked.state.current.from_file
     entry = Configured(digest=config.digest(), config=config.as_json(), from_file=keys)

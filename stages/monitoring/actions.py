@@ -1,14 +1,13 @@
 """Whether logged actions are those that the policy gives for the logged observations."""
 
-from inspect import isclass
-from typing import Any
+from inspect import isfunction
 
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..policy.acting import Actor
 from ..policy.batch_actions import action_scale
-from ..policy.controller import Controller
+from ..policy.controller import Controller, Maker
 from ..policy.policy_file import PolicyFile
 from ..spaces.masks import KEY, NO_MASK
 
@@ -18,11 +17,13 @@ _ENOUGH = 50_000  # steps
 
 
 class ActionCheck:
-    def __init__(self, policy: PolicyFile, baseline: Any) -> None:
+    def __init__(self, policy: PolicyFile, baseline: Maker | None) -> None:
         self._policy, self._actor, self._baseline = policy, Actor(policy), baseline
         scale = action_scale(policy.spaces.action)
         self._close = np.where(scale.whole, 0, CLOSE * scale.width)
-        self._remembers = bool(policy.spec.actor.memory or isclass(baseline))
+        self._remembers = bool(
+            policy.spec.actor.memory or (baseline and not isfunction(baseline()))
+        )
         self.steps = self.others = 0
 
     def add(self, episode: SampleBatch) -> None:
@@ -31,7 +32,7 @@ class ActionCheck:
             return
         actor, spaces, controller = self._actor, self._policy.spaces, None
         if self._baseline:
-            controller = Controller(self._baseline, "the baseline", spaces, lambda: "the log")
+            controller = Controller(self._baseline, "the baseline", spaces)
         state, no_noise = actor.blank_states(1)[0], np.zeros(actor.head.noise_size)
         actor.forget()
         for n, inside in enumerate(map(all, episode["inside"])):

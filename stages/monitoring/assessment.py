@@ -11,16 +11,15 @@ from ..config.model import Limit
 from ..envs.profiles import profile, signals
 from ..errors import InputError
 from ..importing.source import Options
+from ..policy.controller import find_baseline
 from ..policy.loading import Found, find_policy
 from ..promotion.rules import where
 from ..promotion.standing import judged
 from ..promotion.verdict import MARKS
-from ..spaces.action_range import ActionRange
 from ..spaces.definitions import Image
 from ..spaces.names import signal_names
 from ..store.results import Profile, Status
 from ..store.run import Run
-from ..user_code import find
 from .actions import CLOSE, ActionCheck
 from .limits import figure_of, judge
 from .logs import logged_episodes
@@ -123,11 +122,11 @@ def assess(
     pieces = [*_comparable(episodes, [x for each in conditions for x in each.profiles])]
     logged = [_profile(number, piece, found) for number, piece in enumerate(pieces)]
     reference = min(conditions, key=lambda x: len([*shifts(logged, x.profiles)]) if logged else 0)
-    scale = ActionRange(found.file.spaces.action)
+
     figures = {
         # One step beyond an extreme counts in a piece of any length.
         name: [
-            figure_of(x, name, limit, scale)
+            figure_of(x, name, limit, found.file.spaces)
             for x in (pieces or episodes * (limit.of in ("max", "min")))
         ]
         for name, limit in limits.items()
@@ -220,7 +219,7 @@ def _check_range(result: Assessment, episodes: list[SampleBatch], found: Found) 
 def _check_actions(result: Assessment, episodes: list[SampleBatch], found: Found, run: Run) -> None:
     trimmed = run.config().evaluate.baseline if found.file.spec.residual else None
     try:
-        check = ActionCheck(found.file, trimmed and find(trimmed, "evaluate.baseline"))
+        check = ActionCheck(found.file, trimmed and find_baseline(trimmed))
     except InputError as error:
         text = f"the actions are not checked: {str(error).rstrip('.')}"
         result.checks.append(Check("actions", "open", text))

@@ -9,19 +9,26 @@ from ..envs.figures import OVER_STEPS
 from ..promotion.rules import describe_limit
 from ..promotion.statistics import mean_at_least, rate_at_least
 from ..spaces.action_range import ActionRange
+from ..spaces.definitions import Spaces
+from ..spaces.names import observed_signal
 from ..store.results import Played, Status
 from .reference import Reference
 from .shifts import RISK
 
 
-def figure_of(episode: SampleBatch, name: str, limit: Limit, scale: ActionRange) -> float:
+def figure_of(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> float:
     """NaN if the log does not have it."""
     if name in ("mean", "min", "max"):
         return float(episode["rewards"].sum()) if "rewards" in episode else np.nan
     if name == "length":
         return episode.count
     steps = episode[name] if name in episode else np.zeros(0)
+    if name.startswith("obs_") and (place := observed_signal(spaces.observation, name)) is not None:
+        numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
+        steps = episode["obs"][:, numbers[place]]
     if name in ("action_change", "saturation"):
+        scale = ActionRange(spaces.action)
+
         steps = (scale.changes if name == "action_change" else scale.at_a_bound)(episode["actions"])
     steps = steps[np.isfinite(steps)]
     return float(OVER_STEPS[limit.over_steps(name)](steps)) if len(steps) else np.nan

@@ -8,7 +8,7 @@ from ..envs.scoring import Match, score
 from ..policy.loading import Found, policies_after
 from ..promotion.standing import Judged
 from ..store.entries import Confirmation
-from ..store.results import Played, Profile
+from ..store.results import Played, Profile, without_corners
 from ..store.run import Run
 
 _FEWEST, _PLAYED = 20, 100
@@ -31,7 +31,7 @@ def references(run: Run, found: Found, subject: Judged) -> list[Reference]:
     if isinstance(entry, Confirmation):
         stored = [
             Reference(scenario, _of(ours, found), ours, theirs, True)
-            for scenario, ours, theirs in entry.conditions()
+            for scenario, ours, theirs in without_corners(entry).conditions()
         ]
         if len(stored[0].profiles) >= _FEWEST:
             return [each for each in stored if each.profiles]

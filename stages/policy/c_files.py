@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from .policy_file import PolicyFile
 from .seen import LastAction
 from .trained_range import TrainedRange
 
+_MARK = "exported by tqcflow"
+_OURS = _MARK, "main returns 0 if all stored vectors agree"
 _VECTORS = 16
 _CLOSE = 1e-5  # of an action's range
 
@@ -41,6 +44,9 @@ def c_files(
     # Both sides round to the action's own precision.
     spacing = np.spacing(np.abs([scale.low, scale.high]).max(axis=0).astype(np.float32))
     values = facts | {
+        "mark": _MARK,
+        "build": f"0x{zlib.crc32(model):08x}",
+        "without_wrappers": facts.get("without_wrappers"),
         "header": f"{out.stem}.h",
         "name": re.sub(r"\W", "_", out.stem),
         "program": program,
@@ -68,6 +74,12 @@ def c_files(
     templates.filters |= {"c_type": c_type, "numbers": _numbers, "comment": _comment}
     paths = {"policy.c": out, "policy.h": out.with_suffix(".h")}
     paths["policy_test.c"] = out.with_name(f"{out.stem}_test.c")
+    for path in list(paths.values())[1:]:
+        if path.exists() and not any(x.encode() in path.read_bytes() for x in _OURS):
+            raise InputError(
+                f"the export of {out.name} also writes {path}, which exists and is not from an "
+                "export. Choose another name, or move that file."
+            )
     return {
         path: templates.get_template(f"{name}.jinja").render(values).encode()
         for name, path in paths.items()

@@ -23,7 +23,12 @@ logger = logging.getLogger("tqcflow")
 
 
 def export_policy(
-    run: Run, out: Path, round: int | None, policy: str | None, action_mask: bool
+    run: Run,
+    out: Path,
+    round: int | None,
+    policy: str | None,
+    action_mask: bool,
+    without_wrappers: bool,
 ) -> None:
     if out.suffix.lower() in (".h", ".cc", ".cpp"):
         raise InputError(f"for C, name {out.with_suffix('.c')}. Its header is written beside it.")
@@ -32,6 +37,7 @@ def export_policy(
         raise InputError(
             "a policy with images or a policy.encoder cannot be exported as C. Export it as ONNX."
         )
+    left_out = _wrappers_left_out(run, without_wrappers)
     if found.warning:
         logger.warning("%s", found.warning)
     if found.needs_mask and not action_mask:
@@ -39,11 +45,36 @@ def export_policy(
     file, masked = _with_todays_trace(found.file), action_mask or found.needs_mask
     standing = STANDINGS[judged(run.state, found.round).standing]
     facts = {"round": str(found.round), "digest": found.digest, "standing": standing}
+    if left_out:
+        facts["without_wrappers"] = ", ".join(left_out)
+
     model, obs = to_onnx(file, facts, masked), stored_observations(run, found)
-    check_export(onnx_runner(model), file, obs, masked)
+    newest = run.state.rounds[-1] if run.state.rounds else None
+    lengths = newest.evaluation.scores.lengths if newest and newest.evaluation else []
+    longest = max([*lengths, (newest and newest.time_limit) or 0])
+    check_export(onnx_runner(model), file, obs, masked, longest)
     files = c_files(out, model, file, facts, obs, masked) if as_c else {out: model}
     for path, contents in files.items():
         save_file(path, contents)
+
+
+def _wrappers_left_out(run: Run, accepted: bool) -> list[str]:
+    """Those that change observations or actions, or are not known to leave them alone."""
+    effects = run.state.code.wrappers if run.state.code else {}
+    names = [each.id for each in run.config().env.wrappers if effects.get(each.id, True)]
+    if names and not accepted:
+        unknown = (
+            ""
+            if effects.keys() >= {*names}
+            else " If they change neither, tqcflow certify finds that out."
+        )
+        raise InputError(
+            f"the policy was judged inside env.wrappers that may change its observations or "
+            f"actions, and an export holds none of them: {', '.join(names)}. If the target does "
+            "what they do, or they model the plant, say so with --without-wrappers, or "
+            f"without_wrappers=True.{unknown}"
+        )
+    return names
 
 
 def _with_todays_trace(policy: PolicyFile) -> PolicyFile:

@@ -13,6 +13,8 @@ from ..spaces.masks import KEY
 from ..store.run import Run
 from ..user_code import is_imported
 from .batch_actions import action_scale
+from .builtin_connectors import standard_pipeline
+from .controller import maker_of
 from .graph import flat_dtype
 from .loading import Found
 from .policy_file import PolicyFile
@@ -20,6 +22,7 @@ from .serving import Policy
 
 Model = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 _STEPS, _BATCHES = 3, (16, 3, 1)
+_SHORTEST, _LONGEST = 50, 5000  # of the one long episode that a policy with state also plays
 _CLOSE = 1e-3  # of an action's range
 _TIES = 0.1
 """The share of discrete actions that rounding may decide otherwise."""
@@ -43,12 +46,26 @@ def stored_observations(run: Run, found: Found) -> np.ndarray:
     return rows.astype(space.flat_dtype)
 
 
-def check_export(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> None:
+def check_export(
+    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool, episode_length: int
+) -> None:
+    """A connector may change its ways at any step, so it plays for as long as an episode lasts."""
+    _compare(model, policy, obs, masked, _BATCHES)
+    has_connectors = policy.connectors != standard_pipeline(policy.spaces.action)
+    if has_connectors or policy.state_size:
+        steps = min(max(episode_length, _SHORTEST), _LONGEST) if has_connectors else _SHORTEST
+        rows = obs.reshape(-1, 1, obs.shape[-1])
+        _compare(model, policy, rows[np.arange(steps) % len(rows)], masked, (1,))
+
+
+def _compare(
+    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool, batches: tuple[int, ...]
+) -> None:
     """An encoder was checked as it was traced. Without its code, only batch sizes are compared."""
     space, encoders = policy.spaces.action, policy.spec.encoder_layers(UserEncoder)
     has_code = all(is_imported(each.reference) for each in encoders)
     try:
-        exported = [_play_model(model, policy, obs[:, :size], masked) for size in _BATCHES]
+        exported = [_play_model(model, policy, obs[:, :size], masked) for size in batches]
     except Exception as error:  # the runtime's errors share no base
         raise InputError(
             f"the ONNX model fails, so it is not written: {str(error)[:300]}"
@@ -94,7 +111,8 @@ def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool)
 
 def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
     observation, action = file.spaces.observation, file.spaces.action
-    policy = Policy._trained(file, 0, "", baseline=lambda _: action.unflatten(_some_action(action)))
+    baseline = maker_of(lambda _: action.unflatten(_some_action(action)))
+    policy = Policy._trained(file, 0, "", baseline=baseline)
     return np.array(
         [
             [

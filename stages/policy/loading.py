@@ -1,24 +1,30 @@
 """Loading a run's policies."""
 
+import shlex
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from inspect import isclass
 from pathlib import Path
 from typing import Any
 
 from ..config.model import Config
 from ..errors import DamagedRunError, InputError
 from ..model.user_encoder import UserEncoder
+from ..promotion.standing import Judged, judged
 from ..promotion.verdict import verdict
 from ..spaces import masks
 from ..spaces.definitions import Dict, Discrete, Spaces
 from ..store.run import Run
-from ..user_code import find
+from ..user_code import find, is_imported
 from .categorical import CategoricalPolicy
+from .controller import Maker, find_baseline, maker_of
 from .policy_file import PolicyFile
 from .serving import Policy
 from .tensor_file import tensor_digest
+from .trained_range import union
+from .trimmed_baseline import require_same_actions, warn_if_edited
 
 
 def policies_after(
@@ -56,23 +62,24 @@ def load_policy(
     A promoted round that is in breach is refused, unless it is named or pinned.
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
     the module that the run names as its `policy.encoder`, or as the baseline that it trims. Or else
-    pass that controller as `baseline`: a function, or a class whose instances are one.
+    pass that controller as `baseline`: a function, a class or an instance.
     `fallback` is such a controller too. It acts on the observations that are not `in_range`.
     """
     if fallback is not None and not callable(fallback):
         raise InputError(f"fallback= takes a function or a class, and {fallback!r} is neither.")
     opened = Run.existing(run)
     found = find_policy(opened, round, policy)
-    if found.file.spec.residual and baseline is None:
-        reference = opened.config().evaluate.baseline or ""
-        if not trust_code:
-            raise InputError(
-                f"this policy trims {reference}. Pass that as baseline=, or if you trust the run "
-                "to name what is imported, pass trust_code=True."
-            )
-        baseline = find(reference, "evaluate.baseline")
-    elif baseline is not None and not found.file.spec.residual:
+    if baseline is not None and not found.file.spec.residual:
         raise InputError("baseline= is for a policy that was trained with policy.residual.")
+    trimmed = _trimmed(opened, found, baseline, trust_code) if found.file.spec.residual else None
+    hand_over = None
+    if fallback is not None:
+        hand_over = fallback if isclass(fallback) else lambda: fallback
+        if trimmed and fallback in (
+            baseline,
+            _named_baseline(opened) if baseline is None else None,
+        ):
+            hand_over = trimmed
     if not trust_code and (encoders := found.file.spec.encoder_layers(UserEncoder)):
         raise InputError(
             f"this policy needs the code of {encoders[0].reference}. If you trust the run to name "
@@ -82,8 +89,32 @@ def load_policy(
         warnings.warn(found.warning, stacklevel=2)
     kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
     return kind._trained(
-        found.file, found.round, found.digest, found.needs_mask, baseline, fallback
+        found.file, found.round, found.digest, found.needs_mask, trimmed, hand_over
     )
+
+
+def _trimmed(run: Run, found: "Found", given: Any, trust_code: bool) -> Maker:
+    baseline, code, url = run.config().evaluate.baseline, run.state.code, shlex.quote(run.url)
+    assert baseline
+    if given is None and not trust_code:
+        raise InputError(
+            f"this policy trims {baseline.id}. Pass that as baseline=, or if you trust the run "
+            "to name what is imported, pass trust_code=True."
+        )
+    named = given is None or (is_imported(baseline.id) and given is _named_baseline(run))
+    make = find_baseline(baseline) if named else maker_of(given)
+    if code:
+        samples = [each for each in code.baseline_samples if each.policy == found.name]
+        require_same_actions(make, found.file.spaces, samples, url)
+        if named:
+            warn_if_edited(baseline.id, code, url)
+    return make
+
+
+def _named_baseline(run: Run) -> Any:
+    baseline = run.config().evaluate.baseline
+    with suppress(InputError):
+        return baseline and find(baseline.id, "evaluate.baseline")
 
 
 @dataclass(frozen=True)
@@ -95,7 +126,7 @@ class Found:
     needs_mask: bool
     """Whether it learned under action masks that are no part of its observations."""
     warning: str | None
-    """Why it should not be shipped, if it is the served round."""
+    """Why it should not be shipped, if it is the served round or in breach."""
 
 
 def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
@@ -123,10 +154,26 @@ def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
             f"{run.url} has the policies {', '.join(names)}. Pass one as policy=, or --policy."
         )
     file = PolicyFile.from_bytes(run.load(files[name]))
-    doubtful = number == state.promoted_round and words.standing in ("unproven", "breach")
+    warning = None
+    if train:
+        words = verdict(state, run.url, number)
+        promoted = number == state.promoted_round
+        if words.standing == "breach" or (promoted and words.standing == "unproven"):
+            warning = str(words)
+        file = _with_confirmed_range(file, name, judged(state, number))
     needs_mask = _needs_mask(run, number, name, file.spaces)
     digest = train.digest if train else tensor_digest(file.tensors())
-    return Found(file, name, number, digest, needs_mask, str(words) if doubtful else None)
+    return Found(file, name, number, digest, needs_mask, warning)
+
+
+def _with_confirmed_range(file: PolicyFile, name: str, now: Judged) -> PolicyFile:
+    """Where it has been shown to keep the rules, no fallback may take its place."""
+    if file.obs_range is None or not (now.confirmation and now.holds):
+        return file
+    known = file.obs_range
+    for _, played, _ in now.confirmation.conditions():
+        known = union(known, played.ranges[name]) if name in played.ranges else known
+    return replace(file, obs_range=known)
 
 
 def _needs_mask(run: Run, round: int, name: str, spaces: Spaces) -> bool:

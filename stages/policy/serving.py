@@ -8,15 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import ControllerError, InputError
 from ..spaces.definitions import Space, is_finite
 from ..spaces.masks import KEY, NO_MASK, find_mask
 from .acting import Actor
 from .batch_actions import action_scale
 from .builtin_connectors import writable
-from .controller import Controller
+from .controller import Controller, Maker
 from .policy_file import PolicyFile
 from .trained_range import TrainedRange
+
+
+class MissingMaskError(InputError):
+    """The observation itself is usable."""
 
 
 class Policy:
@@ -44,13 +48,14 @@ class Policy:
         round: int,
         digest: str,
         needs_mask: bool = False,
-        baseline: Any = None,
-        fallback: Any = None,
+        baseline: Maker | None = None,
+        fallback: Maker | None = None,
     ) -> Self:
         policy = cls.__new__(cls)
         Policy.__init__(policy, file)
         policy.round, policy.digest, policy._expects_mask = round, digest, needs_mask
-        policy._baseline, policy._fallback = baseline, fallback
+        policy._baseline = baseline
+        policy._fallback = fallback
         return policy
 
     def act(self, obs: Any, *, action_mask: Any = None, agent: str = "agent") -> Any:
@@ -58,7 +63,8 @@ class Policy:
 
         A mask inside the observation is found by itself. Each `agent` has its own memory.
         For a batch, as a list or as a vector simulator gives it, the actions are batched alike.
-        With a fallback, that acts on each observation that is not `in_range`.
+        With a fallback, that acts on each observation that is not `in_range`, and in each step in
+        which a trimmed baseline fails.
         """
         if self._fallback is None:
             return self._act(obs, action_mask, agent)
@@ -90,6 +96,8 @@ class Policy:
     def _act(self, obs: Any, action_mask: Any, agent: str) -> Any:
         try:
             row, mask = self._read(obs, action_mask)
+        except MissingMaskError:
+            raise
         except InputError:
             if not (batch := _split(self._actor.spaces.observation, obs)):
                 raise
@@ -110,9 +118,14 @@ class Policy:
     def _act_or_hand_over(self, obs: Any, row: np.ndarray, action_mask: Any, agent: str) -> Any:
         actor, space = self._actor, self._actor.spaces.action
         if self._range.inside(row).all():
-            action = self._act(obs, action_mask, agent)
-            self._last_actions[agent] = space.flatten(action)
-            return action
+            try:
+                action = self._act(obs, action_mask, agent)
+            except ControllerError:  # of the baseline that it trims
+                if self._fallback is self._baseline:
+                    raise
+            else:
+                self._last_actions[agent] = space.flatten(action)
+                return action
         try:
             flat = self._controller(self._fallback, agent, 0).act(obs)
         except InputError:
@@ -141,7 +154,7 @@ class Policy:
         """
         if (key := (id(code), agent, place)) not in self._controllers:
             name = "the fallback" if code is self._fallback else "the baseline"
-            self._controllers[key] = Controller(code, name, self._actor.spaces, lambda: "act")
+            self._controllers[key] = Controller(code, name, self._actor.spaces)
         return self._controllers[key]
 
     def _act_on_rows(self, rows: np.ndarray, masks: np.ndarray, agent: str) -> list[Any]:
@@ -193,12 +206,10 @@ class Policy:
         except ValueError as error:
             raise InputError(f"cannot act on this observation: {error}.") from None
         if self._expects_mask and action_mask is None:
-            self._expects_mask = False  # once is enough
-            warnings.warn(
+            raise MissingMaskError(
                 "this policy learned with an action mask, and without one may choose a forbidden "
                 "action. Pass it, as in policy.act(obs, action_mask=info['action_mask']) or "
-                "action_mask=env.action_masks().",
-                stacklevel=4,
+                "action_mask=env.action_masks(). If every action is allowed, pass all ones."
             )
         return row, mask
 

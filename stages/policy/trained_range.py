@@ -14,12 +14,37 @@ HUGE = 1e30
 """A larger value counts as not finite, since the networks would overflow on it."""
 
 
-def widened(policy: PolicyFile, obs: np.ndarray) -> np.ndarray:
-    """A policy's `obs_range`, with rows of the replay's `obs` added. Broken readings stay out."""
-    low, high = sane_range(obs[:, : policy.spaces.observation.without_images.size], 1)
-    if policy.obs_range is not None:
-        low, high = np.minimum(low, policy.obs_range[0]), np.maximum(high, policy.obs_range[1])
-    return np.array([low, high], float)
+def widened(
+    policy: PolicyFile, obs: np.ndarray, t: np.ndarray, padding: int = 0
+) -> np.ndarray | None:
+    """A policy's `obs_range`, with rows of the replay's `obs` added. Broken readings stay out.
+
+    `t` is each row's step, and the first `padding` steps of an episode hold no readings.
+    """
+    obs = obs[t >= padding, : policy.spaces.observation.without_images.size]
+    return union(policy.obs_range, sane_range(obs, 1)) if len(obs) else policy.obs_range
+
+
+def with_recurring(
+    policy: PolicyFile, obs: np.ndarray, t: np.ndarray, padding: int
+) -> np.ndarray | None:
+    """Likewise, with what most of these episodes reach. A short pulse is no broken reading then."""
+    real = t >= padding
+    obs = obs[real, : policy.spaces.observation.without_images.size]
+    starts = np.flatnonzero(t[real] == padding)
+    if len(starts) < 2:
+        return policy.obs_range
+    lows = np.quantile(np.minimum.reduceat(obs, starts), 0.5, axis=0, method="higher")
+    highs = np.quantile(np.maximum.reduceat(obs, starts), 0.5, axis=0, method="lower")
+    return union(policy.obs_range, (lows, highs))
+
+
+def union(known: np.ndarray | None, more: Any) -> np.ndarray:
+    """Of two ranges, each the lowest and the highest values."""
+    low, high = np.array(more, float)
+    if known is None:
+        return np.array([low, high])
+    return np.array([np.minimum(low, known[0]), np.maximum(high, known[1])])
 
 
 class TrainedRange:
@@ -63,7 +88,11 @@ class TrainedRange:
 def _known(policy: PolicyFile, size: int) -> np.ndarray | None:
     if policy.obs_range is not None:
         low, high = policy.obs_range
-        margin = _MARGIN * (high - low) + _ROUNDING * np.abs(policy.obs_range).max(axis=0)
+        rounding = _ROUNDING * np.abs(policy.obs_range).max(axis=0)
+        varies = high - low > (
+            0 if policy.spaces.observation.flat_dtype == np.float64 else rounding
+        )
+        margin = np.where(varies, _MARGIN * (high - low), rounding)
         return np.array([low - margin, high + margin])
     if policy.moments and policy.moments.count:  # an imported policy, or one of format 2
         mean, reach = policy.moments.mean, policy.spec.obs_clip * policy.moments.deviations()

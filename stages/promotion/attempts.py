@@ -9,21 +9,26 @@ from ..store.entries import Attempt, ConfirmationPart, Look
 from ..store.results import Finding
 from ..store.run import Run
 from ..store.state import State
-from .findings import Sample, all_kept, assess, broken
+from .findings import Sample, all_hold, all_kept, assess, broken
 from .standing import Terms
 
 _FIRST_GLANCE = 10  # episodes
 
 
-def plan_looks(settings: EvaluateConfig, number: int, episodes: int | None = None) -> list[Look]:
+def plan_looks(
+    settings: EvaluateConfig, number: int, test_cases: int | None, episodes: int | None = None
+) -> list[Look]:
     """None, if too few episodes are allowed. With `episodes`, only all of those can confirm.
 
     Each look that can confirm has twice the episodes of the one before, and half of its risk.
-    The looks before them can only give up, which costs no risk.
+    The looks before them can only give up, which costs no risk. Test cases get one look, at all.
     """
-    risk, most = attempt_risk(settings.confidence, number), episodes or settings.max_episodes
-    if episodes_needed(settings, risk)[0] > most:
+    risk = attempt_risk(settings.confidence, number)
+    most = most_episodes(settings, test_cases, episodes)
+    if episodes_needed(settings, risk, bool(test_cases))[0] > most:
         return []
+    if test_cases:
+        return [Look(episodes=most, risk=risk)]
     looks, size = [], episodes or episodes_needed(settings, risk / 2)[0]
     while size < most:
         risk /= 2
@@ -35,10 +40,27 @@ def plan_looks(settings: EvaluateConfig, number: int, episodes: int | None = Non
     return looks
 
 
-def shortfall(settings: EvaluateConfig, number: int) -> str:
-    """Why `plan_looks` has none."""
-    needed, key = episodes_needed(settings, attempt_risk(settings.confidence, number))
-    return f"attempt {number} at confirmation needs at least {needed:,} episodes to show {key}"
+def most_episodes(settings: EvaluateConfig, test_cases: int | None, episodes: int | None) -> int:
+    most = episodes or settings.max_episodes
+    return min(most, test_cases or most)
+
+
+def shortfall(
+    settings: EvaluateConfig,
+    number: int,
+    test_cases: int | None,
+    allowed: str = "evaluate.max_episodes",
+) -> str:
+    """Why `plan_looks` has none, and what to do. `allowed` is what caps the episodes."""
+    risk = attempt_risk(settings.confidence, number)
+    needed, key = episodes_needed(settings, risk, bool(test_cases))
+    needs = f"attempt {number} at confirmation needs at least {needed:,}"
+    if test_cases and needed > test_cases:
+        return (
+            f"{needs} test cases to show {key}, and env.cases has {test_cases:,}. Add test cases, "
+            "or allow a higher rate."
+        )
+    return f"{needs} episodes to show {key}. Raise {allowed}."
 
 
 def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt | None:
@@ -52,9 +74,9 @@ def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt 
         settings, number = run.config().evaluate, len(state.attempts) + 1
         if under_way(state) or not (state.trained(round) and state.stamp):
             return None
-        if not (looks := plan_looks(settings, number, episodes)):
+        if not (looks := plan_looks(settings, number, state.test_cases, episodes)):
             allowed = "--episodes" if episodes else "evaluate.max_episodes"
-            raise InputError(f"{shortfall(settings, number)}. Raise {allowed}.")
+            raise InputError(shortfall(settings, number, state.test_cases, allowed))
         return Attempt(
             number=number,
             round=round,
@@ -102,7 +124,7 @@ def ending(
         hoped = assess(
             [*against, fresh._replace(risk=last.risk)], rules, last.episodes / here.episodes
         )
-        if all_kept(hoped):
+        if all_kept(hoped) or (all_hold(hoped) and not all_hold(findings)):
             return None
     proven_before = any(each.risk for each in earlier)
     return assess([*earlier, fresh], rules) if proven_before and not broken(findings) else findings

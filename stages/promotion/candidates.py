@@ -1,8 +1,9 @@
 """Which round is judged next. It follows from the log alone, so a kill changes nothing."""
 
-from ..store.results import Results
+from ..store.results import Results, without_corners
 from ..store.state import State
 from .episodes import Episodes
+from .findings import all_hold
 from .nearest import miss
 from .screening import against_round, objections, on_equal_episodes
 from .standing import Judged, Terms, judged, reaches, served
@@ -39,6 +40,8 @@ def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -
         return None
     if stop_at is not None and reaches(state, newest.round, stop_at):
         return newest.round
+    if terms.rules.by_cases:  # they can show only so much, so no attempt is spent on the way
+        return None
     spaced = not state.attempts or newest.round >= _GROWTH * state.attempts[-1].after
     if not (spaced and _clearly_ahead(newest.score, promoted, terms.rules.metric)):
         return None
@@ -51,7 +54,7 @@ def ranked(state: State) -> list[Judged]:
     def merit(each: Judged) -> tuple[bool, bool, float, float, int]:
         assert each.score
         score = each.score.part(range(terms.config["evaluate"]["episodes"]))
-        if not all(played.returns for _, played, _ in score.conditions()):
+        if not all(played.returns for _, played, _ in without_corners(score).conditions()):
             return False, False, 0.0, 0.0, each.round
         figures, looks_fit = score.scores.figures(), not objections(score, each.rules)
         metric = figures[each.rules.metric] or 0.0
@@ -76,9 +79,9 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
     # A close call takes many episodes, and against the baseline the next best would be closer
     # still. But where limits are the trouble, it may strike a better balance.
     recent = (judged(state, each.round) for each in state.attempts[-_LAST_ATTEMPTS:])
-    decisive = all(each.standing != "unproven" or each == promoted for each in tries) or (
-        not _is_fit(promoted) and any(map(_slips, recent))
-    )
+    decisive = all(
+        each.standing != "unproven" or each.holds or each == promoted for each in tries
+    ) or (not _is_fit(promoted) and any(map(_slips, recent)))
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
         return _pick(state, hopeful)
     # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
@@ -106,16 +109,16 @@ def _tried_after(state: State, each: Judged, round: int) -> bool:
 def _slips(each: Judged) -> list[str]:
     """The limits that its confirmation did not show to be kept."""
     findings = each.confirmation.findings if each.confirmation else []
-    return [x.rule for x in findings if x.rule in each.rules.limits and x.status != "kept"]
+    return [x.rule for x in findings if x.rule in each.rules.limits and not all_hold([x])]
 
 
 def _is_fit(each: Judged | None) -> bool:
-    return each is not None and each.standing == "fit"
+    return each is not None and each.holds
 
 
 def _untried(each: Judged) -> bool:
     """A round that was fit but is not promoted may try again."""
-    return each.standing == "fit" or (each.standing == "unproven" and not each.confirmation)
+    return each.holds or (each.standing == "unproven" and not each.confirmation)
 
 
 def _would_win(each: Judged, promoted: Judged | None) -> bool:

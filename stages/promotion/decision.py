@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..config.model import EvaluateConfig
 from ..store.results import Finding, Results
-from .findings import all_kept, broken
+from .findings import all_hold, all_kept, broken
 from .rules import Rules
 from .screening import against_round, on_equal_episodes, screen
 from .standing import Judged
@@ -26,7 +26,7 @@ def decide_on_score(
     pinned: int | None = None,
 ) -> Decision:
     """Where there are rules, a good score only makes a candidate."""
-    rules = Rules(settings.metric, settings.limits, settings.baseline, settings.confidence)
+    rules = Rules.of({"evaluate": settings.model_dump()})
     found = screen(score, rules)
     merits = [found[-1].text] if score.baseline else []
     regressed = False
@@ -52,13 +52,17 @@ def decide_on_confirmation(
     settings: EvaluateConfig,
     pinned: int | None = None,
 ) -> Decision:
-    if not all_kept(findings):
+    if ours.standing == "breach" and ours.breach and not broken(findings):
+        return Decision(False, ours.breach)
+    if not all_hold(findings):
         faults = broken(findings) or [each for each in findings if each.status == "open"]
         return Decision(False, "; ".join(each.text for each in faults))
     reason = "; ".join(each.text for each in findings if each.scenario is None)
     obstacle = _obstacle(settings, pinned)
     if promoted and promoted.round == ours.round:
         obstacle = "it is promoted already"
+    elif promoted and promoted.standing == "fit" and not all_kept(findings):
+        obstacle = obstacle or f"round {promoted.round} is fit"
     elif (opponent := _to_beat(promoted)) and ours.score:
         duel = against_round(ours.score, opponent, settings.metric)
         obstacle = obstacle or (None if duel.status == "kept" else duel.text)
@@ -69,7 +73,8 @@ def decide_on_confirmation(
 
 def _to_beat(promoted: Judged | None) -> Results | None:
     """A promoted round that is not shown to keep the rules need not be beaten."""
-    return promoted.score if promoted and promoted.standing in ("fit", "no_rules") else None
+    stands = promoted and (promoted.holds or promoted.standing == "no_rules")
+    return promoted.score if promoted and stands else None
 
 
 def _obstacle(settings: EvaluateConfig, pinned: int | None) -> str | None:

@@ -1,6 +1,7 @@
 """A round's episodes in one condition as arrays, each beside the baseline's on the same seed."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,23 +24,40 @@ class Episodes:
     failed: int
     extra_failures: int
     """How many more of ours failed than of the opponent's, on the seeds that both played."""
+    digests: list[str]
+    """Of those episodes that have one."""
 
     @classmethod
     def of(cls, sets: Sequence[Series]) -> "Episodes":
         """An episode that was played again counts once, unless it then went otherwise."""
         pairs: dict[object, tuple[Row, Row | None]] = {}
+        digests: dict[object, str] = {}
         failed, ours_failed, theirs_failed = set(), set(), set()
         for series, played, opponent in sets:
             theirs = dict(_rows(opponent)) if opponent else {}
             for number, row in _rows(played):
                 pairs[series, number, *row.values()] = row, theirs.get(number)
+            for number, digest in zip(played.numbers(), played.digests, strict=False):
+                digests[series, number] = digest
             failed |= {(series, each.id) for each in played.failed_episodes}
             if opponent:
                 ours_failed |= {(series, each.id) for each in played.failed_episodes}
                 theirs_failed |= {(series, each.id) for each in opponent.failed_episodes}
         rows = pairs.values()
         extra = len(ours_failed) - len(theirs_failed)
-        return cls([a for a, _ in rows], [b for _, b in rows], len(failed), extra)
+        ours, theirs = [a for a, _ in rows], [b for _, b in rows]
+        return cls(ours, theirs, len(failed), extra, [*digests.values()])
+
+    def distinct(self, known: Collection[str] = (), times: float = 1.0) -> float:
+        """How many are neither copies of each other nor `known`.
+
+        With `times`, as many as so many times the episodes would have. Those that were met only
+        once tell how often a new one comes (Good and Turing).
+        """
+        counts = Counter(digest for digest in self.digests if digest not in known)
+        without_digest = len(self) - len(self.digests)
+        singles = sum(count == 1 for count in counts.values()) + without_digest
+        return len(counts) + without_digest + singles * (times - 1)
 
     def __len__(self) -> int:
         return len(self.ours)
@@ -79,14 +97,23 @@ class Episodes:
             low = -np.inf
         return np.maximum(low - values, values - high)
 
+    def slack(self, figure: str, limit: Limit) -> float | None:
+        """How far inside a limit on single episodes the worst one stayed."""
+        episodes = self.paired() if limit.uses_baseline else self
+        if not (len(episodes) and limit.is_a_rate(figure)):
+            return None
+        return -float(episodes.excess(figure, limit).max())
 
-def by_condition(evidence: Sequence[tuple[object, Results]]) -> dict[str | None, Episodes]:
+
+def by_condition(
+    evidence: Sequence[tuple[object, Results]], held_out: bool = True
+) -> dict[str | None, Episodes]:
     """The usual conditions, as None, and each scenario. Each result comes with its series."""
     sets: dict[str | None, list[Series]] = {}
     for series, results in evidence:
         for scenario, played, baseline in results.conditions():
             sets.setdefault(scenario, []).append((series, played, baseline))
-        if results.held_out:
+        if results.held_out and held_out:
             sets[None].append(("held-out", results.held_out, None))
     return {scenario: Episodes.of(each) for scenario, each in sets.items()}
 

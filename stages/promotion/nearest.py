@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..config.corners import is_corner
 from ..config.model import Limit
 from ..store.results import Results
 from ..store.state import State
@@ -33,7 +34,10 @@ def never_kept(state: State) -> Iterator[str]:
 def miss(score: Results, figure: str, limit: Limit) -> float:
     """How far the limit would have to move, in the worst condition. Below 0, there is room."""
     misses = []
-    for _, played, baseline in score.conditions():
+    for scenario, played, baseline in score.conditions():
+        if is_corner(scenario) and not (played.returns and limit.is_a_rate(figure)):
+            continue
+
         if played.figures().get(figure) is None or (limit.uses_baseline and not baseline):
             return np.inf
         if limit.on_each_episode(figure):

@@ -1,10 +1,13 @@
 """What a round must keep to be fit to ship."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..config.corners import PREFIX, is_corner
 from ..config.model import EvaluateConfig, Limit
+from ..config.values import is_signal
+from ..store.results import Finding, Status
 
 METRICS = {
     "mean": "mean return",
@@ -12,6 +15,7 @@ METRICS = {
     "worst_tenth": "worst tenth",
     "success_rate": "success rate",
 }
+STATUSES: tuple[Status, ...] = ("kept", "open", "broken")
 TOLERATED_FAILURES = 0.1
 """Past this share of failed episodes, the survivors are no evidence that a limit is kept."""
 
@@ -22,14 +26,29 @@ class Rules:
     limits: Mapping[str, Limit]
     baseline: str | None
     confidence: float
+    max_episodes: int
+    by_cases: bool = False
+    """Whether a confirmation plays the test cases of `env.cases`, each once."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Rules":
         """From a stored config, which need not be valid in this release."""
-        settings = config["evaluate"]
-        limits = {name: Limit.model_validate(limit) for name, limit in settings["limits"].items()}
-        confidence = settings.get("confidence", EvaluateConfig().confidence)
-        return cls(settings["metric"], limits, settings["baseline"], confidence)
+        settings, usual = config["evaluate"], EvaluateConfig()
+        baseline = settings["baseline"]
+        return cls(
+            metric=settings["metric"],
+            limits={name: Limit.model_validate(x) for name, x in settings["limits"].items()},
+            baseline=baseline["id"] if isinstance(baseline, Mapping) else baseline,
+            confidence=settings.get("confidence", usual.confidence),
+            max_episodes=settings.get("max_episodes", usual.max_episodes),
+            by_cases=bool(config.get("env", {}).get("cases")),
+        )
+
+    def limits_in(self, scenario: str | None) -> Mapping[str, Limit]:
+        """A mean is over the whole range of `env.randomize`, so it need not hold at a corner."""
+        if not is_corner(scenario):
+            return self.limits
+        return {name: limit for name, limit in self.limits.items() if limit.is_a_rate(name)}
 
     @property
     def exist(self) -> bool:
@@ -37,7 +56,11 @@ class Rules:
 
 
 def where(scenario: str | None) -> str:
-    return "" if scenario is None else f" in scenario {scenario}"
+    if scenario is None:
+        return ""
+    if is_corner(scenario):
+        return f" at the corner ({scenario.removeprefix(PREFIX)})"
+    return f" in scenario {scenario}"
 
 
 def describe_limit(limit: Limit) -> str:
@@ -54,5 +77,28 @@ def describe_figure(figure: str, limit: Limit) -> str:
     """What one episode has of it."""
     if figure in ("mean", "iqm", "worst_tenth", "min", "max"):
         return "return"
-    word = {"max": "highest", "min": "lowest", "sum": "summed", "mean": "mean"}.get(limit.of or "")
-    return f"{word} {figure}" if word else figure
+    words = {"max": "highest", "min": "lowest", "sum": "summed", "mean": "mean", "last": "last"}
+    said = limit.of or is_signal(figure)
+    return f"{words[limit.over_steps(figure)]} {figure}" if said else figure
+
+
+def worst_corners(findings: Sequence[Finding]) -> list[Finding]:
+    """Of each rule's findings at the corners, only the worst."""
+
+    def gravity(finding: Finding) -> tuple[int, float]:
+        return STATUSES.index(finding.status), -(finding.slack or 0.0)
+
+    at_corners = sorted((each for each in findings if is_corner(each.scenario)), key=gravity)
+    worst = {each.rule: each for each in at_corners}
+    return [each for each in findings if not is_corner(each.scenario) or worst[each.rule] is each]
+
+
+def describe_mean(figure: str, limit: Limit) -> str:
+    """Its mean over episodes, such as "average last info_T"."""
+    return f"average {describe_figure(figure, limit)}" if is_signal(figure) else figure
+
+
+def describe_share(count: int, total: int) -> str:
+    if count == total:
+        return f"all {total:,}"
+    return f"{count:,} of {total:,}" if count else f"none of {total:,}"

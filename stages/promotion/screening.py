@@ -5,7 +5,17 @@ from collections.abc import Iterator, Mapping
 from ..config.model import Limit
 from ..store.results import Finding, Played, Results
 from .episodes import Episodes
-from .rules import TOLERATED_FAILURES, Rules, describe_end, describe_figure, describe_limit, where
+from .rules import (
+    TOLERATED_FAILURES,
+    Rules,
+    describe_end,
+    describe_figure,
+    describe_limit,
+    describe_mean,
+    describe_share,
+    where,
+    worst_corners,
+)
 
 
 def screen(results: Results, rules: Rules) -> list[Finding]:
@@ -13,8 +23,9 @@ def screen(results: Results, rules: Rules) -> list[Finding]:
     found = [
         finding
         for scenario, played, baseline in results.conditions()
-        for finding in _limits(played, baseline, scenario, rules.limits)
+        for finding in _limits(played, baseline, scenario, rules.limits_in(scenario))
     ]
+    found = worst_corners(found)
     if results.baseline:
         opponent = results.baseline, results.baseline_scenarios
         found.append(_duel(results, *opponent, "the baseline", rules.metric))
@@ -83,13 +94,14 @@ def _limits(
         episodes = f"{failed} of its {played.count} episodes{place}"
         text = f"the simulator failed in {episodes}, too many to judge the limits"
         yield _finding("failed_episodes", False, text, scenario)
-    for figure, limit in limits.items():
+    episodes = Episodes.of([(None, played, baseline)])
+    for figure, limit in limits.items() if played.returns else ():
         if limit.on_each_episode(figure):
-            episodes = Episodes.of([(None, played, baseline)])
             passed, text = _each_episode(episodes, figure, limit, place)
         else:
             passed, text = _all_episodes(played, baseline, figure, limit, place)
-        yield _finding(figure, passed, text, scenario)
+        slack = episodes.slack(figure, limit)
+        yield _finding(figure, passed, text, scenario).model_copy(update={"slack": slack})
 
 
 def _each_episode(episodes: Episodes, figure: str, limit: Limit, place: str) -> tuple[bool, str]:
@@ -97,14 +109,15 @@ def _each_episode(episodes: Episodes, figure: str, limit: Limit, place: str) -> 
     inside = int((excess <= 0).sum())
     stated = f"its {describe_figure(figure, limit)}{place} was {describe_limit(limit)}"
     passed = len(excess) - inside <= (limit.rate or 0) * len(excess)
-    return passed, f"{stated} in {'' if passed else 'only '}{inside} of {len(excess)} episodes"
+    only = "only " if inside and not passed else ""
+    return passed, f"{stated} in {only}{describe_share(inside, len(excess))} episodes"
 
 
 def _all_episodes(
     played: Played, baseline: Played | None, figure: str, limit: Limit, place: str
 ) -> tuple[bool, str]:
     value = played.figures()[figure]
-    stated = f"its {figure} of {value:.6g}{place}"
+    stated = f"its {describe_mean(figure, limit)} of {value:.6g}{place}"
     for end, sign, side in (limit.min, -1, "below"), (limit.max, 1, "above"):
         number = baseline.figures()[figure] if baseline and end == "baseline" else end
         if end is not None and isinstance(number, float) and sign * (value - number) > 0:

@@ -9,7 +9,8 @@ from ..config.rules import JUDGES
 from ..store.results import Finding
 from ..store.rounds import Evidence
 from ..store.state import State
-from .findings import Sample, all_kept, broken
+from .breaches import still_stands
+from .findings import Sample, all_hold, all_kept, broken
 from .rules import Rules
 from .screening import objections
 
@@ -52,7 +53,7 @@ class Terms:
 
 
 def same_rules(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-    return differences(first, second, JUDGES).keys() <= {"evaluate.episodes"}
+    return first == second or differences(first, second, JUDGES).keys() <= {"evaluate.episodes"}
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,19 @@ class Judged:
     time: str
     """Of its newest episodes."""
 
+    @property
+    def holds(self) -> bool:
+        """Whether it is fit, or would be if its episodes were not so often copies."""
+        return bool(self.score) and all_hold(self.findings)
+
 
 def judged(state: State, round: int, terms: Terms | None = None) -> Judged:
     """It reads the findings that were stored with the newest episodes, and works out none."""
     terms = terms or Terms.today(state)
     rules, evidence, score = terms.rules, terms.evidence(state, round), terms.score(state, round)
     findings = evidence[-1].findings if evidence else []
+    if not broken(findings):
+        findings = _with_earlier_breaches(findings, state, round, terms)
     faults = [each.text for each in broken(findings)]
     standing: Standing = "breach" if faults else "unproven"
     if score and not rules.exist:
@@ -89,6 +97,23 @@ def judged(state: State, round: int, terms: Terms | None = None) -> Judged:
     confirmation = next((each for each in reversed(evidence) if each.decision), None)
     breach, time = "; ".join(faults) or None, evidence[-1].time if evidence else ""
     return Judged(round, rules, standing, score, confirmation, findings, breach, time)
+
+
+def _with_earlier_breaches(
+    findings: list[Finding], state: State, round: int, terms: Terms
+) -> list[Finding]:
+    """Those found under other rules, or in the run that this one was forked from.
+
+    Under the same rules the newest findings have weighed those episodes already.
+    """
+    inherited = state.inherited.get(round, ())
+    earlier = {
+        (each.finding.rule, each.finding.scenario): each.finding
+        for each in state.breaches(round)
+        if (each in inherited or not same_rules(each.config, terms.config))
+        and still_stands(each, terms.config, terms.stamp)
+    }
+    return [*earlier.values(), *(x for x in findings if (x.rule, x.scenario) not in earlier)]
 
 
 def served(state: State) -> Judged | None:

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..store.estimates import SHARES, describe_returns
 
-FEWEST = 10
-"""Fewer values too often agree by chance, and then their bounds claim certainty."""
+_REACH = 3.0  # in standard errors: how far a sample's share may lie from the true one
 
 
 def rate_at_most(events: float, episodes: float, risk: float) -> float:
@@ -35,7 +34,7 @@ def mean_at_least(values: np.ndarray, risk: float, times: float = 1.0) -> float:
         return -np.inf
     if not np.ptp(values):
         return float(values[0])
-    count, errors = len(values) * times, values - values.mean()
+    count, errors = max(len(values) * times, 1.5), values - values.mean()
     reach = -stdtrit(count - 1, risk)
     skew = np.mean((errors / errors.std()) ** 3) / np.sqrt(count)
     if skew < -1e-6:
@@ -57,8 +56,15 @@ def contributions(figure: str, values: np.ndarray) -> np.ndarray:
         return values
     estimate = describe_returns(values.tolist())[figure]
     if figure == "std":
-        influence = (values - values.mean()) ** 2 / (2 * estimate or 1)
+        # Between two equal peaks all values lie equally far from the sample's mean, but not from
+        # the true one.
+        shift = _REACH * estimate / np.sqrt(len(values))
+        squares = ((values - values.mean() + side * shift) ** 2 for side in (-1, 1))
+        influence = max(squares, key=np.var) / (2 * estimate or 1)
     else:
         low, high = SHARES[figure]
-        influence = np.clip(values, *np.quantile(values, (low, high))) / (high - low)
+        # The true quantiles may lie across a gap between two peaks from the sample's own.
+        reach = _REACH * np.sqrt(np.array([low * (1 - low), high * (1 - high)]) / len(values))
+        shares = np.clip([low - reach[0], high + reach[1]], 0, 1)
+        influence = np.clip(values, *np.quantile(values, shares)) / (high - low)
     return estimate + (influence - influence.mean()) * bool(np.ptp(influence))

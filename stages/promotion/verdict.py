@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..config.corners import is_corner
 from ..config.model import EvaluateConfig
 from ..store.results import Finding, Played, Results
 from ..store.state import State
@@ -12,7 +13,7 @@ from .findings import broken
 from .nearest import never_kept
 from .rules import Rules, where
 from .screening import compare, screen
-from .standing import Judged, Standing, judged, served
+from .standing import Judged, Standing, Terms, judged, served
 
 STANDINGS: dict[Standing | None, str] = {
     "fit": "fit",
@@ -21,6 +22,10 @@ STANDINGS: dict[Standing | None, str] = {
     "breach": "in breach",
     None: "",
 }
+_NAME_CASES = (
+    "List the simulator's days or variants in env.cases, which keeps some apart for the test and "
+    "claims what those show, or let its episodes vary with their seed."
+)
 MARKS = {"kept": "✓", "open": "?", "broken": "✗"}
 
 
@@ -41,8 +46,13 @@ class Verdict:
     @property
     def statement(self) -> str:
         """With the evidence of a round that is fit."""
-        shown = (x for x in self.findings if self.standing == "fit" and x.scenario is None)
-        return " ".join([self.headline, self.detail, *(sentence(each.text) for each in shown)])
+        said = [self.headline, self.detail]
+        for each in self.findings if self.standing == "fit" else ():
+            if each.scenario is None:
+                said.append(sentence(each.text))
+            elif is_corner(each.scenario):
+                said.append(f"The worst corner of env.randomize: {each.text}.")
+        return " ".join(said)
 
     def __str__(self) -> str:
         return f"{self.statement} {self.advice}".strip()
@@ -67,6 +77,8 @@ def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict
             f"To judge it: tqcflow certify {address}",
         )
     findings, notes = _findings(now)
+    notes += _how_it_was_played(state)
+
     score = f"It has {describe_score(now.score, now.rules.metric)}." if now.score else ""
     faults = sentence(
         now.breach or _not_shown(now) or "it has not been confirmed on fresh episodes"
@@ -76,7 +88,11 @@ def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict
         words = f"{opening}.", score, ""
     elif now.standing == "fit":
         sure = f"It was confirmed at a confidence of {100 * now.rules.confidence:g}%."
-        words = f"{opening}, {yes} fit to ship.", f"{score} {sure}", ""
+        detail = " ".join([score, sure, *_trained_in(state)])
+        words = f"{opening}, {yes} fit to ship.", detail, ""
+    elif now.holds:
+        detail = f"{faults} {score} {_NAME_CASES}"
+        words = f"{opening}, {no} not shown to be fit.", detail, ""
     elif now.breach:
         advise = _after_breach if now.standing == "breach" else _to_confirm
         words = f"{opening}, {no} in breach.", f"{faults} {score}", advise(state, now, address)
@@ -140,6 +156,25 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
     return Verdict(None, headline, detail, advice, _unconfirmed(newest, then), _notes(newest, then))
 
 
+def _trained_in(state: State) -> Iterator[str]:
+    """A scenario is a condition to meet, and is easily taken for a hold-out."""
+    scenarios = Terms.today(state).config["evaluate"]["scenarios"]
+    if names := sorted(state.collected_in.intersection(scenarios)):
+        cases = Terms.today(state).rules.by_cases
+        kept_apart = (
+            "though never on a test case" if cases else "so that is no hold-out (see env.cases)"
+        )
+        yield f"Training also collected in scenario {' and '.join(names)}, {kept_apart}."
+
+
+def _how_it_was_played(state: State) -> Iterator[str]:
+    if state.code and (names := [name for name, changes in state.code.wrappers.items() if changes]):
+        yield (
+            f"It was judged inside {', '.join(names)}, which change observations or actions. No "
+            "export holds them, so the target must do what they do, unless they model the plant."
+        )
+
+
 def _not_shown(now: Judged) -> str:
     return "; ".join(each.text for each in now.findings if each.status == "open")
 
@@ -147,8 +182,14 @@ def _not_shown(now: Judged) -> str:
 def _to_confirm(state: State, now: Judged, address: str) -> str:
     command = f"tqcflow certify {address} --round {now.round}"
     settings, number = _settings(state), len(state.attempts) + 1
-    if not under_way(state) and settings.has_rules and not plan_looks(settings, number):
-        return f"Raise evaluate.max_episodes: {shortfall(settings, number)}."
+    if (
+        not under_way(state)
+        and settings.has_rules
+        and not plan_looks(settings, number, state.test_cases)
+    ):
+        return sentence(shortfall(settings, number, state.test_cases).removesuffix("."))
+    if now.confirmation and now.rules.by_cases:
+        return "Train on, or add test cases to env.cases."
     if now.confirmation:
         more = f"--episodes {4 * now.confirmation.scores.count}"
         return f"Train on, or let more episodes decide: {command} {more}."
@@ -169,6 +210,8 @@ def _after_breach(state: State, now: Judged, address: str) -> str:
 def _findings(now: Judged) -> tuple[list[Finding], list[str]]:
     known = {(each.rule, each.scenario) for each in now.findings}
     seen = _unconfirmed(now.score, now.rules) if now.score else []
+    at_corners = {rule for rule, scenario in known if is_corner(scenario)}
+    seen = [x for x in seen if not (is_corner(x.scenario) and x.rule in at_corners)]
     found = [*now.findings, *(x for x in seen if (x.rule, x.scenario) not in known)]
     found.sort(key=lambda each: (each.status != "broken", each.status == "kept"))
     complete = now.findings and len(broken(now.findings)) < len(now.findings)
@@ -186,7 +229,7 @@ def _unconfirmed(score: Results, rules: Rules) -> list[Finding]:
 def _notes(score: Results, rules: Rules, with_scenarios: bool = True) -> list[str]:
     notes = list(failure_notes(score))
     for scenario, played, baseline in score.conditions() if with_scenarios else ():
-        if scenario is not None and baseline:
+        if scenario is not None and baseline and not is_corner(scenario):
             found = compare(played, baseline, "the baseline", rules.metric, scenario)
             notes.append(f"On the fixed seeds, {found.text}.")
     if score.baseline:

@@ -22,16 +22,20 @@ def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[
         return
     sides = {"policy": entry.scores} | ({"baseline": entry.baseline} if entry.baseline else {})
     seed = partial(confirmation_seed, config.seed, entry.attempt)
-    draws = {
-        side: [drawn_arguments(config.env.randomize, seed(n)) for n in played.numbers()]
-        for side, played in sides.items()
-    }
+    ranges = config.env.randomize
+
+    def draws(played: Played, argument: str) -> np.ndarray:
+        """Formats before 4 did not store them."""
+        if stored := entry.scores.drawn.get(argument):
+            by_number = dict(zip(entry.scores.numbers(), stored, strict=True))
+            return np.array([by_number.get(n, np.nan) for n in played.numbers()])
+        return np.array([drawn_arguments(ranges, seed(n))[argument] for n in played.numbers()])
 
     def chart(
         argument: str, title: str, figure: Figure, over: Callable = np.mean, *levels: Level
     ) -> str:
         series = {
-            side: _binned(np.array([x[argument] for x in draws[side]]), figure(played), over)
+            side: _binned(draws(played, argument), figure(played), over)
             for side, played in sides.items()
         }
         return line_chart(title, series, x_title=argument, levels=levels)
@@ -66,5 +70,6 @@ def _beyond(name: str, sign: int, end: float, played: Played) -> np.ndarray:
 
 def _binned(drawn: np.ndarray, values: np.ndarray, over: Callable) -> Series:
     """Each point stands for equally many episodes."""
-    bins = np.array_split(np.argsort(drawn), max(min(_BINS, len(drawn) // _IN_A_BIN), 1))
+    known = np.argsort(drawn)[: np.isfinite(drawn).sum()]
+    bins = np.array_split(known, max(min(_BINS, len(drawn) // _IN_A_BIN), 1))
     return Series([(float(drawn[x].mean()), float(over(values[x]))) for x in bins if len(x)])

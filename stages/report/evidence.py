@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..config.values import is_signal
 from ..promotion.episodes import Episodes
 from ..promotion.rules import Rules, describe_limit, where
 from ..promotion.standing import Judged
@@ -50,7 +51,9 @@ def read_dossier(run: Run, subject: Judged) -> Dossier | None:
 
 def _asked(name: str, rules: Rules) -> str:
     limit = rules.limits[name]
-    text = f"{name}{f' ({limit.of} over steps)' if limit.of else ''} {describe_limit(limit)}"
+    of = limit.of or ("last" if is_signal(name) else None)
+    steps = "" if not of else " (at the last step)" if of == "last" else f" ({of} over steps)"
+    text = f"{name}{steps} {describe_limit(limit)}"
     if not limit.on_each_episode(name):
         return text
     share = f"{100 * (1 - limit.rate):g}% of episodes" if limit.rate else "every episode"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..config.corners import PREFIX, is_corner
 from ..config.resolve import STAGES, differences, readers
 from ..config.secrets import without_credentials, without_passwords
 from ..promotion.findings import all_kept
@@ -177,7 +178,11 @@ def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> di
         },
     }
     if scenarios is not None:
-        result["scenarios"] = {name: _played(each) for name, each in scenarios.items()}
+        every = {name: _played(each) for name, each in scenarios.items() if each.returns}
+        result["scenarios"] = {name: x for name, x in every.items() if not is_corner(name)}
+        result["corners"] = {
+            name.removeprefix(PREFIX): x for name, x in every.items() if is_corner(name)
+        }
     return result
 
 

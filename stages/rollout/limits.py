@@ -4,11 +4,13 @@ Noise changes how often a limit is broken, so a few episodes are played without 
 evaluation's, whose schedule and reruns must not change what is learnt.
 """
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..config.model import Config
+from ..envs.cases import corners_of
 from ..envs.failures import skipping_failures
 from ..envs.scoring import Match, score
 from ..envs.worker_pool import Workers
@@ -27,7 +29,8 @@ def play_trial(
     """About so many episodes, shared out among the usual conditions and the scenarios."""
     config, round = work.config, work.step.round
     conditions: Sequence[str | None] = [None, *config.evaluate.scenarios]
-    numbers = range(min(max(episodes // len(conditions), _FEWEST), _MOST))
+    usual = range(min(max(episodes // len(conditions), _FEWEST), _MOST))
+    corners = corners_of(config)
 
     def play(match: Match) -> Played:
         flags = " --baseline" * match.baseline
@@ -40,7 +43,9 @@ def play_trial(
         return played.model_copy(update={"failed_episodes": failed})
 
     ours, theirs = {}, {}
-    for scenario in conditions:
+    for scenario in *conditions, *corners:
+        numbers = range(math.ceil(_MOST / len(corners))) if scenario in corners else usual
+
         ours[scenario] = play(match := Match({**policies}, numbers, f"trial-{round}", scenario))
         if any(limit.uses_baseline for limit in config.priced_limits.values()):
             theirs[scenario] = play(replace(match, baseline=True))
@@ -52,14 +57,19 @@ def play_trial(
     )
 
 
-def collecting(state: State, round: int, config: Config) -> Config:
-    """The simulator of a round. Every other one is in a scenario where a limit has been broken."""
+def collected_scenario(state: State, round: int, config: Config) -> str | None:
+    """Every other round is in a scenario where a limit has been broken."""
     prices = _prices(state, round)
     hard = [x for x in config.evaluate.scenarios if any(x in each.scenarios for each in prices)]
-    config = config.collecting_at(state.steps_through(round - 1))
     if round % 2 or not (hard and config.priced_limits):
-        return config
-    return config.in_scenario(hard[round // 2 % len(hard)])
+        return None
+    return hard[round // 2 % len(hard)]
+
+
+def collecting(state: State, round: int, config: Config) -> Config:
+    """The simulator of a round."""
+    scenario = collected_scenario(state, round, config)
+    return config.collecting_at(state.steps_through(round - 1)).in_scenario(scenario)
 
 
 def hard_seeds(state: State, round: int, config: Config) -> list[int]:

@@ -7,21 +7,19 @@ from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
 from ..envs.failures import skipping_failures
-from ..envs.identity import simulator_hash
-from ..envs.inspection import check_variant, policy_spaces
+from ..envs.inspection import check_variant, describe_simulator, policy_spaces
 from ..envs.worker_pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
 from ..store.entries import File, Rollout, Samples
 from ..store.publishing import publish
 from ..store.round_order import rollout_of
-from ..store.rounds import Round
 from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .collect import collect
 from .collected import Collected, Source
-from .limits import collecting, hard_seeds, play_trial
+from .limits import collected_scenario, collecting, hard_seeds, play_trial
 from .vector import collect_vector
 
 _RANDOM_STEPS = 1000
@@ -33,23 +31,26 @@ logger = logging.getLogger("tqcflow.stage")
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
     settings, simulator = rollout_of(config, step.round), workers.renew(config)
-    simulator = _as_recorded(run.state, work, simulator)
+
     earlier = _same_rollout(run.state, work, simulator)
     changed = earlier.changed if earlier else _has_changed(run.state, work, simulator)
     drops_replay = (
         earlier.drops_replay if earlier else changed and config.env.on_change == "drop_replay"
     )
     source, config = exploration(run.state, step.round, config)
-    trial = None
+    trial, scenario, padding = None, None, 0
 
     if settings.steps:
         spaces = workers.call(policy_spaces, config)
         run.check_spaces(spaces)
         policies = starting_policies(run, step.round, config, spaces)
+        scenario = collected_scenario(run.state, step.round, config)
         config = collecting(run.state, step.round, config)
+
         if config.rollout.env_kwargs:
             workers.call(check_variant, config, spaces, "rollout.env_kwargs")
         config = config.with_time_limit(run.state.time_limit(step.round - 1))
+        padding = workers.call(describe_simulator, config).padding
         watch.lap("load")
         shard, vector = (
             (config, step, policies, source),
@@ -100,6 +101,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         drops_replay=drops_replay,
         time_limit=collected.time_limit,
         trial=trial,
+        scenario=scenario,
+        padding=padding,
         masked=[name for name, rows in collected.rows.items() if rows.masked],
         seconds=watch.seconds(),
     )
@@ -148,8 +151,8 @@ def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
         return False
     then = state.configs[before.config_of("rollout")]
     changes = list(differences(then, work.config.as_json(), SIMULATOR))
-    if before.simulator not in (None, simulator) and not _same_bytes(before, work.config):
-        changes.append("env.version or the contents of env.files")
+    if before.simulator not in (None, simulator):
+        changes.append("env.version or the contents of " + "env.cases or " * bool(work.config.env.cases) + "env.files")
     if not changes:
         return False
     news = f"{' and '.join(changes)} changed since round {before.number}"
@@ -160,17 +163,6 @@ def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
         )
     logger.warning("the simulator is another: %s, and env.on_change is %s.", news, on_change)
     return True
-
-
-def _as_recorded(state: State, work: Assignment, simulator: str) -> str:
-    """A round that an earlier release began keeps the hash that it gave the same files."""
-    begun = state.round(work.step.round)
-    known = begun and begun.simulator != simulator and _same_bytes(begun, work.config)
-    return (known and begun and begun.simulator) or simulator
-
-
-def _same_bytes(this_round: Round, config: Config) -> bool:
-    return this_round.simulator == simulator_hash(config.env, by_bytes=True)
 
 
 def _same_rollout(state: State, work: Assignment, simulator: str) -> Rollout | None:

@@ -16,3 +16,20 @@ def signal_names(space: Space, name: str) -> list[str]:
     else:
         return [f"{name}{list(index)}" for index in np.ndindex(space.shape)]
     return [each for prefix, part in parts for each in signal_names(part, prefix)]
+
+
+def observed_signal(space: Space, figure: str) -> int | None:
+    """Where the signal of a limit `obs_NAME` or `obs_INDEX` lies among a row's numbers."""
+    name, names = figure.removeprefix("obs_"), observed_names(space)
+    if name in names:
+        return names.index(name)
+    return int(name) if name.isdecimal() and int(name) < len(names) else None
+
+
+def observed_names(space: Space) -> list[str]:
+    """Of all but the images, such as `temperature` or `joints[2]`. A plain array has indices."""
+    if not isinstance(space, Dict | Tuple):
+        return [str(index) for index in range(space.without_images.size)]
+    names = signal_names(space, "")
+    numbers = space.columns_of(lambda leaf: leaf.type != "image")
+    return [names[column].removeprefix(".") for column in numbers]

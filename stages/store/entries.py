@@ -9,9 +9,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter
 
 from ..spaces.definitions import Spaces
-from .results import Calibration, FailedEpisode, Finding, Played, Record, Results, Scores, Trace
+from .results import (
+    Breach,
+    Calibration,
+    FailedEpisode,
+    Finding,
+    Played,
+    Record,
+    Results,
+    Scores,
+    Trace,
+)
 
-FORMAT = 3
+FORMAT = 4
 """Of all that is written. An older run goes on with entries and files of this format."""
 FILE_PATH = r"(samples|checkpoints|media)/(\d+)-([a-z]+)-[\w.-]+"  # folder, round, stage
 
@@ -83,6 +93,8 @@ class Forked(_Entry):
     """Rounds whose learner files the source no longer had."""
     dropped: list[str] = []
     """Other files that it no longer had."""
+    breaches: dict[int, list[Breach]] = {}
+    """By round, what the source had found, also after the entries that were copied."""
 
 
 @cache
@@ -153,6 +165,10 @@ class Rollout(_Manifest):
     """Episodes without noise, by which the limits are priced. Only shard 0 plays them."""
     masked: list[str] | None = None
     """The policies whose actions a mask restricted. The first release did not record it."""
+    scenario: str | None = None
+    """The one that it collected in."""
+    padding: int = 0
+    """So many of each episode's first observations hold a wrapper's zeros."""
 
     def files(self) -> list[File]:
         return [samples.file for _, samples in sorted(self.samples.items())]
@@ -325,6 +341,14 @@ class Review(_Scored):
     """The shard that finishes last commits all the shards' episodes, with None here."""
 
 
+class BaselineSample(Record):
+    """The first steps of an episode: flat observations, and what the baseline made of them."""
+
+    policy: str
+    obs: list[list[float]]
+    actions: list[list[float]]
+
+
 class Code(_Entry):
     """What the simulator and the baseline are made of, from now on."""
 
@@ -333,6 +357,13 @@ class Code(_Entry):
     """A hash of each of the user's modules and of `env.files`, and each package's version."""
     replay_differs: bool = False
     """Stored episodes no longer repeat, so something besides the parts has changed."""
+    inspected: str = ""
+    """A hash of the settings that the next three were found under."""
+    test_cases: int | None = None
+    wrappers: dict[str, bool] = {}
+    """For each of `env.wrappers`, whether it changes observations or actions."""
+    baseline_samples: list[BaselineSample] = []
+    """Of a baseline that the policy trims, by which `load_policy` knows it again."""
 
 
 class Look(Record):

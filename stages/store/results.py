@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..config.corners import is_corner
 from .estimates import describe_returns
 
 T = TypeVar("T")
@@ -13,6 +14,9 @@ T = TypeVar("T")
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+Range = tuple[list[float], list[float]]
 
 
 class FailedEpisode(Record):
@@ -51,6 +55,12 @@ class Played(Record):
     """95% bootstrap intervals, by metric. A shard's part has none."""
     profiles: list[Profile] = Field([], exclude_if=lambda profiles: not profiles)
     """Of a confirmation's first episodes."""
+    digests: list[str] = Field([], exclude_if=lambda digests: not digests)
+    """Of each episode, in a run with rules. Copies of one episode have the same."""
+    drawn: dict[str, list[float]] = Field({}, exclude_if=lambda drawn: not drawn)
+    """In a confirmation, what each episode had for the arguments of `env.randomize`."""
+    ranges: dict[str, Range] = Field({}, exclude_if=lambda ranges: not ranges)
+    """In a confirmation, by policy: the lowest and highest value of each observed number."""
 
     @property
     def mean(self) -> float:
@@ -79,7 +89,8 @@ class Played(Record):
     def part(self, numbers: range) -> Self:
         """Only the episodes with these numbers."""
         kept = [place for place, number in enumerate(self.numbers()) if number in numbers]
-        lists = {name: [getattr(self, name)[i] for i in kept] for name in _LISTS}
+        filled = (name for name in _LISTS if getattr(self, name))
+        lists = {name: [getattr(self, name)[i] for i in kept] for name in filled}
         tables = {
             field: {
                 name: [values[i] for i in kept] for name, values in getattr(self, field).items()
@@ -98,10 +109,21 @@ class Played(Record):
             for name in (*_LISTS, "failed_episodes", "profiles")
         }
         tables = {name: chained([getattr(share, name) for share in shares]) for name in _TABLES}
-        return self.model_copy(update=lists | tables)
+        ranges = widest([share.ranges for share in shares])
+        return self.model_copy(update=lists | tables | {"ranges": ranges})
 
 
-_LISTS, _TABLES = ("returns", "lengths", "successes"), ("policies", "infos")
+_LISTS = ("returns", "lengths", "successes", "digests")
+_TABLES = ("policies", "infos", "drawn")
+
+
+def widest(tables: Sequence[Mapping[str, Range]]) -> dict[str, Range]:
+    found: dict[str, Range] = {}
+    for table in tables:
+        for name, (low, high) in table.items():
+            known = found.get(name, (low, high))
+            found[name] = [*map(min, low, known[0])], [*map(max, high, known[1])]
+    return found
 
 
 def _number(episode: FailedEpisode) -> int:
@@ -163,6 +185,14 @@ class Results(Record):
         )
 
 
+def without_corners(results: Results) -> Results:
+    changes = {
+        field: {name: x for name, x in getattr(results, field).items() if not is_corner(name)}
+        for field in ("scenarios", "baseline_scenarios")
+    }
+    return Results(**results.results()).model_copy(update=changes)
+
+
 Status = Literal["kept", "open", "broken"]
 """Shown to be kept, not shown either way, or shown to be broken."""
 
@@ -176,6 +206,18 @@ class Finding(Record):
     status: Status
     text: str
     """A clause, such as "its mean of 3 is above the limit of 2"."""
+    slack: float | None = None
+    """For a limit on single episodes, how far inside it the worst one stayed, or below 0."""
+    too_few: bool = False
+    """The episodes keep the rule, and it is open only because too many of them are copies."""
+
+
+class Breach(Record):
+    """A rule that a round was shown to break, and the stored config and code that it played."""
+
+    finding: Finding
+    config: dict[str, Any]
+    stamp: str | None
 
 
 class Signal(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config.model import Config
-from ..config.resolve import STAGES, readers, refuse_unsafe_changes, resolve
+from ..config.resolve import STAGES, overridden, readers, refuse_unsafe_changes, resolve
 from ..config.rules import JUDGES, marked
 from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
@@ -84,7 +84,8 @@ class Run:
             if state.rounds:
                 refuse_unsafe_changes(self.config(), config)
             # A stored config that only lacks newer keys is the same config.
-            same = state.current and self.config().as_json() == entry.config
+            stored = state.current and self.config()
+            same = stored and (stored.as_json(), stored.digest()) == (entry.config, entry.digest)
             return None if same and keys == known else entry
 
         self.log.commit(decide)
@@ -127,7 +128,7 @@ class Run:
             for setting in settings:
                 if not _may_override(step, setting.key):
                     raise InputError(f"{setting.key} cannot change a rerun of {step.stage}.")
-            stored, config = config, resolve(settings, config.as_json())
+            stored, config = config, overridden(config, settings)
             refuse_unsafe_changes(stored, config)
             digest = digest if config.digest() == stored.digest() else config.digest()
         shards = shards_of(config, step.stage, step.round)

@@ -33,7 +33,7 @@ from .entries import (
     Train,
 )
 from .promotions import Begun, Promotions
-from .results import Results
+from .results import Breach, Results
 from .round_order import RoundOrder
 from .rounds import Evidence, Held, Round, Rounds
 from .steps import Step, StepKind
@@ -64,6 +64,10 @@ class State(BaseModel):
     """The samples that earlier rounds trained on have expired, in part or all."""
     masked: set[str] = set()
     """The policies whose actions a mask has restricted."""
+    collected_in: set[str] = set()
+    """The scenarios that rounds have collected in."""
+    inherited: dict[int, list[Breach]] = {}
+    """By round, the breaches that were known in the run that this one was forked from."""
     code: Code | None = None
     replay_changes: int = 0
     """How often stored episodes were found not to repeat."""
@@ -131,6 +135,20 @@ class State(BaseModel):
         Formats 1 and 2 recorded no code, so until some is, only the simulator's files tell.
         """
         return self.stamp_of(self.code.parts) if self.code else self.simulator
+
+    @property
+    def test_cases(self) -> int | None:
+        return self.code.test_cases if self.code else None
+
+    def breaches(self, round: int) -> list[Breach]:
+        """Under whatever rules and code."""
+        found = [
+            Breach(finding=finding, config=self.configs[each.config], stamp=each.stamp)
+            for each in self.rounds[round - 1].evidence
+            for finding in each.findings
+            if finding.status == "broken"
+        ]
+        return [*self.inherited.get(round, ()), *found]
 
     def stamp_of(self, parts: Mapping[str, str]) -> str:
         return f"{fingerprint(parts)}-{self.replay_changes}"
@@ -278,6 +296,7 @@ class State(BaseModel):
             case Forked():
                 self.learners = [n for n in self.learners if n not in entry.pruned]
                 self.dropped = self.dropped | set(entry.dropped)
+                self.inherited = entry.breaches
             case Imported():
                 replaced = (x for x in self.imports_through() if x.name_in_files in entry.replaces)
                 self.dropped = self.dropped | {file.path for x in replaced for file in x.files()}
@@ -393,11 +412,14 @@ class State(BaseModel):
         }
         self.spaces = self.spaces | entry.spaces
         self.masked = self.masked | set(entry.masked or ())
+        if entry.scenario is not None:
+            self.collected_in = self.collected_in | {entry.scenario}
 
     def _forget_training(self, this_round: Round) -> None:
         if this_round.train:
             this_round.train, this_round.evaluation, this_round.evidence = None, None, []
             this_round.parts, this_round.review_parts = {}, {}
+            self.inherited = {n: x for n, x in self.inherited.items() if n != this_round.number}
             self.promotions.withdraw(this_round.number)
             self.learners = [number for number in self.learners if number != this_round.number]
             if self.attempt and self.attempt.round == this_round.number:

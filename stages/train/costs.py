@@ -8,7 +8,8 @@ import numpy as np
 from ..batches.sample_batch import SEED, SampleBatch
 from ..config.proof import UNSEEN
 from ..spaces.action_range import ActionRange
-from ..spaces.definitions import Space
+from ..spaces.definitions import Spaces
+from ..spaces.names import observed_signal
 
 UNKNOWN = np.inf
 """The figure in rows that were stored without it. NaN is a step whose info did not have it."""
@@ -20,14 +21,18 @@ _NEVER = 0.01  # the rate for a limit that no episode of a confirmation may brea
 _STEEPNESS = 6  # a peak at the margin's inner edge counts as one violation in e⁶, or 400
 
 
-def step_figure(name: str, rows: SampleBatch, action: Space) -> np.ndarray:
+def step_figure(name: str, rows: SampleBatch, spaces: Spaces) -> np.ndarray:
     """Each row's value, of a file's whole episodes."""
     if name.startswith("info_") or name == SEED:
         if name not in rows or rows[name].dtype == object or rows[name].size != rows.count:
             return np.full(rows.count, UNKNOWN)
         values = rows[name].ravel().astype(float)
         return np.where(np.isfinite(values), values, np.nan)
-    actions, scale = rows["actions"].reshape(rows.count, -1).astype(float), ActionRange(action)
+    if name.startswith("obs_"):
+        place = observed_signal(spaces.observation, name)
+        return np.full(rows.count, np.nan) if place is None else rows["new_obs"][:, place] * 1.0
+    actions = rows["actions"].reshape(rows.count, -1).astype(float)
+    scale = ActionRange(spaces.action)
     if name == "saturation":
         return scale.at_a_bound(actions)
     return np.where(rows["t"] > 0, np.append(np.nan, scale.changes(actions)), np.nan)

@@ -12,7 +12,7 @@ from ..learner.backends.catalog import Backend
 from ..learner.setup import Statistics
 from ..model.outliers import FEW, absurd_rewards, sane_range
 from ..policy.policy_file import LearnerFile, PolicyFile
-from ..policy.trained_range import widened
+from ..policy.trained_range import widened, with_recurring
 from ..seeds import generator
 from ..store.run import Run
 from .replay import Replay
@@ -20,6 +20,7 @@ from .settings import hyperparameters, initial_learner
 from .steps import STEPS
 from .training import Progress, Training
 
+_RECENT_ROWS = 20_000
 _KEPT_VALUES = 10**7  # a larger round is read twice, rather than held in memory twice
 
 logger = logging.getLogger("tqcflow")
@@ -41,18 +42,24 @@ class PolicyTrainer:
     def take_in(self, replay: Replay) -> None:
         """Add the round's rows to the replay, and to the observation statistics."""
         moments, fresh, has_range = self.policy.moments, {}, self.policy.obs_range is not None
+        padding = self._run.state.rounds[self._round - 1].shards[0].padding
         for samples in self._run.state.samples(self._round, self._name):
             batch = replay.load(self._run, samples.file)
             obs = self._without_outliers(batch, samples.file.path)
             moments = moments and moments.merged(obs)
-            self.policy = replace(self.policy, obs_range=widened(self.policy, obs))
+            self.policy = replace(
+                self.policy, obs_range=widened(self.policy, obs, batch["t"], padding)
+            )
             self._new_rows += batch.count
             if self._new_rows * obs.shape[1] < _KEPT_VALUES:
                 fresh[samples.file] = batch
         self.policy = replace(self.policy, moments=moments)
         replay.update(self._run, self._round, fresh)
         if not has_range and replay.size > self._new_rows:  # earlier rounds were of format 2
-            self.policy = replace(self.policy, obs_range=widened(self.policy, replay.rows()["obs"]))
+            rows = replay.numbers(np.arange(replay.size))
+            self.policy = replace(self.policy, obs_range=widened(self.policy, *rows, padding))
+        newest = replay.numbers(np.arange(max(replay.size - _RECENT_ROWS, 0), replay.size))
+        self.policy = replace(self.policy, obs_range=with_recurring(self.policy, *newest, padding))
 
     def learn(self, replay: Replay, backend: Backend) -> Statistics:
         config, state, number = self._config, self._run.state, self._round

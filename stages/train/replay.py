@@ -143,7 +143,7 @@ class Replay:
                 values = values[np.arange(samples.count) + offsets]
             batch[column.name] = values.reshape(samples.count, *self.columns[column.name].shape[1:])
         for name in self._figures:
-            batch[f"figure {name}"] = step_figure(name, samples, self._policy.spaces.action)
+            batch[f"figure {name}"] = step_figure(name, samples, self._policy.spaces)
         if (overflows := np.abs(batch["n_step_return"]) > np.finfo(np.float32).max).any():
             logger.warning(
                 "the return of row %d of %s is too large for float32, and training will diverge "
@@ -172,6 +172,11 @@ class Replay:
             for name in "obs", "n_step_obs":
                 batch.gather(name, self.observations(name), places)
         return batch
+
+    def numbers(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' observations without their images, and their steps."""
+        places = self.places(indices)
+        return self.columns["obs"][places], self.columns["t"][places]
 
     def observations(self, name: str) -> Any:
         """A column as whole flat observations, by place."""

@@ -16,7 +16,7 @@ from tqcflow.stages.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("logged")
 STRICTER = {
-    "limit": ({"evaluate.limits": {"info_effort": {"max": 0}}}, "is above the limit of 0"),
+    "limit": ({"evaluate.limits": {"info_effort": {"of": "last", "max": 0}}}, "is above the limit of 0"),
     "scenario": ({"evaluate.scenarios": {"long": {"length": 9}}}, "of 9 in scenario long is above"),
     "baseline": ({"evaluate.baseline": "plants:steer"}, "it loses to the baseline"),
     "simulator": ({"env.kwargs.length": 9}, "its length of 9 is above the limit of 5"),
@@ -154,9 +154,9 @@ def test_the_summary_follows_a_pin(prefect, run):
     wait_for(lambda: events(prefect, run).count(("promoted", 1)) == 2)
 
 
-def test_serving_without_the_mask_warns_and_an_export_has_an_input_for_it(run):
+def test_serving_without_the_mask_is_refused_and_an_export_has_an_input_for_it(run):
     train(tiny("plants:GearsInInfo"), run)
-    with pytest.warns(UserWarning, match=r"action_mask=info\['action_mask'\]"):
+    with pytest.raises(ValueError, match=r"action_mask=info\['action_mask'\]"):
         load_policy(run).act([0, 0])
     with warnings.catch_warnings(action="error"):
         assert load_policy(run).act([0, 0], action_mask=[0, 1, 0]) == 1

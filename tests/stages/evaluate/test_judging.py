@@ -44,8 +44,8 @@ def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tm
 @pytest.mark.parametrize(
     ("settings", "promoted", "reason"),
     [
-        ({"limits": {"info_wear": {"max": 3}, "length": [5, 5]}}, True, "its length of 5 (at least 5) keeps the limit of 5"),
-        ({"limits": {"info_wear": {"max": 2}}}, False, "its info_wear of 3 in scenario hard is above the limit of 2"),
+        ({"limits": {"info_wear": {"of": "last", "max": 3}, "length": [5, 5]}}, True, "its length of 5 (at least 5) keeps the limit of 5"),
+        ({"limits": {"info_wear": {"of": "last", "max": 2}}}, False, "its average last info_wear of 3 in scenario hard is above the limit of 2"),
         ({"limits": {"worst_tenth": [99, None]}}, False, "is below the limit of 99"),
         ({"promote": "manual"}, False, "but evaluate.promote is manual"),
     ],

@@ -32,7 +32,7 @@ def test_a_broken_reading_in_training_does_not_widen_it(run):
     train(tiny(), run)
     file = replace(find_policy(Run.existing(run), 1, None).file, obs_range=None)
     obs = np.append(np.linspace(320, 330, 999), 0)[:, None]
-    assert widened(file, obs).tolist() == [[320], [330]]
+    assert widened(file, obs, np.arange(len(obs))).tolist() == [[320], [330]]
     # A policy that was stored without a range has its observation statistics.
     assert Policy(file).in_range([[0.5], [50]]).tolist() == [True, False]
 

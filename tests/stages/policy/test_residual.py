@@ -25,7 +25,7 @@ def trimming(share=0.1, baseline="hooks:Drifting", **kwargs):
 def test_it_begins_as_the_baseline(run):
     train(config := trimming(), run)
     untrained = PolicyFile.initial(config, "default", Run.existing(run).state.spaces["default"])
-    policy = Policy._trained(untrained, 0, "", baseline=lambda obs: 3 * obs)
+    policy = Policy._trained(untrained, 0, "", baseline=lambda: lambda obs: 3 * obs)
     assert policy.act(np.float32([0.5])) == [1.5]
 
 

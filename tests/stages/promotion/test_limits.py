@@ -18,7 +18,7 @@ def plant(request):
 
 
 @pytest.mark.parametrize(
-    ("of", "figure"), [(None, 2), ("last", 2), ("sum", 8), ("mean", 8 / 3), ("max", 5), ("min", 1)]
+    ("of", "figure"), [("last", 2), ("sum", 8), ("mean", 8 / 3), ("max", 5), ("min", 1)]
 )
 def test_how_steps_give_a_figure(plant, run, of, figure):
     (result,) = train(plant({"info_heat": {"of": of, "max": 9}}).evaluation(promote="manual"), run)

@@ -35,7 +35,7 @@ def test_contributions_average_to_their_figure(figure, value):
 
 def test_all_looks_of_all_attempts_stay_within_the_risk():
     settings = EvaluateConfig(baseline="a:b")
-    plans = [plan_looks(settings, number) for number in range(1, 1000)]
+    plans = [plan_looks(settings, number, None) for number in range(1, 1000)]
     assert [look.episodes for look in plans[0]] == [10, 21, 43, 86, 172, 344, 688, 1376, 2000]
     assert sum(look.risk for look in plans[0]) == pytest.approx(attempt_risk(0.95, 1))
     assert 0.0499 < sum(look.risk for plan in plans for look in plan) < 0.05
@@ -52,7 +52,7 @@ def confirmed(settings, ours, theirs=None):
     whole = Results(
         scores=played(kind=Scores, round=1, **ours), baseline=theirs and played(**theirs)
     )
-    looks, terms = plan_looks(settings, 1), Terms({"evaluate": settings.model_dump()}, None)
+    looks, terms = plan_looks(settings, 1, None), Terms({"evaluate": settings.model_dump()}, None)
     for place, look in enumerate(looks):
         fresh = Sample(1, whole.part(range(look.episodes)), look.risk)
         if (findings := ending(looks, place, fresh, [], terms)) is not None:

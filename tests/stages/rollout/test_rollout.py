@@ -88,4 +88,4 @@ def test_files_have_plain_types_and_say_what_they_hold(run):
     }
     metadata = json.loads(schema.metadata[b"tqcflow"])
     assert metadata.pop("spaces")["action"]["high"] == [2]
-    assert metadata == {"format": 3, "env_version": "2.1", "gamma": 0.99, "n_step": 1}
+    assert metadata == {"format": 4, "env_version": "2.1", "gamma": 0.99, "n_step": 1}

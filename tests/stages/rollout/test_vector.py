@@ -96,7 +96,7 @@ def test_every_simulator_plays_a_whole_episode_however_short_the_round(run):
     ids=["undeclared", "reused"],
 )
 def test_the_last_observation_and_info_are_those_before_the_reset(run, config):
-    (result,) = train(config.evaluation(limits={"info_count": {"max": 0}}), run)
+    (result,) = train(config.evaluation(limits={"info_count": {"of": "last", "max": 0}}), run)
     batch = rows(run)
     assert batch["new_obs"].tolist() == (batch["obs"] + 1).tolist()
     assert (batch["new_obs"].max(), result["evaluation"]["info_count"]) == (5, 5)

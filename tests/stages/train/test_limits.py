@@ -82,7 +82,7 @@ def test_the_aim_for_a_mean_lies_a_tenth_of_the_room_inside():
 
 @pytest.mark.parametrize("limit", [{"max": 100}, {"of": "max", "max": 100}], ids=str)
 def test_a_limit_that_never_binds_changes_nothing(limit, tmp_path):
-    for name, limits in ("free", {}), ("limited", {"info_effort": limit}):
+    for name, limits in ("free", {}), ("limited", {"info_effort": {"of": "last"} | limit}):
         train(tiny("plants:Cart").evaluation(limits=limits, promote="manual"), tmp_path / name, 3)
     assert digests(tmp_path / "limited") == digests(tmp_path / "free")
 
@@ -91,7 +91,7 @@ def test_a_price_follows_the_units(tmp_path):
     found = []
     for rewards, efforts in (1, 1), (1e6, 1e-6), (1e-6, 1e6):
         config = tiny("plants:Priced", rewards=rewards, efforts=efforts)
-        config.evaluation(limits={"info_effort": {"max": 1e-3 * efforts}})
+        config.evaluation(limits={"info_effort": {"of": "last", "max": 1e-3 * efforts}})
         train(config, run := tmp_path / str(rewards), 3)
         found.append(np.array(prices(run)) * efforts / rewards)
     assert 0 == found[0][0] < found[0][1] < found[0][2]
@@ -100,7 +100,7 @@ def test_a_price_follows_the_units(tmp_path):
 
 
 def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
-    train(tiny("plants:Priced").evaluation(limits={"info_gain": {"max": 0.75}}), run, 2)
+    train(tiny("plants:Priced").evaluation(limits={"info_gain": {"of": "last", "max": 0.75}}), run, 2)
     said = verdict(Run.existing(run).state, str(run)).detail
     assert "None of the last 2 scored rounds has kept its info_gain at most 0.75" in said
     assert "came nearest, and missed by 0.25." in said
@@ -110,7 +110,7 @@ def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
 
 def test_a_limit_that_a_scenario_breaks_is_trained_for_there(run):
     config = tiny("plants:Priced").rollouts(info_columns=["gain"])
-    config.evaluation(limits={"info_gain": {"max": 1.5}}, scenarios={"strong": {"gain": 2.0}})
+    config.evaluation(limits={"info_gain": {"of": "last", "max": 1.5}}, scenarios={"strong": {"gain": 2.0}})
     train(config, run, 4)
     assert [set(rows(run, n)["info_gain"]) for n in range(1, 5)] == [
         {1},
@@ -141,7 +141,7 @@ def test_no_action_moves_by_more_than_max_change(general, run):
 
 def test_each_episode_draws_its_arguments_and_a_scenario_fixes_them(run):
     config = tiny("plants:Priced").environment(randomize={"gain": [0.5, 1.5]})
-    config.evaluation(limits={"info_gain": {"max": 3}}, scenarios={"strong": {"gain": 2.0}})
+    config.evaluation(limits={"info_gain": {"of": "last", "max": 3}}, scenarios={"strong": {"gain": 2.0}})
     train(config, run)
     gains = rows(run)["info_gain"].reshape(4, 5)
     assert (np.ptp(gains, axis=1).max(), len(set(gains[:, 0]))) == (0, 4)
