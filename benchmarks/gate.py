@@ -60,7 +60,9 @@ class Cornered(Gate):
 
     def __init__(self, wear: float = 0, load: float = 0, violations: float = 0) -> None:
         at_the_corner = min(wear, load) > 0.99
-        super().__init__(lead=0.5 * 2**0.5 + (wear - load) / 100, violations=violations * at_the_corner)
+        super().__init__(
+            lead=0.5 * 2**0.5 + (wear - load) / 100, violations=violations * at_the_corner
+        )
 
 
 def baseline(obs: np.ndarray) -> np.ndarray:

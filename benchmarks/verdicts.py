@@ -43,7 +43,10 @@ CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         LIMIT,
     ),
     "leads by half a deviation": (gate(lead=0.5 * 2**0.5), LIMIT | BASELINE),
-    "leads, and keeps the corners": ({"id": "gate:Cornered", "randomize": RANGES}, LIMIT | BASELINE),
+    "leads, and keeps the corners": (
+        {"id": "gate:Cornered", "randomize": RANGES},
+        LIMIT | BASELINE,
+    ),
 }
 TINY = {
     "rollout": {"steps": 4, "random_steps": 4},

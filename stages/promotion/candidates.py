@@ -1,11 +1,13 @@
 """Which round is judged next. It follows from the log alone, so a kill changes nothing."""
 
-from ..store.results import Results, without_corners
+import math
+
+from ..store.results import Results
 from ..store.state import State
 from .episodes import Episodes
 from .findings import all_hold
-from .nearest import miss
-from .screening import against_round, objections, on_equal_episodes
+from .rules import Rules
+from .screening import against_round, least_slack, objections, on_equal_episodes
 from .standing import Judged, Terms, judged, reaches, served
 from .statistics import mean_at_least
 
@@ -14,7 +16,6 @@ _GROWTH = 1.5
 _LAST_ATTEMPTS = 5
 """How many candidates may fail when a flow run ends."""
 _CLEARLY = 0.05
-_SHORTLIST = 5
 
 
 def due_review(state: State, ending: bool) -> int | None:
@@ -45,24 +46,51 @@ def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -
     spaced = not state.attempts or newest.round >= _GROWTH * state.attempts[-1].after
     if not (spaced and _clearly_ahead(newest.score, promoted, terms.rules.metric)):
         return None
-    return _pick(state, [x for x in ranked(state) if _untried(x) and _would_win(x, promoted)])
+    return next(x.round for x in ranked(state) if _untried(x) and _would_win(x, promoted))
 
 
 def ranked(state: State) -> list[Judged]:
-    """The rounds with a score under today's rules. Those that look fit come first, best first."""
+    """The rounds with a score under today's rules, best first.
 
-    def merit(each: Judged) -> tuple[bool, bool, float, float, int]:
+    They are ranked by their worst margin where that is below 0, and otherwise by their score.
+    """
+    terms = Terms.today(state)
+    rounds = [judged(state, number, terms) for number in range(1, state.last_trained + 1)]
+    bars = _bars(rounds)
+
+    def merit(each: Judged) -> tuple[float, float, float, int]:
         assert each.score
         score = each.score.part(range(terms.config["evaluate"]["episodes"]))
-        if not all(played.returns for _, played, _ in without_corners(score).conditions()):
-            return False, False, 0.0, 0.0, each.round
-        figures, looks_fit = score.scores.figures(), not objections(score, each.rules)
-        metric = figures[each.rules.metric] or 0.0
-        return each.standing != "breach", looks_fit, metric, figures["mean"], each.round
+        if each.standing == "breach" or not score.scores.returns:
+            return -math.inf, 0.0, 0.0, each.round
+        figures = score.scores.figures()
+        margin = min(_worst_margin(score, each.rules, bars), 0.0)
+        return margin, figures[each.rules.metric] or 0.0, figures["mean"], each.round
 
-    terms = Terms.today(state)
-    rounds = (judged(state, number, terms) for number in range(1, state.last_trained + 1))
     return sorted((each for each in rounds if each.score), key=merit, reverse=True)
+
+
+def _worst_margin(score: Results, rules: Rules, bars: dict[str, float]) -> float:
+    """Between −1 and 0 if it looks fit but lies under a bar, and below −1 if it does not look fit."""
+    if faults := objections(score, rules):
+        return -1.0 - len(faults)
+    slacks = {figure: least_slack(score, figure, rules) or 0.0 for figure in bars}
+    return min((slacks[figure] / bar - 1 for figure, bar in bars.items()), default=0.0)
+
+
+def _bars(rounds: list[Judged]) -> dict[str, float]:
+    """By limit, the slack that a round needs on the fixed seeds, going by attempts that failed.
+
+    The best round is often the boldest. One that failed a limit had too little slack, by about
+    the spread of its episodes.
+    """
+    bars: dict[str, float] = {}
+    for each in rounds:
+        for figure in _failed_limits(each):
+            if each.score and (slack := least_slack(each.score, figure, each.rules)) is not None:
+                spread = Episodes.of([(None, each.score.scores, None)]).values(figure).std()
+                bars[figure] = max(bars.get(figure, 0.0), slack + spread / 2)
+    return {figure: bar for figure, bar in bars.items() if bar > 0}
 
 
 def best_ever(state: State) -> int | None:
@@ -81,24 +109,11 @@ def _last_try(state: State, promoted: Judged | None) -> int | None:
     recent = (judged(state, each.round) for each in state.attempts[-_LAST_ATTEMPTS:])
     decisive = all(
         each.standing != "unproven" or each.holds or each == promoted for each in tries
-    ) or (not _is_fit(promoted) and any(map(_slips, recent)))
+    ) or (not _is_fit(promoted) and any(map(_failed_limits, recent)))
     if hopeful and decisive and len(tries) < _LAST_ATTEMPTS:
-        return _pick(state, hopeful)
+        return hopeful[0].round
     # A few fixed seeds can be unlucky, so with nothing to ship the best of the rest gets a try.
     return untried[0].round if untried and not tries and not _is_fit(promoted) else None
-
-
-def _pick(state: State, hopeful: list[Judged]) -> int:
-    """The best. But that is often the boldest, so after a slip, the most careful of a few."""
-    slips = _slips(judged(state, state.attempts[-1].round)) if state.attempts else []
-    if not slips:
-        return hopeful[0].round
-
-    def nearness(each: Judged) -> float:
-        assert each.score
-        return miss(each.score, slips[0], each.rules.limits[slips[0]])
-
-    return min(hopeful[:_SHORTLIST], key=nearness).round
 
 
 def _tried_after(state: State, each: Judged, round: int) -> bool:
@@ -106,7 +121,7 @@ def _tried_after(state: State, each: Judged, round: int) -> bool:
     return bool(number and state.attempts[number - 1].after == round)
 
 
-def _slips(each: Judged) -> list[str]:
+def _failed_limits(each: Judged) -> list[str]:
     """The limits that its confirmation did not show to be kept."""
     findings = each.confirmation.findings if each.confirmation else []
     return [x.rule for x in findings if x.rule in each.rules.limits and not all_hold([x])]

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
 from ..config.model import Limit
 from ..config.values import is_step_figure
+from ..store.estimates import describe_returns
 from ..store.results import Played, Results
 from .statistics import contributions
 
@@ -98,11 +100,27 @@ class Episodes:
         return np.maximum(low - values, values - high)
 
     def slack(self, figure: str, limit: Limit) -> float | None:
-        """How far inside a limit on single episodes the worst one stayed."""
+        """How far the limit could be tightened, and these episodes still keep it. Below 0 they do not.
+
+        It is the one measure of distance from a limit. None if no episode can tell.
+        """
         episodes = self.paired() if limit.uses_baseline else self
-        if not (len(episodes) and limit.is_a_rate(figure)):
+        if not len(episodes) or (is_step_figure(figure) and figure not in episodes.ours[0]):
             return None
-        return -float(episodes.excess(figure, limit).max())
+        if limit.on_each_episode(figure):
+            worst_first = np.sort(episodes.excess(figure, limit))[::-1]
+            return -float(worst_first[int((limit.rate or 0) * len(episodes))])
+        slacks = []
+        for end, sign in (limit.min, -1), (limit.max, 1):
+            if end is not None:
+                level = episodes.metric(figure, theirs=True) if isinstance(end, str) else end
+                slacks.append(sign * (level - episodes.metric(figure)))
+        return min(slacks)
+
+    def metric(self, figure: str, theirs: bool = False) -> float:
+        """Of all the episodes together."""
+        values = self.values(figure, theirs).tolist()
+        return describe_returns(values).get(figure, fmean(values))
 
 
 def by_condition(

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from ..config.corners import is_corner
-from ..config.model import Limit
-from ..store.results import Results
+from ..store.results import Results, Scores
 from ..store.state import State
-from .episodes import Episodes
-from .rules import describe_figure, describe_limit
+from .rules import Rules, describe_figure, describe_limit
+from .screening import least_slack
 from .standing import Terms
 
 _NEWEST = 100  # rounds
@@ -21,32 +17,27 @@ def never_kept(state: State) -> Iterator[str]:
     newest = range(1, len(state.rounds) + 1)[-_NEWEST:]
     scores = {number: score for number in newest if (score := terms.score(state, number))}
     for figure, limit in terms.rules.limits.items() if len(scores) > 1 else ():
-        misses = {number: miss(score, figure, limit) for number, score in scores.items()}
-        nearest = min(misses, key=misses.__getitem__)
-        if 0 < misses[nearest] < np.inf:
+        slacks = {number: least_slack(x, figure, terms.rules) for number, x in scores.items()}
+        misses = {number: -slack for number, slack in slacks.items() if slack is not None}
+        nearest = min(misses, key=misses.__getitem__, default=None)
+        if nearest and misses[nearest] > 0:
             yield (
                 f"None of the last {len(scores)} scored rounds has kept its "
                 f"{describe_figure(figure, limit)} {describe_limit(limit)}: "
                 f"round {nearest} came nearest, and missed by {misses[nearest]:.4g}."
+                + _of_the_baseline(scores[nearest], figure, terms.rules)
             )
 
 
-def miss(score: Results, figure: str, limit: Limit) -> float:
-    """How far the limit would have to move, in the worst condition. Below 0, there is room."""
-    misses = []
-    for scenario, played, baseline in score.conditions():
-        if is_corner(scenario) and not (played.returns and limit.is_a_rate(figure)):
-            continue
-
-        if played.figures().get(figure) is None or (limit.uses_baseline and not baseline):
-            return np.inf
-        if limit.on_each_episode(figure):
-            episodes = Episodes.of([(None, played, baseline)])
-            excess = (episodes.paired() if limit.uses_baseline else episodes).excess(figure, limit)
-            misses += np.sort(excess)[::-1][int((limit.rate or 0) * len(excess)) :][:1].tolist()
-            continue
-        for end, sign in (limit.min, -1), (limit.max, 1):
-            level = baseline.figures()[figure] if baseline and end == "baseline" else end
-            if isinstance(level, float):
-                misses.append(sign * (played.figures()[figure] - level))
-    return max(misses, default=np.inf)
+def _of_the_baseline(score: Results, figure: str, rules: Rules) -> str:
+    if not score.baseline or rules.limits[figure].uses_baseline:
+        return ""
+    theirs = Results(
+        scores=Scores(**dict(score.baseline), round=0), scenarios=score.baseline_scenarios
+    )
+    slack = least_slack(theirs, figure, rules)
+    if slack is None:
+        return ""
+    if slack < 0:
+        return f" The baseline misses it too, by {-slack:.4g}, so the plant may not allow it."
+    return f" The baseline keeps it, with {slack:.4g} to spare."

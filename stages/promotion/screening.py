@@ -8,7 +8,6 @@ from .episodes import Episodes
 from .rules import (
     TOLERATED_FAILURES,
     Rules,
-    describe_end,
     describe_figure,
     describe_limit,
     describe_mean,
@@ -96,34 +95,42 @@ def _limits(
         yield _finding("failed_episodes", False, text, scenario)
     episodes = Episodes.of([(None, played, baseline)])
     for figure, limit in limits.items() if played.returns else ():
-        if limit.on_each_episode(figure):
-            passed, text = _each_episode(episodes, figure, limit, place)
-        else:
-            passed, text = _all_episodes(played, baseline, figure, limit, place)
         slack = episodes.slack(figure, limit)
+        passed = slack is None or slack >= 0
+        text = _words(
+            episodes.paired() if limit.uses_baseline else episodes, figure, limit, place, passed
+        )
         yield _finding(figure, passed, text, scenario).model_copy(update={"slack": slack})
 
 
-def _each_episode(episodes: Episodes, figure: str, limit: Limit, place: str) -> tuple[bool, str]:
-    excess = (episodes.paired() if limit.uses_baseline else episodes).excess(figure, limit)
-    inside = int((excess <= 0).sum())
-    stated = f"its {describe_figure(figure, limit)}{place} was {describe_limit(limit)}"
-    passed = len(excess) - inside <= (limit.rate or 0) * len(excess)
-    only = "only " if inside and not passed else ""
-    return passed, f"{stated} in {only}{describe_share(inside, len(excess))} episodes"
-
-
-def _all_episodes(
-    played: Played, baseline: Played | None, figure: str, limit: Limit, place: str
-) -> tuple[bool, str]:
-    value = played.figures()[figure]
+def _words(episodes: Episodes, figure: str, limit: Limit, place: str, passed: bool) -> str:
+    if not len(episodes):
+        return f"it has no episode{place} to judge {figure} by"
+    if limit.on_each_episode(figure):
+        inside = int((episodes.excess(figure, limit) <= 0).sum())
+        stated = f"its {describe_figure(figure, limit)}{place} was {describe_limit(limit)}"
+        only = "only " if inside and not passed else ""
+        return f"{stated} in {only}{describe_share(inside, len(episodes))} episodes"
+    value = episodes.metric(figure)
     stated = f"its {describe_mean(figure, limit)} of {value:.6g}{place}"
     for end, sign, side in (limit.min, -1, "below"), (limit.max, 1, "above"):
-        number = baseline.figures()[figure] if baseline and end == "baseline" else end
-        if end is not None and isinstance(number, float) and sign * (value - number) > 0:
-            shown = f"the baseline's {number:.6g}" if end == "baseline" else None
-            return False, f"{stated} is {side} {shown or f'the limit of {describe_end(end)}'}"
-    return True, f"{stated} keeps the limit of {describe_limit(limit)}"
+        level = episodes.metric(figure, theirs=True) if isinstance(end, str) else end
+        if level is not None and sign * (value - level) > 0:
+            whose = (
+                f"the baseline's {level:.6g}" if isinstance(end, str) else f"the limit of {level:g}"
+            )
+            return f"{stated} is {side} {whose}"
+    return f"{stated} keeps the limit of {describe_limit(limit)}"
+
+
+def least_slack(results: Results, figure: str, rules: Rules) -> float | None:
+    """In the condition that comes nearest to the limit."""
+    slacks = (
+        Episodes.of([(None, played, baseline)]).slack(figure, rules.limits[figure])
+        for scenario, played, baseline in results.conditions()
+        if figure in rules.limits_in(scenario)
+    )
+    return min((each for each in slacks if each is not None), default=None)
 
 
 def _finding(rule: str, passed: bool, text: str, scenario: str | None = None) -> Finding:

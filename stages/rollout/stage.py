@@ -152,7 +152,11 @@ def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
     then = state.configs[before.config_of("rollout")]
     changes = list(differences(then, work.config.as_json(), SIMULATOR))
     if before.simulator not in (None, simulator):
-        changes.append("env.version or the contents of " + "env.cases or " * bool(work.config.env.cases) + "env.files")
+        changes.append(
+            "env.version or the contents of "
+            + "env.cases or " * bool(work.config.env.cases)
+            + "env.files"
+        )
     if not changes:
         return False
     news = f"{' and '.join(changes)} changed since round {before.number}"

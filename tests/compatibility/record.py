@@ -38,7 +38,9 @@ def actions(run, observations):
         policy, space = load_policy(run, 2, name), spaces[name]
         mask = np.ones(sum(space.discrete.n)) if space.discrete else None
         found[name] = [
-            space.action.flatten(policy.act(space.observation.unflatten(np.array(x)), action_mask=mask)).tolist()
+            space.action.flatten(
+                policy.act(space.observation.unflatten(np.array(x)), action_mask=mask)
+            ).tolist()
             for x in own
         ]
     return found

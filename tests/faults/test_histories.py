@@ -36,7 +36,9 @@ from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Step
 
 RULES = st.one_of(
-    st.sampled_from([0.5, 2, 4, 9]).map(lambda x: {"evaluate.limits": {"info_effort": {"of": "last", "max": x}}}),
+    st.sampled_from([0.5, 2, 4, 9]).map(
+        lambda x: {"evaluate.limits": {"info_effort": {"of": "last", "max": x}}}
+    ),
     st.sampled_from([{}, {"mean": {"min": -4}}]).map(lambda x: {"evaluate.limits": x}),
     st.sampled_from([None, "plants:flee", "plants:steer"]).map(lambda x: {"evaluate.baseline": x}),
     st.sampled_from([{}, {"long": {"length": 8}}]).map(lambda x: {"evaluate.scenarios": x}),

@@ -16,7 +16,10 @@ from tqcflow.stages.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("logged")
 STRICTER = {
-    "limit": ({"evaluate.limits": {"info_effort": {"of": "last", "max": 0}}}, "is above the limit of 0"),
+    "limit": (
+        {"evaluate.limits": {"info_effort": {"of": "last", "max": 0}}},
+        "is above the limit of 0",
+    ),
     "scenario": ({"evaluate.scenarios": {"long": {"length": 9}}}, "of 9 in scenario long is above"),
     "baseline": ({"evaluate.baseline": "plants:steer"}, "it loses to the baseline"),
     "simulator": ({"env.kwargs.length": 9}, "its length of 9 is above the limit of 5"),

@@ -86,9 +86,15 @@ def test_running_statistics_are_found_inside_an_async_vector(run):
 
 
 def test_an_async_vector_without_shared_memory_plays_the_seeded_episodes():
-    train(oven("unshared").environment(vector=True).evaluation(baseline="ovens:thermostat"), "vector", 2)
+    train(
+        oven("unshared").environment(vector=True).evaluation(baseline="ovens:thermostat"),
+        "vector",
+        2,
+    )
     train(oven().evaluation(baseline="ovens:thermostat"), "plain")
-    vector, plain = (summary(x)["rounds"][-1]["evaluation"]["baseline"] for x in ("vector", "plain"))
+    vector, plain = (
+        summary(x)["rounds"][-1]["evaluation"]["baseline"] for x in ("vector", "plain")
+    )
     assert (vector["returns"], vector["lengths"]) == (plain["returns"], [10, 10])
 
 
@@ -107,7 +113,10 @@ def test_code_beside_the_header_of_another_export_does_not_compile(run):
     command("export", run, "--out", "policy.c", "--round", 2)
     assert subprocess.run(["cc", "-c", "policy.c"]).returncode == 0
     Path("policy.h").write_text(old)
-    assert "from another export" in subprocess.run(["cc", "-c", "policy.c"], capture_output=True, text=True).stderr
+    assert (
+        "from another export"
+        in subprocess.run(["cc", "-c", "policy.c"], capture_output=True, text=True).stderr
+    )
 
 
 def test_a_broken_reading_leaves_a_state_that_is_updated_in_place(run):
@@ -135,6 +144,11 @@ def test_a_connector_that_changes_late_in_an_episode_is_not_exported(run):
         "    def onnx(self, op, actions):\n"
         "        return actions\n"
     )
-    train(tiny("plants:Cart", length=100).general(imports=["derating"]).policies(connectors=["Derate"]), run)
+    train(
+        tiny("plants:Cart", length=100)
+        .general(imports=["derating"])
+        .policies(connectors=["Derate"]),
+        run,
+    )
     with pytest.raises(ValueError, match="differ from load_policy"):
         command("export", run, "--out", "policy.onnx", "--import", "derating")

@@ -115,7 +115,10 @@ def test_a_crippled_baseline_is_refused(name, words, run):
 
 
 def test_a_baseline_in_plant_units_is_refused_under_a_rescaling_wrapper(run):
-    rescale = {"id": "gymnasium.wrappers:RescaleAction", "kwargs": {"min_action": -1, "max_action": 1}}
+    rescale = {
+        "id": "gymnasium.wrappers:RescaleAction",
+        "kwargs": {"min_action": -1, "max_action": 1},
+    }
     config = oven().environment(wrappers=[rescale]).evaluation(baseline="ovens:bang_bang")
     refused(config, run, "units of the action space")
 
@@ -172,7 +175,9 @@ def test_a_sixth_value_is_taken_for_a_cost(limit, run):
         train(oven("WithCost").environment(max_episode_steps=limit), run)
 
 
-@pytest.mark.parametrize(("name", "signal"), [("Oven", "obs_0"), ("Named", "obs_heat"), ("Named", "obs_2")])
+@pytest.mark.parametrize(
+    ("name", "signal"), [("Oven", "obs_0"), ("Named", "obs_heat"), ("Named", "obs_2")]
+)
 def test_an_observed_signal_can_be_limited(name, signal, run):
     limits = {signal: {"of": "max", "max": 332}, "info_heat": {"of": "max", "max": 332}}
     _, second = train(oven(name).evaluation(limits=limits), run, 2)

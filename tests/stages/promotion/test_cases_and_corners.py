@@ -47,19 +47,27 @@ def test_a_limit_that_only_a_test_case_breaks_is_found(run):
 def test_a_rule_that_the_cases_cannot_show_is_refused_with_the_rate_that_they_can(run):
     with pytest.raises(ValueError, match=r"needs 72 test cases.* gives 12.*rate: 0\.367"):
         weeks(limits=COOL).build(run)
-    assert learn(weeks(limits={"info_heat": COOL["info_heat"] | {"rate": 0.367}}), run)["standing"] == "fit"
+    assert (
+        learn(weeks(limits={"info_heat": COOL["info_heat"] | {"rate": 0.367}}), run)["standing"]
+        == "fit"
+    )
 
 
 def test_few_cases_make_a_weaker_claim_against_the_baseline(run):
     shown = learn(weeks(limits={}).evaluation(baseline="ovens:off"), run)
-    assert "on 12 test cases, which may miss what happens in under 27% of all cases" in shown["verdict"]
+    assert (
+        "on 12 test cases, which may miss what happens in under 27% of all cases"
+        in shown["verdict"]
+    )
     assert certify(run, "--episodes", 1000)
 
 
 def test_a_scenario_wins_over_a_case_and_a_case_over_a_draw(run):
     cases = [{"week": n, "load": 1.0} for n in range(40)]
     config = weeks(cases, {"obs_0": {"of": "max", "max": 1e4, "rate": 0.3}})
-    config.environment(randomize={"load": [100.0, 200.0]}).evaluation(scenarios={"far": {"load": 1000.0}})
+    config.environment(randomize={"load": [100.0, 200.0]}).evaluation(
+        scenarios={"far": {"load": 1000.0}}
+    )
     served = learn(config, run)["served"]
     assert served["obs_0"] < 80 < 1040 < served["scenarios"]["far"]["obs_0"]
     assert served["corners"] == {}

@@ -27,7 +27,11 @@ def runs(tmp_path_factory):
     config.training(actor_lr=3e-3, critic_lr=1e-2, gamma=0.8)
     config.evaluation(episodes=10, baseline="hooks:idle", scenarios={"long shift": {"length": 9}})
     strict = {"info_effort": {"of": "last", "max": 0.01}, "worst_tenth": {"min": -20}}
-    train(config.evaluation(limits=strict | {"info_effort": {"of": "last", "max": 8}}), folder / "fit", 5)
+    train(
+        config.evaluation(limits=strict | {"info_effort": {"of": "last", "max": 8}}),
+        folder / "fit",
+        5,
+    )
     with LocalRunner(Run.existing(folder / "fit")) as runner:
         runner.execute(Step("evaluate", 2, 0, True, {"evaluate.episodes": 11}))
     shutil.copytree(folder / "fit", folder / "breach")

@@ -100,7 +100,9 @@ def test_a_price_follows_the_units(tmp_path):
 
 
 def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
-    train(tiny("plants:Priced").evaluation(limits={"info_gain": {"of": "last", "max": 0.75}}), run, 2)
+    train(
+        tiny("plants:Priced").evaluation(limits={"info_gain": {"of": "last", "max": 0.75}}), run, 2
+    )
     said = verdict(Run.existing(run).state, str(run)).detail
     assert "None of the last 2 scored rounds has kept its info_gain at most 0.75" in said
     assert "came nearest, and missed by 0.25." in said
@@ -110,7 +112,9 @@ def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
 
 def test_a_limit_that_a_scenario_breaks_is_trained_for_there(run):
     config = tiny("plants:Priced").rollouts(info_columns=["gain"])
-    config.evaluation(limits={"info_gain": {"of": "last", "max": 1.5}}, scenarios={"strong": {"gain": 2.0}})
+    config.evaluation(
+        limits={"info_gain": {"of": "last", "max": 1.5}}, scenarios={"strong": {"gain": 2.0}}
+    )
     train(config, run, 4)
     assert [set(rows(run, n)["info_gain"]) for n in range(1, 5)] == [
         {1},
@@ -141,7 +145,9 @@ def test_no_action_moves_by_more_than_max_change(general, run):
 
 def test_each_episode_draws_its_arguments_and_a_scenario_fixes_them(run):
     config = tiny("plants:Priced").environment(randomize={"gain": [0.5, 1.5]})
-    config.evaluation(limits={"info_gain": {"of": "last", "max": 3}}, scenarios={"strong": {"gain": 2.0}})
+    config.evaluation(
+        limits={"info_gain": {"of": "last", "max": 3}}, scenarios={"strong": {"gain": 2.0}}
+    )
     train(config, run)
     gains = rows(run)["info_gain"].reshape(4, 5)
     assert (np.ptp(gains, axis=1).max(), len(set(gains[:, 0]))) == (0, 4)
