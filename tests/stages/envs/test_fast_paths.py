@@ -8,7 +8,7 @@ import pytest
 from runs import rows, summary, tiny, train
 
 from tqcflow.stages import load_policy
-from tqcflow.stages.envs import spare_cores, worker_pool
+from tqcflow.stages.envs.processes import spare_cores, worker_pool
 from tqcflow.stages.model.layers import ELU, ReLU, Tanh
 from tqcflow.stages.model.network import Network, perceptron
 from tqcflow.stages.model.ops.numpy_ops import NUMPY

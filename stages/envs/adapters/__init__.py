@@ -1,0 +1,1 @@
+"""Gymnasium and PettingZoo environments as simulators, and the arguments that they get."""

@@ -1,0 +1,1 @@
+"""Telling one version of the user's code and data from another."""

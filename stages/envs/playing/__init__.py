@@ -1,0 +1,1 @@
+"""Playing episodes in a simulator, and what is measured of them."""
