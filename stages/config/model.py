@@ -122,6 +122,9 @@ class EnvConfig(Section):
     """Wrappers, innermost first: each `module:name`, or `{id: module:name, kwargs: {…}}`."""
     max_episode_steps: Annotated[EpisodeLength | None, JUDGES] = None
     """Truncate episodes at this length. Unset, the simulator's own limit applies."""
+    period: Annotated[Positive | None, NO_EFFECT] = None
+    """Seconds in a step. A log with a clock is [brought to it](importing.md#times-and-rewards) or
+    refused, and charts show time."""
     action_bounds: Annotated[tuple[Real | list[Real], Real | list[Real]] | None, FIXED] = None
     """`[low, high]`, each one number or a list, in place of the action space's bounds. An
     unbounded space needs it."""
@@ -151,6 +154,7 @@ class EnvConfig(Section):
     `cases`, `wrappers`, `version` or the contents of `files` differ from the round before."""
 
     _fixed: frozenset[str] = PrivateAttr(frozenset())
+    _lists: dict[str, Any] = PrivateAttr({})
 
     @property
     def varies(self) -> bool:
@@ -162,12 +166,18 @@ class EnvConfig(Section):
         """Those of `kwargs` that no case may replace."""
         return self._fixed
 
+    @property
+    def scheduled_lists(self) -> dict[str, Any]:
+        """The lists that some of `kwargs` were read from. The simulator may want them whole."""
+        return self._lists
+
     def with_arguments(self, arguments: Mapping[str, Any]) -> Self:
         drawn = {key: ends for key, ends in self.randomize.items() if key not in arguments}
         changed = self.model_copy(
             update={"kwargs": {**self.kwargs, **arguments}, "randomize": drawn}
         )
         changed._fixed = self._fixed.union(arguments)
+        changed._lists = {key: x for key, x in self._lists.items() if key not in arguments}
         return changed
 
 
@@ -182,7 +192,7 @@ class RolloutConfig(Section):
     `steps`."""
     random_steps: Whole | Literal["auto"] = "auto"
     """A round acts at random if the run has fewer rows than this before it. `auto` is 1,000, and
-    up to 20,000 [while no reward has been found](concepts.md#what-a-run-finds-out)."""
+    up to 20,000 [while no reward has been found](concepts.md#the-plan)."""
     shards: Fleet = 1
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1
@@ -193,9 +203,10 @@ class RolloutConfig(Section):
     env_kwargs: dict[str, JsonValue] = {}
     """Arguments over `env.kwargs`, for collecting only. For a curriculum, a number may be a
     schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round. Such
-    a list is a schedule if `env.kwargs` has a number there, or nothing and it outlasts a round."""
-    noise_repeat: Count = 1
-    """Hold the policy's noise, and a random action, for this many steps."""
+    a list is a schedule if the argument is a number in `env.kwargs`, or else by default."""
+    noise_repeat: Count | Literal["auto"] = "auto"
+    """Hold the policy's noise, and a random action, for this many steps. `auto` is 1, and up to 4
+    where [the horizon](concepts.md#the-plan) is long."""
     hindsight: Copies = 0
     """Relabelled copies of each step of a goal environment. `true` is 4."""
     postprocessors: list[Plugin] = []
@@ -205,6 +216,10 @@ class RolloutConfig(Section):
     """Classes whose methods are called as episodes are played, written like `env.wrappers`."""
     info_columns: list[str] = []
     """Keys of each step's info to store, as the columns `info_KEY`."""
+
+    @property
+    def held_steps(self) -> int:
+        return 1 if self.noise_repeat == "auto" else self.noise_repeat
 
     @property
     def slot_steps(self) -> int:
@@ -229,6 +244,11 @@ class PolicyConfig(Section):
     """Scale Box observations by the mean and deviation of all those collected so far."""
     obs_clip: Annotated[Positive, FIXED] = 10.0
     """Normalised observations are clipped to this many deviations."""
+    history: Annotated[Annotated[int, Field(ge=0, le=256), NUMBER] | Literal["auto"], FIXED] = (
+        "auto"
+    )
+    """[How many past actions the policy sees](tasks.md#history), with the observation's last
+    change. `auto` is 0 unless the first round's rows show that the past matters."""
     recurrent: Annotated[Literal["gru", "lstm"] | None, FIXED] = None
     """Give the actor and the critics a memory."""
     memory_size: Annotated[int, Field(ge=1, le=4096), NUMBER, FIXED] = 64
@@ -243,9 +263,17 @@ class PolicyConfig(Section):
     max_change: Annotated[Positive | list[Positive] | None, FIXED] = None
     """[The most that an action may move in a step](limits.md#a-hard-rate-limit), in its own units:
     one number, or one for each continuous action."""
+    bounds: Annotated[Reference | None, FIXED] = None
+    """[Hard bounds on the action](limits.md#hard-bounds): `module:name` of a function from an
+    observation to `(low, high)`, in the action's units. It wins over `residual` and
+    `max_change`."""
     connectors: Annotated[list[Connector], FIXED] = []
     """Action connectors of your own: each a name, or `{name: …, parameters: {…}}`. They get the
     action in the environment's units, before it is clipped."""
+
+    @property
+    def past_steps(self) -> int:
+        return 0 if self.history == "auto" else self.history
 
     @property
     def user_encoder(self) -> str | None:
@@ -267,7 +295,7 @@ class TrainConfig(Section):
     """N: the number of critics."""
     top_quantiles_to_drop_per_net: Whole | Literal["auto"] = "auto"
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated. `auto`
-    is a fifth of `n_quantiles` [where episodes can fail](concepts.md#what-a-run-finds-out), and
+    is a fifth of `n_quantiles` [where episodes can fail](concepts.md#the-plan), and
     otherwise 0."""
     critic_hidden: Annotated[Widths, FIXED] = [128]
     """Widths of each critic's hidden layers."""
@@ -303,12 +331,13 @@ class TrainConfig(Section):
     """[Terms of your own](../CONTRIBUTING.md#adding-a-loss-term) in the actor's loss, written like
     `env.wrappers`."""
     gamma: Share | Literal["auto"] = "auto"
-    """The discount. `auto` is 0.99, or 1 − 5/T once a time limit has ended episodes after T steps,
-    if that is less. It is never under 0.95."""
+    """The discount. With a baseline, `auto` [is measured](concepts.md#the-plan). Without one it is
+    0.99, or as low as 0.95 where the time limit is short."""
     tau: Rate = 0.02
     """How far the target critics move towards the critics in each update."""
-    n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] = 1
-    """Steps of real reward in a target before it bootstraps."""
+    n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] | Literal["auto"] = "auto"
+    """Steps of real reward in a target before it bootstraps. `auto` is 1, and up to 3 where the
+    horizon is long."""
     actor_lr: Rate | RateSchedule = 5e-4
     """Adam's rate for the actor. Each rate may be a schedule, such as `[[0, 1e-3], [1e6, 1e-4]]`:
     straight lines between environment steps. It is read at the start of each round."""
@@ -323,7 +352,7 @@ class TrainConfig(Section):
     `auto` follows from the next two keys."""
     entropy_per_action: Real | Literal["auto"] = "auto"
     """That entropy, for each dimension of continuous actions. `auto` is −0.5, and down to −3
-    [where the noise costs too much](concepts.md#what-a-run-finds-out)."""
+    [where the noise costs too much](concepts.md#the-plan)."""
     entropy_fraction: Annotated[float, Field(ge=0, lt=1), NUMBER] = 0.4
     """The share of ln(actions) that `auto` aims for with discrete actions."""
     grad_clip: Positive | None = None
@@ -369,6 +398,10 @@ class TrainConfig(Section):
     @property
     def discount(self) -> float:
         return USUAL_DISCOUNT if self.gamma == "auto" else self.gamma
+
+    @property
+    def return_steps(self) -> int:
+        return 1 if self.n_step == "auto" else self.n_step
 
     def updates_per_epoch(self, env_steps: int) -> int:
         usual = max(round(self.updates_per_step * env_steps), 1) if env_steps else OFFLINE_UPDATES
@@ -445,7 +478,7 @@ class EvaluateConfig(Section):
     """[A controller that a round must beat](evaluating.md#the-baseline): `module:name` of a
     function from observation to action, a class or an instance, or `{id: …, kwargs: {…}}`."""
     limits: Annotated[dict[Metric, Limit], JUDGES] = {}
-    """What a round must keep, also in every scenario: each [a figure and its
+    """What a round must keep, also in every scenario: each [a metric and its
     range](evaluating.md#limits), as `{min: …, max: …, of: …, rate: …}`."""
     confidence: Annotated[Real, Field(ge=0.5, lt=1), JUDGES] = 0.95
     """The chance that the run never calls a round fit that is not, however many rounds try."""
@@ -613,12 +646,24 @@ class Config(Section):
         """With these over `env.kwargs`, and neither drawn nor taken from a case."""
         return self.model_copy(update={"env": self.env.with_arguments(arguments)})
 
-    def with_time_limit(self, steps: int | None) -> Self:
-        """With the discount that `auto` stands for in such episodes (arXiv 2502.15280)."""
-        if self.train.gamma != "auto" or not steps:
-            return self
-        gamma = min(max(1 - 5 / steps, 0.95), USUAL_DISCOUNT)
-        return self.model_copy(update={"train": self.train.model_copy(update={"gamma": gamma})})
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """With these values, unchecked, for keys of its sections such as `train.gamma`."""
+        changed = self
+        for key, value in settings.items():
+            section, name = key.split(".")
+            inner = getattr(changed, section).model_copy(update={name: value})
+            changed = changed.model_copy(update={section: inner})
+        return changed
+
+    @property
+    def collects_as_vector(self) -> bool:
+        """Otherwise a vector simulator is made as vectors of one, which is slower."""
+        rollout, policy = self.rollout, self.policy
+        on_single_episodes = (
+            *(rollout.hindsight, rollout.postprocessors, rollout.callbacks, rollout.info_columns),
+            *(policy.residual, policy.bounds, policy.connectors, self.env.varies),
+        )
+        return self.env.vector and not any(on_single_episodes)
 
     def in_scenario(self, name: str | None) -> Self:
         """None is the usual conditions. A corner of `env.randomize` counts as a scenario."""
@@ -638,12 +683,15 @@ class Config(Section):
         if key in self.env.kwargs:
             return isinstance(self.env.kwargs[key], int | float)
         steps = [step for step, _ in points]
-        return all(x >= 0 and x % 1 == 0 for x in steps) and max(steps) >= self.rollout.steps
+        rising = all(first < second for first, second in pairwise(steps))
+        return rising and all(x >= 0 and x % 1 == 0 for x in steps)
 
     def collecting_at(self, step: int) -> Self:
         """With `rollout.env_kwargs`, as they are after this many steps, among `env.kwargs`."""
         now = {key: value_at(points, step) for key, points in self.schedules().items()}
-        return self.with_arguments(self.rollout.env_kwargs | now)
+        changed = self.with_arguments(self.rollout.env_kwargs | now)
+        changed.env._lists = {k: x for k, x in self.schedules().items() if k not in self.env.kwargs}
+        return changed
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(Config.__pydantic_serializer__.to_json(self))

@@ -7,6 +7,9 @@ from typing import Any
 
 CLASSIC: dict[str, Any] = {
     "rollout.random_steps": 1000,
+    "rollout.noise_repeat": 1,
+    "policy.history": 0,
+    "train.n_step": 1,
     "policy.hidden": [256, 256],
     "policy.blocks": 0,
     "train.critic_hidden": [256, 256],

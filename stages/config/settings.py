@@ -23,6 +23,7 @@ _TAKE_CODE = (
     "rollout.callbacks",
     "rollout.postprocessors",
     "policy.encoder",
+    "policy.bounds",
     "train.terms",
     "evaluate.baseline",
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..config.model import Config
 from ..engine.runner import Runner, preflight
-from ..envs.timing import SimulatorTiming
+from ..envs.processes.timing import SimulatorTiming
 from ..promotion.attempts import plan_looks, shortfall
 from ..workers.machine import usable_cores
 
@@ -43,7 +43,7 @@ def check(runner: Runner, config: Config) -> Report:
     at_least = length or config.env.max_episode_steps or timing.steps
     slots = config.rollout.shards * config.rollout.num_envs
     each = math.ceil(config.rollout.slot_steps / at_least) * at_least  # whole episodes
-    if config.env.vector and each:
+    if config.collects_as_vector and each:
         each = max(config.rollout.slot_steps, at_least)
     steps = round(slots * each)
     updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter

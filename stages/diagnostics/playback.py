@@ -9,17 +9,17 @@ from typing import Any
 
 from ..config.model import Config
 from ..config.secrets import sanitize, secret_names
-from ..envs.cases import corners_of
-from ..envs.inspection import policy_spaces
-from ..envs.scoring import Match, score
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.worker_pool import Workers
+from ..envs.adapters.cases import corners_of
+from ..envs.playing.scoring import Match, score
+from ..envs.processes.inspection import policy_spaces
+from ..envs.processes.simulator_process import SimulatorProcess
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError, SimulatorError, TqcflowError
 from ..policy.loading import policies_after, starting_policies
 from ..promotion.candidates import due_review
 from ..rollout.collect import play_one
-from ..rollout.limits import collecting, hard_seeds
-from ..rollout.stage import exploration
+from ..rollout.collecting import Collecting, collecting
+from ..rollout.survey import try_responses
 from ..rollout.vector import play_vector
 from ..store.run import Run
 from ..store.steps import Step
@@ -40,16 +40,15 @@ def play_again(
     scored = re.fullmatch(r"(evaluation|held-out|sampled|confirm-\d+|trial-\d+)-(\d+)", episode)
     if collected:
         round, slot, number = map(int, collected.groups())
-        config = run.assign(Step("rollout", round, 0, True, overrides)).config
-        config = collecting(run.state, round, config)
-        (source, config), begun = exploration(run.state, round, config), run.state.round(round)
+        how = _collecting(run, Step("rollout", round, 0, True, overrides))
+        config, begun = how.config, run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
         }
         with simulating(in_process) as call:
             policies = starting_policies(run, round, config, call(policy_spaces, config))
-            hard = hard_seeds(run.state, round, config)
-            arguments = config, round, slot, number, policies, source, skip, hard
+
+            arguments = config, round, slot, number, policies, how.source, skip, how.seeds
             for _ in range(config.env.max_failed_episodes):
                 try:
                     return call(play_one, *arguments)
@@ -95,15 +94,26 @@ def _play_shard(
     run: Run, round: int, shard: int, overrides: Mapping[str, Any], in_process: bool
 ) -> tuple[int, float]:
     """A vector simulator's episodes share one seed, so they are played together."""
-    config = run.assign(Step("rollout", round, shard, True, overrides)).config
-    config = collecting(run.state, round, config)
-    source, config = exploration(run.state, round, config)
-    if not config.env.vector:
+    how = _collecting(run, Step("rollout", round, shard, True, overrides))
+    config, source = how.config, how.source
+    if not how.as_vector:
         raise InputError(f"r{round}-s{shard} is no episode's id, such as r3-s0-e2 or evaluation-4.")
     with simulating(in_process) as call:
         policies = starting_policies(run, round, config, call(policy_spaces, config))
         played = call(play_vector, config, round, shard, policies, source)
     return int(played.real.sum()), fmean(played.returns or [math.nan])
+
+
+def _collecting(run: Run, step: Step) -> Collecting:
+    config, begun = run.assign(step).config, run.state.round(step.round)
+    survey = begun and next(filter(None, (shard.survey for shard in begun.shards)), None)
+    if not (begun or run.state.steps_through(step.round - 1)):  # it failed before it was stored
+        with closing(Workers()) as workers:
+            responses = try_responses(workers, config)
+        survey = responses and responses.survey(step.round)
+    return collecting(
+        run.state, step.round, config, survey and survey.model_copy(update={"history": 0})
+    )
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from ..config.model import Config
 from ..config.resolve import resolve
 from ..config.settings import Setting
 from ..engine.preflight import Findings, Preflight, run_preflight
-from ..envs.inspection import describe_simulator
-from ..envs.time_step import Description
-from ..envs.worker_pool import Workers
+from ..envs.adapters.time_step import Description
+from ..envs.processes.inspection import describe_simulator
+from ..envs.processes.worker_pool import Workers
 from ..errors import IsVectorError, UnboundedActionsError
 
 Line = tuple[str, Any, bool, str]

@@ -13,7 +13,7 @@ from ..config.given import Source, given_settings
 from ..config.model import Config
 from ..config.presets import preset_for
 from ..config.resolve import built_in_values, refuse_unsafe_changes, resolve
-from ..config.settings import Setting, field_of, flatten
+from ..config.settings import Setting, field_of
 from ..errors import InputError
 from ..store.entries import Configured
 from ..store.run import Run
@@ -65,21 +65,10 @@ def _keys_of_whole_file(source: Source | None) -> list[str] | None:
 
 def _withdrawn(stored: Configured, keys: list[str] | None, given: list[Setting]) -> list[Setting]:
     """What the file gave before goes back to its default, so that deleting a line undoes it."""
-    if keys is None:
+    if keys is None or stored.from_file is None:  # formats 1 and 2 did not record it
         return []
-    config = resolve([], stored.config)
-    defaults = built_in_values(config, given)
-    if stored.from_file is not None:
-        return [Setting(key, defaults[key], "no longer in the file") for key in stored.from_file]
-    named = {field_of(each.key) for each in given}
-    now = {each.key: each.value for each in flatten(config.as_json())}
-    for key in "env.kwargs", "env.wrappers", "evaluate.scenarios", "evaluate.limits":
-        if now[key] and key not in named:
-            raise InputError(
-                f"the run has {key}, and the file does not. An earlier release did not record "
-                f"whether the file gave it. Put it in the file, or drop it: --set {key}=null"
-            )
-    return []
+    defaults = built_in_values(resolve([], stored.config), given)
+    return [Setting(key, defaults[key], "no longer in the file") for key in stored.from_file]
 
 
 def new_folder(env_id: str) -> Path:

@@ -4,8 +4,8 @@ import time
 from typing import Literal
 
 from ..config.model import Config
-from ..envs.timing import SimulatorTiming
-from ..envs.worker_pool import Workers
+from ..envs.processes.timing import SimulatorTiming
+from ..envs.processes.worker_pool import Workers
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import ObservedRange, Spaces
 from ..store.results import Record
@@ -43,7 +43,7 @@ class Findings(Record):
 def run_preflight(request: Preflight, workers: Workers) -> Findings:
     if request.stage == "train":
         return _check_learner(request)
-    from ..envs.inspection import policy_spaces
+    from ..envs.processes.inspection import policy_spaces
     from ..evaluate.preflight import check_evaluation
 
     config = request.config
@@ -67,7 +67,7 @@ def evaluates_apart(config: Config) -> bool:
 
 
 def _check_simulator(request: Preflight, workers: Workers, spaces: dict[str, Spaces]) -> Findings:
-    from ..envs.inspection import check_ends, check_variant, registration
+    from ..envs.processes.inspection import check_ends, check_variant, registration
     from ..evaluate.preflight import check_simulator
     from ..rollout.preflight import observe_range
 
@@ -84,7 +84,7 @@ def _check_simulator(request: Preflight, workers: Workers, spaces: dict[str, Spa
 
 
 def _time_simulator(config: Config, workers: Workers, spaces: dict[str, Spaces]) -> Findings:
-    from ..envs.cases import corners_of, load_cases
+    from ..envs.adapters.cases import corners_of, load_cases
     from ..rollout.preflight import time_simulator
 
     began = time.perf_counter()

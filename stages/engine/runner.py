@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Protocol, Self
 
 from ..config.model import Config
-from ..envs.worker_pool import Workers
+from ..envs.processes.worker_pool import Workers
 from ..errors import DamagedRunError, InputError
 from ..learner.backends.selection import WarmBackend
 from ..notebook_code import describe_registration

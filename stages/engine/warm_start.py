@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from ..config.conflicts import NO_LOGS_WITH_RESIDUAL
+from ..config.conflicts import NO_LOGS_WITH_BOUNDS, NO_LOGS_WITH_RESIDUAL
 from ..config.model import Config
 from ..config.settings import Setting, located
 from ..errors import InputError
@@ -42,7 +42,8 @@ def origin_settings(config: Config, given: Sequence[Setting]) -> list[Setting]:
             "name it in policy.encoder."
         )
     for each in given:
-        if each.value != (fixed := origin.settings.get(each.key, each.value)):
+        fixed = origin.settings.get(each.key, each.value)
+        if each.value != fixed and (each.key, each.value) != ("policy.history", "auto"):
             message = f"{each.key} cannot be {each.value}: start_from {origin.name} has {fixed}."
             raise InputError(located(each.origin, message))
     return [Setting(key, value, "start_from") for key, value in origin.settings.items()]
@@ -52,6 +53,8 @@ def begin(run: Run, config: Config, spaces: Mapping[str, Spaces]) -> None:
     """Make this the config of the rounds to come. `spaces` are the simulator's."""
     if config.policy.residual and run.state.imports:
         raise InputError(NO_LOGS_WITH_RESIDUAL)
+    if config.policy.bounds and run.state.imports:
+        raise InputError(NO_LOGS_WITH_BOUNDS)
     if needs_origin(run, config):
         entry, contents = _copy(run, config, spaces)
         run.configure(config)

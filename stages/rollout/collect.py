@@ -9,10 +9,10 @@ from ..batches.parquet import to_parquet
 from ..batches.returns import add_discounted_returns, add_n_step_returns
 from ..batches.sample_batch import SEED, SampleBatch
 from ..config.model import Config
-from ..envs.baseline import baseline_actors
-from ..envs.env_runner import EnvRunner, Slot
-from ..envs.episode import Episode
-from ..envs.simulator_process import SimulatorProcess
+from ..envs.playing.baseline import baseline_actors
+from ..envs.playing.env_runner import EnvRunner, Slot
+from ..envs.playing.episode import Episode
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator
@@ -144,7 +144,7 @@ def _hindsight(
     config: Config, episode: Episode, by_agent: dict[str, SampleBatch], simulator: Any
 ) -> Iterator[tuple[str, SampleBatch]]:
     rng = generator(config.seed, "hindsight", episode.seed)
-    settings = config.rollout.hindsight, config.train.n_step, rng
+    settings = config.rollout.hindsight, config.train.return_steps, rng
     for agent, batch in by_agent.items():
         space = simulator.description.spaces[agent].observation
         infos = episode.infos_for(agent)
@@ -158,6 +158,6 @@ def _joined(trajectories: list[SampleBatch], config: Config) -> SampleBatch:
         raise InputError(
             f"a policy's trajectories must all have the same columns: {error}."
         ) from None
-    add_n_step_returns(batch, config.train.discount, config.train.n_step)
+    add_n_step_returns(batch, config.train.discount, config.train.return_steps)
     add_discounted_returns(batch, config.train.discount)
     return batch

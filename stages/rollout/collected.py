@@ -40,5 +40,5 @@ def batch_metadata(config: Config, spaces: Spaces) -> BatchMetadata:
         spaces=spaces,
         env_version=config.env.version,
         gamma=config.train.discount,
-        n_step=config.train.n_step,
+        n_step=config.train.return_steps,
     )

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ..config.model import Config
-from ..envs.env_runner import EpisodeSpec
+from ..envs.playing.env_runner import EpisodeSpec
 from ..seeds import generator, rollout_seed
 from ..store.round_order import rollout_of
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..envs.time_step import GoalSimulator
+from ..envs.adapters.time_step import GoalSimulator
 from ..spaces.definitions import Dict
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..batches.sample_batch import SEED, SampleBatch, is_per_sequence
 from ..config.model import RolloutConfig
-from ..envs.episode import Episode, followed_column
-from ..envs.hooks import Hooks
-from ..envs.time_step import LARGEST
+from ..envs.adapters.time_step import LARGEST
+from ..envs.playing.episode import Episode, followed_column
+from ..envs.playing.hooks import Hooks
 from ..errors import InputError, SimulatorOutputError
 from ..policy.builtin_connectors import read_only
 from ..spaces.definitions import to_numpy

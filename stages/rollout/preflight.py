@@ -1,5 +1,6 @@
 """A brief try of the simulator, for `check`. This runs in a worker process."""
 
+import math
 import time
 from functools import partial
 from itertools import count
@@ -7,11 +8,11 @@ from itertools import count
 import numpy as np
 
 from ..config.model import Config
-from ..envs.env_runner import EnvRunner, EpisodeSpec, Slot
-from ..envs.episode import Episode
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.success import succeeded
-from ..envs.timing import SimulatorTiming
+from ..envs.playing.env_runner import EnvRunner, EpisodeSpec, Slot
+from ..envs.playing.episode import Episode
+from ..envs.playing.success import succeeded
+from ..envs.processes.simulator_process import SimulatorProcess
+from ..envs.processes.timing import SimulatorTiming
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
 from ..spaces.definitions import ObservedRange
@@ -28,6 +29,7 @@ def time_simulator(
         process.simulators(config, 1)[0],
         partial(_play_briefly, process, config, policies),
     )
+    play_briefly(1)  # the first reset may import or load what all others use
     start = time.perf_counter()
     steps, episodes = play_briefly(_STEPS)
     seconds = time.perf_counter() - start
@@ -39,7 +41,7 @@ def time_simulator(
         sum(x.is_done() and all(map(x.is_terminated, x.get_agents())) for x in episodes),
         simulator.description.time_limited,
         all(_same_start(first, second) for first, second in zip(episodes, again, strict=False)),
-        _time_vector(process, config, policies) if config.env.vector else None,
+        _time_vector(process, config, policies) if config.collects_as_vector else None,
     )
 
 
@@ -67,11 +69,13 @@ def _play_briefly(
         rng = generator(config.seed, "check", episodes)
         return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
 
-    deadline, episodes, steps = time.monotonic() + _SECONDS, {}, 0
+    deadline, episodes, steps = math.inf, {}, 0
     slot = Slot(0, process.simulators(config, 1)[0], next_episode)
     env_runner = EnvRunner(config, [slot], policies, "sample", process.heartbeat)
     for steps, episode in zip(count(1), env_runner.steps(), strict=False):
         episodes[episode.id] = episode
+        deadline = min(deadline, time.monotonic() + _SECONDS)
+
         if episode.is_done():
             postprocess(episode, config.rollout, env_runner.hooks, "policy")
             succeeded(episode, config)

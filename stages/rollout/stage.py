@@ -3,12 +3,11 @@
 import logging
 import shlex
 
-from ..config.model import Config
 from ..config.resolve import differences
 from ..config.rules import SIMULATOR
-from ..envs.failures import skipping_failures
-from ..envs.inspection import check_variant, describe_simulator, policy_spaces
-from ..envs.worker_pool import Workers
+from ..envs.playing.failures import skipping_failures
+from ..envs.processes.inspection import check_variant, describe_simulator, policy_spaces
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError
 from ..policy.loading import starting_policies
 from ..store.entries import File, Rollout, Samples
@@ -18,12 +17,11 @@ from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .collect import collect
-from .collected import Collected, Source
-from .limits import collected_scenario, collecting, hard_seeds, play_trial
+from .collected import Collected
+from .collecting import collecting
+from .survey import make_survey, try_responses
+from .trial import play_trial
 from .vector import collect_vector
-
-_RANDOM_STEPS = 1000
-_HOLDS = (2, 32, 8, 4, 16, 8)  # rounds try them in turn, since the task's time scale is unknown
 
 logger = logging.getLogger("tqcflow.stage")
 
@@ -37,37 +35,34 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
     drops_replay = (
         earlier.drops_replay if earlier else changed and config.env.on_change == "drop_replay"
     )
-    source, config = exploration(run.state, step.round, config)
-    trial, scenario, padding = None, None, 0
-
+    how = collecting(run.state, step.round, config)
+    trial, survey, padding = None, None, 0
     if settings.steps:
         spaces = workers.call(policy_spaces, config)
         run.check_spaces(spaces)
-        policies = starting_policies(run, step.round, config, spaces)
-        scenario = collected_scenario(run.state, step.round, config)
-        config = collecting(run.state, step.round, config)
-
+        surveys = step.shard == 0 and not run.state.steps_through(step.round - 1)
+        responses = try_responses(workers, config) if surveys else None
+        if responses:
+            how = collecting(run.state, step.round, config, responses.survey(step.round))
+        policies = starting_policies(run, step.round, how.config, spaces)
         if config.rollout.env_kwargs:
-            workers.call(check_variant, config, spaces, "rollout.env_kwargs")
-        config = config.with_time_limit(run.state.time_limit(step.round - 1))
-        padding = workers.call(describe_simulator, config).padding
+            workers.call(check_variant, how.config, spaces, "rollout.env_kwargs")
+        padding = workers.call(describe_simulator, how.config).padding
         watch.lap("load")
-        shard, vector = (
-            (config, step, policies, source),
-            _is_vector(config, source),
-        )
-        hard = hard_seeds(run.state, step.round, config)
+        shard = how.config, step, policies, how.source
         collected, failed = skipping_failures(
             lambda skip: (
                 workers.call(collect_vector, *shard)
-                if vector
-                else workers.call(collect, *shard, skip, hard)
+                if how.as_vector
+                else workers.call(collect, *shard, skip, how.seeds)
             ),
-            0 if vector else config.env.max_failed_episodes,
+            0 if how.as_vector else config.env.max_failed_episodes,
             lambda episode: run.playback_command(step, episode),
             earlier.failed_episodes if earlier else (),
         )
-        if config.priced_limits and source == "policy" and step.shard == 0:
+        if surveys:
+            survey = make_survey(config, step.round, spaces, collected, responses)
+        if config.priced_limits and how.source == "policy" and step.shard == 0:
             trial = play_trial(run, work, workers, policies, len(collected.returns))
         watch.lap("play")
     else:
@@ -86,7 +81,7 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         inputs=work.inputs,
         shard=step.shard,
         shards=settings.shards,
-        random=source == "random",
+        random=how.source == "random",
         spaces=spaces,
         samples=samples,
         env_steps=collected.env_steps,
@@ -101,7 +96,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         drops_replay=drops_replay,
         time_limit=collected.time_limit,
         trial=trial,
-        scenario=scenario,
+        survey=survey,
+        scenario=how.scenario,
         padding=padding,
         masked=[name for name, rows in collected.rows.items() if rows.masked],
         seconds=watch.seconds(),
@@ -110,27 +106,6 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         mean = manifest.total_reward / manifest.episode_count
         logger.info("Played %d steps, with a mean return of %.5g.", manifest.env_steps, mean)
     return publish(run, work, manifest, files)
-
-
-def exploration(state: State, round: int, config: Config) -> tuple[Source, Config]:
-    """Who chooses a round's actions, and the config with how long each is held."""
-    if config.start_from:
-        return "baseline" if (round, config.start_from) == (1, "baseline") else "policy", config
-    settings, before = config.rollout, state.order.collected_by(round)
-    rows = state.rows_through(before) + sum(each.rows for each in state.imports_through(round))
-    if rows < (_RANDOM_STEPS if settings.random_steps == "auto" else settings.random_steps):
-        return "random", config
-    if not (
-        settings.random_steps == "auto" and (train := state.trained(before)) and train.searching
-    ):
-        return "policy", config
-    if settings.noise_repeat == 1:
-        settings = settings.model_copy(update={"noise_repeat": _HOLDS[round % len(_HOLDS)]})
-    return "random", config.model_copy(update={"rollout": settings})
-
-
-def _is_vector(config: Config, source: Source) -> bool:
-    return config.env.vector and source != "baseline"
 
 
 def _require_rows(run: Run, round: int, drops_replay: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..envs.episode import Episode
+from ..envs.playing.episode import Episode
 from ..errors import InputError
 from ..spaces.definitions import to_numpy
 from ..store.entries import Distribution

@@ -13,8 +13,8 @@ from ..batches.returns import add_n_step_returns
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..config.values import MAX_EPISODE_STEPS
-from ..envs.env_runner import MAX_STEPS, UNENDING
-from ..envs.simulator_process import SimulatorProcess
+from ..envs.playing.env_runner import MAX_STEPS, UNENDING
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import Place, SimulatorError, SimulatorOutputError
 from ..policy.acting import Actor
 from ..policy.policy_file import PolicyFile
@@ -25,7 +25,7 @@ from ..store.steps import Step
 from .collected import Collected, Rows, Source, batch_metadata
 
 if TYPE_CHECKING:
-    from ..envs.vector import VectorStep
+    from ..envs.adapters.vector import VectorStep
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def play_vector(
         outputs = seen.obs
         if mode == "sample":
             outputs, states = actor.forward(seen.obs, states)
-        if len(steps) % config.rollout.noise_repeat == 0:
+        if len(steps) % config.rollout.held_steps == 0:
             noise = actor.head.draw(mode, rng, count)
         chosen, log_probs = actor.head.decide(mode, outputs, noise, seen.masks)
         actions = actor.follow(actor.to_env(chosen), states)
@@ -165,5 +165,5 @@ def _by_episode(
     places, starts = np.arange(batch.count), np.roll(batch["terminateds"] | batch["truncateds"], 1)
     batch["t"] = (places - np.maximum.accumulate(places * starts)).astype(np.int32)
     batch["train_rewards"] = batch["rewards"]
-    add_n_step_returns(batch, config.train.discount, config.train.n_step)
+    add_n_step_returns(batch, config.train.discount, config.train.return_steps)
     return batch, slots

@@ -11,6 +11,7 @@ _AT_A_BOUND = 0.01
 class ActionRange:
     def __init__(self, space: Space) -> None:
         self._low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+        self._high = high
         self._continuous = np.zeros(space.size, bool)
         self._continuous[space.columns_of(lambda leaf: isinstance(leaf, Box))] = True
         self._continuous &= high > self._low
@@ -19,6 +20,13 @@ class ActionRange:
     def changes(self, actions: np.ndarray) -> np.ndarray:
         """From each step to the next. Another discrete action is a change of 1."""
         return np.minimum(np.abs(np.diff(actions, axis=0)) / self._width, 1).mean(axis=1)
+
+    def held_by(self, actions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """Whether each step's action lies at a bound that is narrower than the space's."""
+        low, high = np.hsplit(bounds, 2)
+        at_low = (actions <= low) & (low > self._low)
+        at_high = (actions >= high) & (high < self._high)
+        return (at_low | at_high).any(axis=1) * 1.0
 
     def at_a_bound(self, actions: np.ndarray) -> np.ndarray:
         share = (actions - self._low) / self._width

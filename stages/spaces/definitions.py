@@ -287,7 +287,9 @@ class Spaces(BaseModel):
     def continuous_size(self) -> int:
         return self.action.size - (self.discrete.size if self.discrete else 0)
 
-    def seen(self, base_action: bool, last_action: bool) -> "Spaces":
+    def seen(
+        self, base_action: bool, last_action: bool, history: int = 0, bounds: bool = False
+    ) -> "Spaces":
         """What a policy's networks and its replay have: see `policy/seen.py`."""
 
         def numbers(size: int, dtype: str = "float32") -> Box:
@@ -296,6 +298,8 @@ class Spaces(BaseModel):
         more: list[Space] = []
         if base_action:
             more.append(numbers(self.action.size, self.action.flat_dtype.name))
+        if history:
+            more.append(numbers(self.history_size(history)))
         if last_action:
             for leaf in self.action.leaves():
                 if isinstance(leaf, Discrete):
@@ -303,9 +307,15 @@ class Spaces(BaseModel):
                 else:
                     more.append(numbers(leaf.size))
             more.append(numbers(1))
+        if bounds:
+            more.append(numbers(2 * self.action.size))
         if not more:
             return self
         return Spaces(observation=Tuple(spaces=(self.observation, *more)), action=self.action)
+
+    def history_size(self, steps: int) -> int:
+        """See `policy/history.py`."""
+        return steps and self.observation.without_images.size + steps * self.action.size + 1
 
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for one can play the other: only their Boxes' bounds may differ."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter
 
 from ..spaces.definitions import Spaces
+from .plan import Multiplier, Plan, Survey
 from .results import (
     Breach,
     Calibration,
@@ -18,6 +19,7 @@ from .results import (
     Record,
     Results,
     Scores,
+    Study,
     Trace,
 )
 
@@ -162,9 +164,11 @@ class Rollout(_Manifest):
     time_limit: int | None = None
     """The length of its longest episode that was truncated."""
     trial: Results | None = None
-    """Episodes without noise, by which the limits are priced. Only shard 0 plays them."""
+    """Episodes without noise, which steer the limits' multipliers. Only shard 0 plays them."""
     masked: list[str] | None = None
     """The policies whose actions a mask restricted. The first release did not record it."""
+    survey: Survey | None = None
+    """Only shard 0 of the first round that collects has one."""
     scenario: str | None = None
     """The one that it collected in."""
     padding: int = 0
@@ -251,24 +255,6 @@ class Checkpoint(Record):
     learner: File
 
 
-class Price(Record):
-    """What a policy was charged for one end of a limit."""
-
-    figure: str
-    of: str
-    end: Literal["min", "max"]
-    price: float
-    """In the rewards' units, for each unit of cost."""
-    level: float | None = None
-    """The end itself, or the baseline's figure in the last trial."""
-    measured: float | None = None
-    """The figure in the round's trial, in the condition where it was worst."""
-    scenarios: list[str] = []
-    """Those in which the limit has been broken, or nearly."""
-    seeds: list[int] = []
-    """Of the training episodes that broke it, or nearly, when they were last played."""
-
-
 class Train(_Manifest):
     kind: Literal["train"] = "train"
     checkpoint: dict[str, Checkpoint]
@@ -277,15 +263,18 @@ class Train(_Manifest):
     metrics: dict[str, dict[str, float]]
     learner: str
     """Which update ran, and where."""
-    searching: bool = False
-    """Whether no policy has met its reward yet, so that the run goes on acting at random."""
-    prices: dict[str, list[Price]] = {}
+    plans: dict[str, Plan] = {}
     """By policy."""
+    prices: dict[str, list[Multiplier]] = {}
+    """Where format 3 kept the multipliers."""
     pruned: list[int] = []
     """Rounds whose learner files are deleted once this entry is committed."""
 
     def files(self) -> list[File]:
         return [f for _, c in sorted(self.checkpoint.items()) for f in (c.policy, c.learner)]
+
+    def plan_of(self, policy_id: str) -> Plan:
+        return self.plans.get(policy_id) or Plan(multipliers=self.prices.get(policy_id, []))
 
 
 class _Scored(Results, _Manifest):
@@ -406,6 +395,7 @@ class Confirmation(_Scored):
     promoted: bool
     reason: str
     traces: list[Trace] = []
+    study: Study | None = None
 
 
 class Pin(_Entry):

@@ -39,6 +39,13 @@ class Profile(Record):
     deviations: list[float]
 
 
+class Signals(Record):
+    """An episode's mean, lowest, highest and last value of each info and observed signal."""
+
+    episode: int
+    values: dict[str, tuple[float, float, float, float]]
+
+
 class Played(Record):
     """Episodes that were played to be scored. Those that failed are not in the lists."""
 
@@ -55,6 +62,8 @@ class Played(Record):
     """95% bootstrap intervals, by metric. A shard's part has none."""
     profiles: list[Profile] = Field([], exclude_if=lambda profiles: not profiles)
     """Of a confirmation's first episodes."""
+    signals: list[Signals] = Field([], exclude_if=lambda signals: not signals)
+    """Of a confirmation's first episodes, until it ends and they become its `Study`."""
     digests: list[str] = Field([], exclude_if=lambda digests: not digests)
     """Of each episode, in a run with rules. Copies of one episode have the same."""
     drawn: dict[str, list[float]] = Field({}, exclude_if=lambda drawn: not drawn)
@@ -99,14 +108,16 @@ class Played(Record):
         }
         failed = [each for each in self.failed_episodes if _number(each) in numbers]
         others = {"first": numbers.start, "failed_episodes": failed, "intervals": {}}
-        others["profiles"] = [each for each in self.profiles if each.episode in numbers]
+        for name in "profiles", "signals":
+            others[name] = [each for each in getattr(self, name) if each.episode in numbers]
+
         return self.model_copy(update=lists | tables | others)
 
     def followed_by(self, others: Sequence["Played"]) -> Self:
         shares = [self, *others]
         lists = {
             name: [x for share in shares for x in getattr(share, name)]
-            for name in (*_LISTS, "failed_episodes", "profiles")
+            for name in (*_LISTS, "failed_episodes", "profiles", "signals")
         }
         tables = {name: chained([getattr(share, name) for share in shares]) for name in _TABLES}
         ranges = widest([share.ranges for share in shares])
@@ -218,6 +229,51 @@ class Breach(Record):
     finding: Finding
     config: dict[str, Any]
     stamp: str | None
+
+
+class Contrast(Record):
+    """One metric of the policy beside the baseline's, on the same episodes."""
+
+    signal: str
+    of: Literal["mean", "min", "max", "last"]
+    """`min` and `max` are of all episodes. The others are means over them."""
+    policy: float
+    baseline: float
+    size: float
+    """The difference as a share of what is usual for the signal, or 0 if it may be chance."""
+
+    @property
+    def is_large(self) -> bool:
+        return self.size >= 0.5
+
+
+class Margin(Record):
+    """Some of a confirmation's episodes, played again on a plant that is a little off."""
+
+    name: str
+    policy: dict[str, float]
+    """The mean `return`, and each limit's metric. Empty if the simulator failed."""
+    baseline: dict[str, float] = {}
+
+
+class Response(Record):
+    """The mean of an action in ranges of a signal, as (signal, action)."""
+
+    action: str
+    signal: str
+    policy: list[tuple[float, float]]
+    baseline: list[tuple[float, float]] = []
+
+
+class Study(Record):
+    """What a confirmation shows besides its findings. It informs, and decides nothing."""
+
+    episodes: int = 0
+    contrasts: list[Contrast] = []
+    """The largest differences come first."""
+    margin_episodes: int = 0
+    margins: list[Margin] = []
+    responses: list[Response] = []
 
 
 class Signal(Record):

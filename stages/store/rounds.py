@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..config.resolve import Stage
 from ..errors import DamagedRunError
 from .entries import Evaluation, EvaluationPart, Review, Rollout, Train
-from .results import Finding, Results
+from .results import Finding, Results, Study
 from .round_order import OPEN_ROUNDS
 
 
@@ -29,6 +29,7 @@ class Evidence(Results):
     """The chance of a wrong verdict that they were allowed. With 0, they can only count against."""
     decision: tuple[bool, str] | None = None
     """Whether a confirmation promoted the round, and why."""
+    study: Study | None = None
 
 
 class Round(BaseModel):

@@ -32,6 +32,7 @@ from .entries import (
     Target,
     Train,
 )
+from .plan import Survey
 from .promotions import Begun, Promotions
 from .results import Breach, Results
 from .round_order import RoundOrder
@@ -64,6 +65,7 @@ class State(BaseModel):
     """The samples that earlier rounds trained on have expired, in part or all."""
     masked: set[str] = set()
     """The policies whose actions a mask has restricted."""
+    survey: Survey | None = None
     collected_in: set[str] = set()
     """The scenarios that rounds have collected in."""
     inherited: dict[int, list[Breach]] = {}
@@ -249,6 +251,12 @@ class State(BaseModel):
         found = self.round(number)
         return found.rows_before + found.rows if found else 0
 
+    def survey_for(self, number: int) -> Survey:
+        """What was known of the task by this round. Formats before 4 knew only the time limit."""
+        if self.survey and self.survey.round <= number:
+            return self.survey
+        return Survey(round=0, time_limit=self.time_limit(min(number, len(self.rounds))))
+
     def time_limit(self, number: int) -> int | None:
         found = self.round(number)
         return found.time_limit if found else None
@@ -394,6 +402,7 @@ class State(BaseModel):
             config=entry.config,
             stamp=entry.stamp or self.simulator,
             findings=entry.findings,
+            study=entry.study if isinstance(entry, Confirmation) else None,
             **more,
         )
         to.evidence = [*to.evidence, evidence]
@@ -412,6 +421,7 @@ class State(BaseModel):
         }
         self.spaces = self.spaces | entry.spaces
         self.masked = self.masked | set(entry.masked or ())
+        self.survey = entry.survey or self.survey
         if entry.scenario is not None:
             self.collected_in = self.collected_in | {entry.scenario}
 

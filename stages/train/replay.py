@@ -17,13 +17,13 @@ from ..errors import InputError
 from ..learner.columns import REPLAY_ONLY, Column
 from ..learner.setup import learner_columns
 from ..model.build import action_head
+from ..plan.costs import step_figure
 from ..policy.policy_file import PolicyFile
-from ..policy.seen import BASE_COLUMNS, as_seen
+from ..policy.seen import GIVEN_COLUMNS, as_seen
 from ..spaces.definitions import Spaces
 from ..store.entries import File
 from ..store.run import Run
 from ..store.state import State
-from .costs import step_figure
 from .settings import user_terms
 
 _FOR_RETURNS = ("terminateds", "truncateds")
@@ -83,25 +83,21 @@ class Replay:
         self._written = self._reported = 0
         self._round = 0
         self._held: object = None
-        self.window: int | None = None
-        """If set, it acts as if it held only so many of its newest rows."""
-        self.shown: np.ndarray | None = None
-        """If set, it acts as if it held only the rows in these places."""
+        self.is_charged = False
+        """Whether the returns of old rows may have changed, which `changes` does not tell."""
 
     @property
     def size(self) -> int:
-        if self.shown is not None:
-            return len(self.shown)
-        return min(self._written, self._capacity, self.window or self._capacity)
+        return min(self._written, self._capacity)
 
     def suits(self, train: TrainConfig, figures: Collection[str] = ()) -> bool:
-        keys = ("discount", "n_step", "replay_capacity", "frame_capacity", "terms")
+        keys = ("discount", "return_steps", "replay_capacity", "frame_capacity", "terms")
         alike = all(getattr(train, key) == getattr(self._train, key) for key in keys)
         return alike and {*_with_seed(figures)} == {*self._figures}
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
         """Hold the rows up to this round's, reading only files that are neither held nor known."""
-        state, self.shown = run.state, None
+        state = run.state
         if not 0 < self._round <= round or self._held != self._mark(state, self._round):
             self._written = self._reported = self._round = 0
         wanted, whole = state.replay_files(self._policy_id, self._capacity, round, self._round)
@@ -119,12 +115,12 @@ class Replay:
 
     def load(self, run: Run, file: File) -> SampleBatch:
         """A file's rows, in the replay's columns."""
-        sources = [*(each.source for each in self._declared), *_FOR_RETURNS, *BASE_COLUMNS]
-        if self._figures or self._policy.spec.last_action:
+        sources = [*(each.source for each in self._declared), *_FOR_RETURNS, *GIVEN_COLUMNS]
+        if self._figures or self._policy.spec.last_action or self._policy.spec.history:
             sources += ["actions", *self._figures]
         samples, _ = from_parquet(run.load(file), [*dict.fromkeys(sources)])
         as_seen(samples, self._policy)
-        add_n_step_returns(samples, self._train.discount, self._train.n_step)
+        add_n_step_returns(samples, self._train.discount, self._train.return_steps)
         offsets = samples["n_step_offset"]
         batch = SampleBatch({"frames": samples["frames"]} if "frames" in samples else {})
         for column in self._declared:
@@ -187,22 +183,22 @@ class Replay:
 
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where rows lie in `columns`."""
-        if self.shown is not None:
-            return self.shown[indices]
+
         return (self._written - self.size + indices) % self._capacity
 
-    def figure(self, name: str) -> np.ndarray:
-        """Of all the rows, counting from the oldest."""
-        return self._figures[name][self.places(np.arange(self.size))]
+    def figures(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        """These rows' values of the metrics that limits are on, and their seeds."""
+        places = self.places(indices)
+        return {name: column[places] for name, column in self._figures.items()}
 
-    def charge(self, charges: np.ndarray) -> None:
-        """Make the returns those of the rewards less this much in each row."""
-        rows = self.rows()
-        returns = n_step_sums(
-            rows["rewards"] - charges, rows["n_step_offset"], self._train.discount
-        )
-        if (returns != rows["n_step_return"]).any():
-            self.columns["n_step_return"][rows.selection("rewards")], self._reported = returns, 0
+    def charge(self, indices: np.ndarray, charges: np.ndarray) -> None:
+        """Make the returns of the newest rows those of their rewards less this much in each."""
+        if not (charges.any() or self.is_charged):
+            return
+        rows, self.is_charged = self.rows(indices), True
+        rewards = rows["rewards"] - charges
+        returns = n_step_sums(rewards, rows["n_step_offset"], self._train.discount)
+        self.columns["n_step_return"][self.places(indices)] = returns
 
     def changes(self, everything: bool) -> np.ndarray:
         """The places written since the last call, or all that are filled, for a copy to follow."""

@@ -28,18 +28,13 @@ def learner_setup(
 
 def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> Hyperparameters:
     """`progress` is where the run stands on its schedules."""
-    per_action = -0.5 if train.entropy_per_action == "auto" else train.entropy_per_action
-    auto = head.target_entropy(per_action, train.entropy_fraction)
-    if train.target_entropy != "auto":
-        auto = (
-            (train.target_entropy, *auto[1:]) if isinstance(auto, tuple) else train.target_entropy
-        )
+    first, *others = target_entropies(train, head)
     boltzmann = (
         [Boltzmann(train.boltzmann_weight)] if head.mask_size and train.boltzmann_weight else []
     )
     rates = train.actor_lr, train.critic_lr, train.alpha_lr
     return Hyperparameters(
-        target_entropy=auto,
+        target_entropy=(first, *others) if others else first,
         drop_per_critic=train.dropped_quantiles,
         huber_threshold=train.huber_threshold,
         actor_delay=train.actor_delay,
@@ -50,6 +45,14 @@ def hyperparameters(train: TrainConfig, head: ActionHead, progress: int = 0) -> 
         tf32=train.tf32,
         terms=(*boltzmann, *user_terms(train)),
     )
+
+
+def target_entropies(train: TrainConfig, head: ActionHead) -> tuple[float, ...]:
+    """One for each temperature. `train.target_entropy` is the first."""
+    per_action = -0.5 if train.entropy_per_action == "auto" else train.entropy_per_action
+    usual = head.target_entropy(per_action, train.entropy_fraction)
+    first, *others = usual if isinstance(usual, tuple) else (usual,)
+    return (first if train.target_entropy == "auto" else train.target_entropy, *others)
 
 
 def user_terms(train: TrainConfig) -> list[Term]:

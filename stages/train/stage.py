@@ -3,9 +3,12 @@
 import logging
 from collections.abc import Mapping
 
-from ..config.model import TrainConfig
+from ..config.model import Config, TrainConfig
+from ..errors import InputError
 from ..learner.backends.selection import WarmBackend, choose_backend
+from ..plan.surveyed import surveyed
 from ..policy.loading import policies_after
+from ..policy.policy_file import LearnerFile, PolicyFile
 from ..policy.tensor_file import tensor_digest
 from ..store.entries import Checkpoint, File, Train
 from ..store.publishing import publish
@@ -13,9 +16,9 @@ from ..store.run import Assignment, Run
 from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .memory_budget import check_memory
-from .policy_trainer import PolicyTrainer
 from .replay import Replay
-from .reward_search import is_searching
+from .round import Agent, Round
+from .settings import initial_learner
 
 logger = logging.getLogger("tqcflow.stage")
 
@@ -23,41 +26,39 @@ logger = logging.getLogger("tqcflow.stage")
 def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBackend) -> Outcome:
     """The caller keeps `replays`, by policy id, and `warm` from round to round, to save time."""
     number, watch = work.step.round, Stopwatch()
-    config = work.config.with_time_limit(run.state.time_limit(number))
+    config = surveyed(work.config, run.state.survey_for(number))
     backend = warm.reuse(choose_backend(config, run.state.spaces.values()))
     check_memory(run.state.spaces, config, backend)
     policies = policies_after(run, number - 1, config, run.state.spaces)
-    trainers = {
-        name: PolicyTrainer(run, number, config, name, policy) for name, policy in policies.items()
+    before = {
+        name: Agent(x, _earlier_learner(run, number, config, name, x))
+        for name, x in policies.items()
     }
-
-    metrics = {}
-    for name in sorted(set(config.train.policies or trainers) & set(trainers)):
+    agents, plans, metrics = dict(before), {}, {}  # a frozen policy keeps its tensors
+    for name in sorted(set(config.train.policies or agents) & set(agents)):
         if name not in replays or not replays[name].suits(config.train, config.priced_limits):
             replays[name] = Replay(name, policies[name], config.train, config.priced_limits)
-        trainers[name].take_in(replays[name])
+        this_round = Round(run, number, work.config, name, replays[name], backend)
+        agents[name] = Agent(this_round.take_in(policies[name]), before[name].learner)
         watch.lap("load")
         if replays[name].size:
             with backend.in_use():
-                metrics[name] = trainers[name].learn(replays[name], backend)
+                agents[name], plans[name], metrics[name] = this_round.train(agents[name])
             figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
             logger.info("Trained %s with the %s: %s.", name, backend, figures)
         watch.lap("update")
 
-    contents, checkpoints, digest = _checkpoints(number, trainers)
-    was_random = any(shard.random for shard in run.state.rounds[number - 1].shards)
-    may_search = was_random and config.rollout.random_steps == "auto" and bool(metrics)
+    contents, checkpoints, digest = _checkpoints(number, agents)
     manifest = Train(
         round=number,
         config=work.digest,
         inputs=work.inputs,
         checkpoint=checkpoints,
         digest=digest,
-        updates=sum(trainer.updates for trainer in trainers.values()),
+        updates=sum(agents[name].updates - before[name].updates for name in agents),
         metrics=metrics,
         learner=str(backend),
-        searching=may_search and all(is_searching(replays[name]) for name in metrics),
-        prices={name: each.prices for name, each in trainers.items() if each.prices},
+        plans=plans,
         pruned=_surplus_learners(run.state, number, config.train),
         seconds=watch.seconds(),
     )
@@ -69,13 +70,29 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
     return outcome
 
 
+def _earlier_learner(
+    run: Run, round: int, config: Config, name: str, policy: PolicyFile
+) -> LearnerFile:
+    before, start = run.state.trained(round - 1), run.state.start
+    if before is None and start and name in start.learners:
+        return LearnerFile.from_bytes(run.load(start.learners[name]), policy)
+    if before is None:
+        return initial_learner(config, name, policy)
+    if round - 1 not in run.state.learners:
+        raise InputError(
+            f"round {round} trains from the learner of round {round - 1}, which was pruned. A "
+            "higher train.keep_learners keeps more of them."
+        )
+    return LearnerFile.from_bytes(run.load(before.checkpoint[name].learner), policy)
+
+
 def _checkpoints(
-    round: int, trainers: Mapping[str, PolicyTrainer]
+    round: int, agents: Mapping[str, Agent]
 ) -> tuple[dict[File, bytes], dict[str, Checkpoint], str]:
     """The files' contents, each policy's files, and the digest of all their tensors."""
     contents, checkpoints, tensors = {}, {}, {}
-    for name, trainer in trainers.items():
-        policy, learner, files = trainer.policy, trainer.learner_state, {}
+    for name, agent in agents.items():
+        policy, learner, files = agent.policy, agent.learner, {}
         parts = {"policy": policy.to_bytes(), "learner": learner.to_bytes()}
         for part, data in parts.items():
             stem = f"checkpoints/{round:06d}-train-{name}-{part}"

@@ -12,8 +12,8 @@ from ..learner.backends.catalog import Backend
 from ..policy.policy_file import PolicyFile
 from ..spaces.definitions import Spaces
 from .replay import Replay
+from .sampling import Sampler
 from .settings import hyperparameters, initial_learner, learner_setup
-from .training import Progress, Training
 
 
 def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
@@ -35,13 +35,13 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     seconds = 0.0
     settings = hyperparameters(config.train, policy.spec.head)
     state = initial_learner(config, "default", policy)
-    training = Training(config, Progress(), replay, backend, policy, state, settings, 0, rng, rng)
+
     setup = learner_setup(policy, state, settings)
     with closing(backend), backend.in_use():
         learner = backend.make(setup, replay, config.train.minibatch_size, rng)
         for updates in 1, 4, 32:  # the first is slow, and a large learner needs no more than a few
             start = time.perf_counter()
-            training.epochs(learner, updates)
+            Sampler(config, replay, rng).learn(learner, updates)
             seconds = (time.perf_counter() - start) / updates
             if updates > 1 and seconds > 0.05:
                 break

@@ -27,6 +27,7 @@ class EarlierRun(Origin):
         self._policies = policies_after(run, self._round, config, self.spaces)
         settings = {f"policy.{key}": value for key, value in config.as_json()["policy"].items()}
         self.settings = {key: x for key, x in settings.items() if key in marked(Config, FIXED)}
+        self.settings["policy.history"] = max(x.spec.history for x in self._policies.values())
 
     def policy(self, policy_id: str, blank: PolicyFile) -> PolicyFile:
         theirs = self._policies[policy_id]

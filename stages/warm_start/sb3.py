@@ -62,6 +62,7 @@ class SB3Model(Origin):
                 self._gains[key] /= 255
         self.spaces = {"default": spaces}
         self.settings = {
+            "policy.history": 0,
             "policy.hidden": [len(bias) for _, bias in self._layers[:-1]],
             "policy.blocks": 0,
             "policy.encoder": "flat",

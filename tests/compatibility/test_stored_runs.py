@@ -36,7 +36,12 @@ def assert_holds(now, then, where="show"):
 def test_a_stored_run(format, kind):
     shutil.unpack_archive(HERE / f"format-{format}.zip")
     expected, before = json.loads(Path(f"{kind}.json").read_text()), contents(kind)
+    if verdict := expected["show"].get("verdict"):  # its wording may change, and not what it says
+        assert summary(kind)["verdict"].startswith(
+            expected["show"].pop("verdict").partition(".")[0]
+        ), verdict
     assert_holds(summary(kind), expected["show"])
+
     for name, actions in RECORDER["actions"](kind, expected["observations"]).items():
         assert np.array(actions) == pytest.approx(np.array(expected["actions"][name]), abs=1e-5)
     command("report", kind)

@@ -182,7 +182,7 @@ ON = {"policy.recurrent": "gru", "rollout.hindsight": "true", "train.prioritized
 ON |= {"rollout.postprocessors": "[a:b]", "train.standardize_fields": "[rewards]"}
 ON |= {"env.vector": "true", "env.isolate": "true", "rollout.callbacks": "[a:b]"}
 ON |= {"rollout.info_columns": "[cost]", "policy.connectors": "[Notches]"}
-ON |= {"policy.residual": 0.5, "env.randomize": "{a: [1, 2]}"}
+ON |= {"policy.bounds": "a:b", "policy.residual": 0.5, "env.randomize": "{a: [1, 2]}"}
 
 
 @pytest.mark.parametrize("keys", CONFLICTS, ids="+".join)

@@ -146,5 +146,5 @@ def test_a_wrong_answer_is_named_and_can_be_played_again(run, mode, how, message
 def test_the_wrong_kind_of_simulator_is_refused(run):
     with pytest.raises(InputError, match=r"Set env.vector: true"):
         tiny("vectors:counters", num_envs=1, mode="NextStep").build(run)
-    with pytest.raises(InputError, match=r"env.vector does not combine with rollout.callbacks"):
-        vector("CartPole-v1").rollouts(callbacks=["hooks:Diary"]).build(run)
+    with pytest.raises(InputError, match=r"env.vector does not combine with env.isolate"):
+        vector("CartPole-v1").environment(isolate=True).build(run)

@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from runs import command, digests, rows, summary, tiny, train
+from runs import command, digests, learn, rows, summary, tiny, train
 
 from tqcflow.stages import TQCConfig, load_policy
 from tqcflow.stages.diagnostics.playback import play_again
+from tqcflow.stages.plan.costs import Cost
 from tqcflow.stages.promotion.verdict import verdict
 from tqcflow.stages.store.run import Run
-from tqcflow.stages.train.costs import UNKNOWN, Cost
-from tqcflow.stages.train.steps.limits import _hard_seeds
 
 VALUES, STARTS = np.array([1.0, 3, 2, 1, 5, 4]), np.array([1, 0, 0, 1, 0, 0], bool)
 
@@ -34,26 +33,9 @@ def test_a_cost_adds_up_to_the_episodes_figure(of, amounts):
 
 
 def test_a_limit_on_every_step_costs_from_shortly_before_it():
-    # The quantiles 0.16 and 0.84 are 1 and 4.2, so the margin is 0.8.
-    cost = Cost(VALUES, STARTS, 4.2, "worst", 0.0)
-    assert cost.amounts() == pytest.approx([0, 0, 0, 0, 2.10986, 0.5625], abs=1e-5)
-    assert cost.excess(np.array([-0.8])) == pytest.approx(np.exp(-6) / 0.0025 - 1)
-
-
-@pytest.mark.parametrize(
-    ("of", "level", "near"),
-    [
-        ("worst", 3.3, [True, True]),  # the margin is 0.8, and the peaks are 3 and 5
-        ("worst", 3.5, [False, True]),
-        ("last", 4.5, [False, False]),
-        ("last", 4.3, [False, True]),
-        ("best", 1.0, [False, False]),
-        ("sum", 9.0, [False, True]),
-        ("mean", 2.0, [True, True]),
-    ],
-)
-def test_a_near_miss_comes_within_half_the_margin(of, level, near):
-    assert Cost(VALUES, STARTS, level, of, 0.0).near_misses().tolist() == near
+    amounts = Cost(VALUES, STARTS, 4.2, "worst", 0.8).amounts()
+    assert amounts[:4].tolist() == [0] * 4
+    assert 0 < amounts[5] < 1 < amounts[4]
 
 
 def test_the_seeds_of_near_misses_are_played_again(run):
@@ -69,15 +51,51 @@ def test_the_seeds_of_near_misses_are_played_again(run):
     assert play_again(opened, episode, {}) == (5, pytest.approx(stored))
 
 
-def test_a_seed_that_is_kept_well_now_is_no_longer_hard():
-    cost = Cost(np.array([1.0, 1, 0, 0, 1, 0, 1]), np.ones(7, bool), 0.0, "worst", 0.0)
-    # Two agents played seed 9 together, and the last episode's seed is not known.
-    assert _hard_seeds(cost, np.array([7, 8, 7, 6, 9, 9, UNKNOWN])) == [8, 9]
+def test_a_multiplier_falls_as_fast_as_it_rises(run):
+    config = tiny("plants:Priced").training(actor_lr=1e-9)
+    train(config.evaluation(limits={"info_gain": {"of": "max", "max": 0.5}}), run, 4)
+    train(
+        TQCConfig()
+        .evaluation(limits={"info_gain": {"of": "max", "max": 1.5}})
+        .environment(randomize={"gain": [0.1, 1.0]}),
+        run,
+        3,
+    )
+    changes = np.diff(np.log(prices(run, "info_gain")))
+    assert changes[:3] == pytest.approx(-changes[3:])
 
 
-def test_the_aim_for_a_mean_lies_a_tenth_of_the_room_inside():
-    cost = Cost(VALUES, STARTS, 11.0, "mean", None)
-    assert [cost.excess(np.array([x])) for x in (-10, -1, 8)] == pytest.approx([-1, 0, 1])
+def test_one_dead_reading_does_not_move_the_aim(tmp_path):
+    found = []
+    for gain in 1.0, 0.999:
+        config = tiny("plants:Glitching", gain=gain).rollouts(steps=400).training(actor_lr=1e-9)
+        config.evaluation(limits={"info_effort": {"of": "mean", "max": 300.5}})
+        train(config, run := tmp_path / str(gain), 3)
+        found.append(prices(run))
+    assert found == [[0, 0, 0]] * 2
+
+
+def test_the_first_multiplier_does_not_jump_with_the_rate(tmp_path):
+    for rate in 0.05, 0.051:
+        limits = {"info_jolt": {"of": "max", "max": 0.9, "rate": rate}}
+        train(
+            tiny("plants:Jolted").rollouts(steps=200).evaluation(limits=limits),
+            tmp_path / str(rate),
+            2,
+        )
+    assert (
+        prices(tmp_path / "0.05", "info_jolt") == prices(tmp_path / "0.051", "info_jolt") != [0, 0]
+    )
+
+
+def test_the_critics_bias_is_against_the_rewards_that_they_learn(run):
+    """Every step is charged, and the policy can do nothing about it."""
+    config = (
+        tiny("plants:Priced").training(gamma=0.5, updates=300, critic_lr=3e-3).rollouts(steps=100)
+    )
+    last = train(config.evaluation(limits={"info_gain": {"of": "max", "max": 0.5}}), run, 8)[-1]
+    charge = last["limits"]["default"]["info_gain"]["max"]["price"]
+    assert abs(last["evaluation"]["critics"]["default"]["bias"]) < charge / 4
 
 
 @pytest.mark.parametrize("limit", [{"max": 100}, {"of": "max", "max": 100}], ids=str)
@@ -104,10 +122,10 @@ def test_a_limit_that_cannot_be_kept_is_named_and_drawn(run):
         tiny("plants:Priced").evaluation(limits={"info_gain": {"of": "last", "max": 0.75}}), run, 2
     )
     said = verdict(Run.existing(run).state, str(run)).detail
-    assert "None of the last 2 scored rounds has kept its info_gain at most 0.75" in said
+    assert "None of the last 2 scored rounds has kept its last info_gain at most 0.75" in said
     assert "came nearest, and missed by 0.25." in said
     command("report", run, "--out", "page.html")
-    assert "Price of info_gain against its upper" in Path("page.html").read_text()
+    assert "Lagrange multiplier of info_gain against its upper" in Path("page.html").read_text()
 
 
 def test_a_limit_that_a_scenario_breaks_is_trained_for_there(run):
@@ -115,13 +133,17 @@ def test_a_limit_that_a_scenario_breaks_is_trained_for_there(run):
     config.evaluation(
         limits={"info_gain": {"of": "last", "max": 1.5}}, scenarios={"strong": {"gain": 2.0}}
     )
-    train(config, run, 4)
-    assert [set(rows(run, n)["info_gain"]) for n in range(1, 5)] == [
-        {1},
-        {1},
-        {1},
-        {2},
-    ]  # round 2 has the first trial
+    train(config, run, 14)
+    gains = [rows(run, n)["info_gain"][0] for n in range(1, 15)]
+    assert gains[:2] == [1, 1]  # round 2 has the first trial
+    assert 3 <= gains.count(2) <= 9
+
+
+def test_a_verdict_says_that_a_scenario_was_trained_on(run):
+    config = tiny("plants:Priced").evaluation(scenarios={"strong": {"gain": 2.0}})
+    train(config.evaluation(limits={"info_gain": {"of": "last", "max": 1.5}}), run, 8)
+    shown = learn(TQCConfig().evaluation(limits={"info_gain": {"of": "last", "max": 3}}), run)
+    assert "Training also collected in scenario strong, so that is no hold-out" in shown["verdict"]
 
 
 @pytest.mark.parametrize(

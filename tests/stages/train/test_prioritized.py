@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tqcflow.stages import SampleBatch
-from tqcflow.stages.train.steps.priorities import SumTree, carry_over, prioritized_sgd
+from tqcflow.stages.train.prioritized import SumTree, carry_over, prioritized_sgd
 
 
 @pytest.mark.parametrize("size", [1, 31, 33, 2000])

@@ -126,5 +126,4 @@ def test_a_rare_crash_is_learnt_and_avoided(run):
     assert min(rows(run, n)["rewards"].min() for n in range(1, 13)) == -1000
     last = results[-1]["evaluation"]
     assert last["held_out"]["min"] > 0  # no crash
-    if last["held_out"]["mean"] <= 10.2:  # what staying where it starts earns
-        pytest.xfail("beside such a crash, the small reward is learnt on some seeds only")
+    assert last["held_out"]["mean"] > 10.2  # what staying where it starts earns

@@ -1,31 +1,14 @@
 """Prioritized replay (Schaul et al., 2016, arXiv 1511.05952), by each row's last critic loss."""
 
-from functools import partial
-
 import numpy as np
 
-from ...batches.sample_batch import SampleBatch
-from ...learner.setup import Statistics, TQCLearner
-from ...learner.sgd import mean_statistics
-from ..training import Training
+from ..batches.sample_batch import SampleBatch
+from ..learner.setup import Statistics, TQCLearner
+from ..learner.sgd import mean_statistics
 
 EXPONENT, IMPORTANCE = 0.6, 0.4
 _FLOOR = 1e-6  # so that every row can still be drawn
 _FAN = 32
-
-
-def prepare(training: Training) -> None:
-    """It keeps the tensor `priorities`."""
-    train, tensors = training.config.train, training.learner.tensors
-    earlier = tensors.pop("priorities", None)
-    if train.prioritized:
-        tensors["priorities"] = carry_over(
-            earlier, training.progress.new_rows, training.replay.size
-        )
-        rows, size = training.replay.rows(), train.minibatch_size
-        training.sgd = partial(
-            prioritized_sgd, rows, tensors["priorities"], size=size, rng=training.draws
-        )
 
 
 class SumTree:
@@ -72,16 +55,21 @@ def prioritized_sgd(
     updates: int,
     size: int,
     rng: np.random.Generator,
+    weights: np.ndarray | None = None,
 ) -> Statistics:
-    """Draws each minibatch by `priorities`, and updates them in place. Returns mean statistics."""
-    tree, steps = SumTree(priorities.astype(float) ** EXPONENT), []
+    """Draws each minibatch by `priorities`, and updates them in place. Returns mean statistics.
+
+    The rows' `weights` are wanted, so the importance weights do not undo them.
+    """
+    weights = np.ones(len(priorities)) if weights is None else weights
+    tree, steps = SumTree(weights * priorities.astype(float) ** EXPONENT), []
     for _ in range(updates):
         indices = tree.draw(rng.random(size))
-        batch, chances = rows.take(indices), tree.values[indices]
+        batch, chances = rows.take(indices), tree.values[indices] / weights[indices]
         batch["weights"] = (chances / chances.min()) ** -IMPORTANCE
         steps.append(learner.learn_on_batch(batch))
         if not np.isfinite(steps[-1]["critic_loss"]):
             break  # the stage reports it
         priorities[indices] = learner.row_losses() + _FLOOR
-        tree.set(indices, priorities[indices].astype(float) ** EXPONENT)
+        tree.set(indices, weights[indices] * priorities[indices].astype(float) ** EXPONENT)
     return mean_statistics(steps)

@@ -1,6 +1,6 @@
-"""What collecting does for the limits: it measures them, and returns to where they were broken.
+"""A few episodes that measure the limits, for their multipliers.
 
-Noise changes how often a limit is broken, so a few episodes are played without it. They are not the
+Noise changes how often a limit is broken, so they are played without it. They are not the
 evaluation's, whose schedule and reruns must not change what is learnt.
 """
 
@@ -9,16 +9,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..config.model import Config
-from ..envs.cases import corners_of
-from ..envs.failures import skipping_failures
-from ..envs.scoring import Match, score
-from ..envs.worker_pool import Workers
+from ..envs.adapters.cases import corners_of
+from ..envs.playing.failures import skipping_failures
+from ..envs.playing.scoring import Match, score
+from ..envs.processes.worker_pool import Workers
 from ..policy.policy_file import PolicyFile
-from ..store.entries import Price
 from ..store.results import Played, Results, Scores
 from ..store.run import Assignment, Run
-from ..store.state import State
 
 _FEWEST, _MOST = 2, 10  # episodes in each condition
 
@@ -55,29 +52,3 @@ def play_trial(
         scenarios=ours,
         baseline_scenarios=theirs,
     )
-
-
-def collected_scenario(state: State, round: int, config: Config) -> str | None:
-    """Every other round is in a scenario where a limit has been broken."""
-    prices = _prices(state, round)
-    hard = [x for x in config.evaluate.scenarios if any(x in each.scenarios for each in prices)]
-    if round % 2 or not (hard and config.priced_limits):
-        return None
-    return hard[round // 2 % len(hard)]
-
-
-def collecting(state: State, round: int, config: Config) -> Config:
-    """The simulator of a round."""
-    scenario = collected_scenario(state, round, config)
-    return config.collecting_at(state.steps_through(round - 1)).in_scenario(scenario)
-
-
-def hard_seeds(state: State, round: int, config: Config) -> list[int]:
-    """The seeds of past near misses, which a part of this round's episodes start from again."""
-    prices = [each for each in _prices(state, round) if each.figure in config.priced_limits]
-    return sorted({seed for each in prices for seed in each.seeds})
-
-
-def _prices(state: State, round: int) -> list[Price]:
-    train = state.trained(state.order.collected_by(round))
-    return [price for each in train.prices.values() for price in each] if train else []

@@ -1,0 +1,1 @@
+"""Families of ordinary plants, each with a plain controller and a computed optimum."""

@@ -1,0 +1,39 @@
+"""What a plan takes from each row's reward before the critics learn it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..store.plan import Plan
+from .costs import UNKNOWN, Cost
+from .exogenous import evaluate_polynomial
+
+
+class Charges(NamedTuple):
+    """Each has a value for each row."""
+
+    amounts: np.ndarray
+    near: np.ndarray
+    """The row is charged for coming near a limit on single episodes."""
+    unknown: np.ndarray
+    """The row lacks the metric of a limit, and is charged the average."""
+
+
+def charges_of(
+    plan: Plan, t: np.ndarray, obs: Callable[[], np.ndarray], figure: Callable[[str], np.ndarray]
+) -> Charges:
+    """For rows of whole episodes. `figure` gives each row's value of a limit's metric."""
+    charges = Charges(np.zeros(len(t)), np.zeros(len(t), bool), np.zeros(len(t), bool))
+    if plan.exogenous_reward:
+        charges.amounts[:] = evaluate_polynomial(plan.exogenous_reward, obs())
+    for multiplier in plan.multipliers:
+        values = figure(multiplier.figure)
+        if multiplier.price and (cost := Cost.of_rows(multiplier, values, t)):
+            known, amounts = values != UNKNOWN, cost.amounts()
+            charges.amounts[known] += multiplier.price * amounts
+            charges.amounts[~known] += multiplier.price * amounts.mean()
+            charges.unknown[~known] = True
+            if cost.margin is not None:
+                charges.near[known] |= amounts > 0
+    return charges
