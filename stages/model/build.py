@@ -25,10 +25,11 @@ _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) -> ModelSpec:
     """`last_action` is for a policy that is copied, and so must see what its source saw."""
     policy, train = config.policy, config.train
-    if policy.residual and spaces.discrete:
-        raise InputError(f"policy.residual needs continuous actions, not {spaces.action}.")
+    for key, value in ("residual", policy.residual), ("bounds", policy.bounds):
+        if value and spaces.discrete:
+            raise InputError(f"policy.{key} needs continuous actions, not {spaces.action}.")
     last_action = _needs_last_action(config) if last_action is None else last_action
-    spaces = spaces.seen(bool(policy.residual), last_action)
+    spaces = spaces.seen(bool(policy.residual), last_action, policy.past_steps, bool(policy.bounds))
     encoder, encoded = _encoder(policy, spaces.observation)
     flat = 0 if policy.user_encoder else ObsPreprocessor.of(spaces.observation).features
     features, head = flat + encoded, action_head(spaces)
@@ -52,6 +53,8 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
         encoder=encoder,
         residual=policy.residual,
         last_action=last_action,
+        history=policy.past_steps,
+        bounds=bool(policy.bounds),
         max_change=_max_change(policy.max_change, spaces),
     )
 

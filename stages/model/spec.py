@@ -51,8 +51,14 @@ class ModelSpec(Part):
     max_change: tuple[float, ...] | None = None
     """How far each continuous action may lie from the last one."""
 
+    history: int = 0
+    """How many past actions the policy sees, together with the observation's last change."""
+
+    bounds: bool = False
+    """Whether each observation comes with bounds on the action, which the policy sees last."""
+
     def seen(self, spaces: "Spaces") -> "Spaces":
-        return spaces.seen(bool(self.residual), self.last_action)
+        return spaces.seen(bool(self.residual), self.last_action, self.history, self.bounds)
 
     @property
     def networks(self) -> list[NamedNetwork]:

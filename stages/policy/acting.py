@@ -12,10 +12,12 @@ from ..model.tensors import under
 from ..spaces.definitions import is_finite
 from ..user_code import users_fault
 from .batch_actions import ToEnvActions
+from .bounds import clip_to
 from .builtin_connectors import is_built_in, standard_pipeline
 from .connectors import ActionConnector, ActionPipeline, ActionRecord
+from .history import History
 from .policy_file import PolicyFile
-from .seen import LastAction
+from .seen import NOTHING, Given, LastAction, OutputScale
 
 _TRIED_STEPS = 4
 
@@ -30,6 +32,8 @@ class Actor:
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self._single = single_row_forward(self._network, self._tensors)
         self._last = LastAction(policy) if policy.spec.last_action else None
+        self._history = History(policy) if policy.spec.history else None
+        self.has_bounds, self._units = policy.spec.bounds, OutputScale(policy)
         self._state_size = policy.state_size
         self._takes_rows = not (policy.spec.encoder or self._network.memory)
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
@@ -48,17 +52,31 @@ class Actor:
         """Whether `to_env` does all that they do. A user may add to them at any time."""
         return self.connectors.connectors == self._standard
 
-    def flat_action(
-        self, chosen: np.ndarray, state: np.ndarray, base: np.ndarray | None
-    ) -> np.ndarray:
-        """What the standard connectors make of one action, or a residual policy does."""
-        if base is None or not self.residual:
-            return self.follow(self.to_env.one(chosen), state)
-        return self.follow(self.to_env.trimmed(base, self.residual, chosen), state)
+    def taken(self, chosen: np.ndarray, given: Given) -> np.ndarray:
+        """The policy's own action within the bounds, which is what the learner is told."""
+        return chosen if given.bounds is None else clip_to(chosen, self._units.of_bounds(given))
 
-    def follow(self, actions: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """Flat actions within any rate limit. A policy that sees them keeps them in `states`."""
-        return self._last.follow(actions, states) if self._last else actions
+    def flat_action(self, chosen: np.ndarray, state: np.ndarray, given: Given) -> np.ndarray:
+        """What the standard connectors make of one action, or a residual policy does."""
+        if given.base is None or not self.residual:
+            return self.follow(self.to_env.one(chosen), state, given.bounds)
+        return self.follow(
+            self.to_env.trimmed(given.base, self.residual, chosen), state, given.bounds
+        )
+
+    def follow(
+        self, actions: np.ndarray, states: np.ndarray, bounds: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Flat actions within any rate limit, and then any bounds. `states` remember them."""
+        if self._last:
+            actions = self._last.limited(actions, states)
+        if bounds is not None:
+            actions = clip_to(actions, bounds)
+        if self._last:
+            self._last.follow(actions, states)
+        if self._history:
+            self._history.follow(actions, states)
+        return actions
 
     def forget(self, env_id: int | None = None, agent: str | None = None) -> None:
         """An episode begins, for one agent of one simulator or for all."""
@@ -71,12 +89,13 @@ class Actor:
         return np.zeros((rows, self._state_size), np.float32)
 
     def forward(
-        self, obs: np.ndarray, states: np.ndarray, bases: np.ndarray | None = None
+        self, obs: np.ndarray, states: np.ndarray, given: Given = NOTHING
     ) -> tuple[np.ndarray, np.ndarray]:
         """[rows, flat], [rows, state] -> the network's outputs, and the next states."""
-        features, size = self._preprocess(self._see(obs, states, bases)), self._network.state_size
+        states = states.copy() if self._history else states
+        features, size = self._preprocess(self._see(obs, states, given)), self._network.state_size
         inputs, memory = self._network.recall(NUMPY, self._tensors, features, states[:, :size])
-        states = np.hstack([memory, states[:, size:]]) if self._last else memory
+        states = np.hstack([memory, states[:, size:]]) if self._state_size > size else memory
         if len(obs) == 1:
             return _finite(self._single(inputs[0]))[None], states
         outputs = self._network.forward(NUMPY, self._tensors, inputs)
@@ -84,20 +103,27 @@ class Actor:
         return outputs, states
 
     def forward_one(
-        self, obs: np.ndarray, state: np.ndarray, base: np.ndarray | None
+        self, obs: np.ndarray, state: np.ndarray, given: Given
     ) -> tuple[np.ndarray, np.ndarray]:
         """`forward` for one row, to the same bits."""
         if self._takes_rows:
-            return _finite(self._single(self._preprocess(self._see(obs, state, base)))), state
-        outputs, states = self.forward(obs[None], state[None], None if base is None else base[None])
+            return _finite(self._single(self._preprocess(self._see(obs, state, given)))), state
+        outputs, states = self.forward(
+            obs[None], state[None], Given(*(None if x is None else x[None] for x in given))
+        )
         return outputs[0], states[0]
 
-    def _see(self, obs: np.ndarray, states: np.ndarray, bases: np.ndarray | None) -> np.ndarray:
-        if bases is None and not self._last:
+    def _see(self, obs: np.ndarray, states: np.ndarray, given: Given) -> np.ndarray:
+        bases = given.base
+        if bases is None and not (self._state_size or self.has_bounds):
             return obs
         parts = [obs] if bases is None else [obs, bases]
+        if self._history:
+            parts += self._history.seen(obs, states)
         if self._last:
             parts += self._last.seen(*self._last.recalled(states), bases)
+        if self.has_bounds:
+            parts.append(self._units.of_bounds(given))
         return np.concatenate(parts, axis=-1, dtype=self.seen.flat_dtype)
 
     def connect(
@@ -107,21 +133,25 @@ class Actor:
         fetches: dict[str, Any],
         env_id: int,
         agent: str,
-        base: np.ndarray | None = None,
+        given: Given = NOTHING,
     ) -> Any:
         """One action as the simulator takes it. What the connectors make of `state` is kept."""
         if self.has_standard_connectors:
-            return self.spaces.action.unflatten(self.flat_action(action, state, base))
-        if self.residual or self._last:
+            return self.spaces.action.unflatten(self.flat_action(action, state, given))
+        if self.residual or self._last or self.has_bounds:
             raise InputError(
-                "a policy that trims a baseline, or sees its last action, takes no more connectors."
+                "a policy with a baseline, bounds or a last action takes no more connectors."
             )
-        output = (action, state if len(state) else None, fetches)
+        memory = state[: self._network.state_size]
+        output = (action, memory if len(memory) else None, fetches)
         action, changed, _ = self._pipeline(env_id, agent)(
             ActionRecord(env_id, agent, output)
         ).output
-        if len(state):
-            state[:] = changed
+        if len(memory):
+            memory[:] = changed
+        if self._history:
+            self._history.follow(self.spaces.action.flatten(action), state)
+
         return action
 
     def _pipeline(self, env_id: int, agent: str) -> ActionPipeline:

@@ -88,6 +88,7 @@ class Program:
     def __init__(self, model: bytes) -> None:
         self._onnx = onnx = extra("onnx", "onnx", "tqcflow export")
         graph = onnx.load_from_string(model).graph
+        self.multiplications = 0
         self._constants: dict[str, np.ndarray] = {}
         self._buffers: dict[str, Array] = {}
         self._steps: list[tuple[str, str]] = []  # the array that each fills, and its code
@@ -165,6 +166,7 @@ class Program:
 
     def _each(self, form: str, operands: list[_View], dtype: np.dtype) -> _View:
         shape = np.broadcast_shapes(*(x.places.shape for x in operands))
+        self.multiplications += int(np.prod(shape)) * (form == _SAME_TYPE["Mul"])
         values = (self._at(replace(x, places=np.broadcast_to(x.places, shape))) for x in operands)
         value = form.format(*values, f="f" * (dtype == np.float32))
         return self._fill(
@@ -188,6 +190,7 @@ class Program:
 
     def _linear(self, x: _View, weight: _View, bias: _View) -> _View:
         rows, columns = weight.places.shape
+        self.multiplications += rows * columns
         product = f"{self._at(weight, f'i * {columns} + j')} * {self._at(x, 'j')}"
         lines = f"{c_type(x.dtype)} sum = 0;", _loop("j", columns, f"sum += {product};")
         return self._fill(

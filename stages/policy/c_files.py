@@ -14,6 +14,7 @@ from ..spaces.names import signal_names
 from .batch_actions import action_scale
 from .c_code import Program, c_type, literal
 from .export_check import play_model
+from .history import History
 from .policy_file import PolicyFile
 from .seen import LastAction
 from .trained_range import TrainedRange
@@ -59,10 +60,13 @@ def c_files(
         ],
         "choices": spaces.discrete.n if spaces.discrete else (),
         "last_action": LastAction(policy) if policy.spec.last_action else None,
+        "history": History(policy) if policy.spec.history else None,
         "flash": sum(each.nbytes for each in program.constants.values()),
         "ram": sum(each.bytes for each in program.buffers),
         "vectors": vectors,
-        "tolerances": np.where(scale.whole, 0, _CLOSE * scale.width + spacing),
+        "tolerances": np.where(scale.whole, 0, _CLOSE * scale.width + spacing).astype(
+            spaces.action.flat_dtype
+        ),
     }
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),

@@ -95,9 +95,12 @@ def play_model(
         feed["state"] = np.zeros((size, policy.state_size), np.float32)
     if policy.spec.residual:
         base = np.tile(_some_action(spaces.action), (size, 1))
-        feed["base_action"] = (
-            spaces.action.unflatten(base) if isinstance(spaces.action, Box) else base
-        )
+        feed["base_action"] = _shaped(spaces.action, base)
+    if policy.spec.bounds:
+        for name, end in zip(
+            ("action_low", "action_high"), _some_bounds(spaces.action), strict=True
+        ):
+            feed[name] = _shaped(spaces.action, np.tile(end, (size, 1)))
     for rows in obs:
         feed = feed | {"obs": rows.astype(flat_dtype(spaces.observation))}
         yield feed, (outputs := model(feed))
@@ -112,7 +115,13 @@ def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool)
 def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
     observation, action = file.spaces.observation, file.spaces.action
     baseline = maker_of(lambda _: action.unflatten(_some_action(action)))
-    policy = Policy._trained(file, 0, "", baseline=baseline)
+
+    def bounds(obs: object) -> list[object]:
+        return [action.unflatten(end) for end in _some_bounds(action)]
+
+    policy = Policy._trained(
+        file, 0, "", baseline=baseline, bounds=bounds if file.spec.bounds else None
+    )
     return np.array(
         [
             [
@@ -125,7 +134,15 @@ def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
     )
 
 
-def _some_action(space: Space) -> np.ndarray:
+def _shaped(space: Space, rows: np.ndarray) -> np.ndarray:
+    return space.unflatten(rows) if isinstance(space, Box) else rows
+
+
+def _some_bounds(space: Space) -> list[np.ndarray]:
+    return [_some_action(space, 0.25), _some_action(space, 0.8)]
+
+
+def _some_action(space: Space, share: float = 0.3) -> np.ndarray:
     """In a baseline's place, whose code need not be here."""
     scale = action_scale(space)
-    return scale.clipped(scale.low + 0.3 * scale.width).astype(space.flat_dtype)
+    return scale.clipped(scale.low + share * scale.width).astype(space.flat_dtype)

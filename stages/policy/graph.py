@@ -19,8 +19,9 @@ from ..spaces.masks import KEY
 from ..spaces.names import signal_names
 from .batch_actions import action_scale
 from .connectors import ActionPipeline
+from .history import History
 from .policy_file import PolicyFile
-from .seen import LastAction
+from .seen import LastAction, OutputScale
 from .trained_range import HUGE, TrainedRange
 
 
@@ -32,7 +33,10 @@ def flat_dtype(space: Space) -> np.dtype:
 
 
 def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = False) -> bytes:
-    """From `obs` to `action` and `valid`. It may take `base_action`, `state` and `action_mask`."""
+    """From `obs` to `action` and `valid`.
+
+    It may also take `base_action`, `action_low` and `action_high`, `state` and `action_mask`.
+    """
     spaces = policy.spaces
     metadata = metadata | {"spaces": spaces.model_dump_json()}
     metadata["action"] = json.dumps(signal_names(spaces.action, "action"))
@@ -43,7 +47,9 @@ def to_onnx(policy: PolicyFile, metadata: dict[str, str], mask_input: bool = Fal
 
 class _Graph(OnnxOps):
     def __init__(self, policy: PolicyFile, mask_input: bool) -> None:
-        super().__init__()
+        types = policy.spaces.observation.flat_dtype, policy.spaces.action.flat_dtype
+        super().__init__(single=np.dtype(np.float64) not in types)
+
         self._policy, self._scale = policy, action_scale(policy.spaces.action)
         self._checks: list[Value] = []
         action, size = policy.spaces.action, policy.state_size
@@ -55,18 +61,31 @@ class _Graph(OnnxOps):
                 self.input("base_action", flat_dtype(action), *shape), [action.size]
             )
             base = self._action(self.cast(base, np.float64))
+        bounds = self._bounds(shape) if policy.spec.bounds else []
         if size:
             state = self._finite(self.input("state", np.float32, size), np.zeros(1, np.float32))
         seen, last = [obs, base] if base else [obs], None
+        if state and policy.spec.history:
+            seen += self._history(obs, state)
         if state and policy.spec.last_action:
             last = self._last_action(state)
             seen += LastAction(policy).seen(*last, base)
+        for end in bounds:
+            output = self.float32(OutputScale(policy).outputs(end, base))
+            seen.append(
+                self.clip(output, self.constant(np.float32(-1)), self.constant(np.float32(1)))
+            )
         outputs, memory = self._networks(seen, state)
         actions = self._action(self._connect(outputs, self._mask(obs, mask_input), base))
 
         kept = [memory] if memory else []
         if last:
             actions = self._follow(actions, *last)
+        if bounds:
+            actions = self.clip(actions, *bounds)
+        if state and policy.spec.history:
+            kept += self._new_history(obs, actions, state)
+        if last:
             kept += [self.float32(actions), self.float32(last[1] * 0.0 + 1.0)]
         self.output("action", actions, flat_dtype(action), *shape)
         if kept:
@@ -81,10 +100,48 @@ class _Graph(OnnxOps):
             whole = self.node("Equal", self.node("Round", obs), obs)
             usable = self.node("And", usable, self.node("Or", whole, _short(~trained.whole)))
         self._require(self.node("And", usable, self._between(obs, trained.low, trained.high)))
-        return self.cast(self.node("Where", usable, obs, _short(trained.middle)), space.flat_dtype)
+        return self.node("Where", usable, obs, _short(trained.middle))
+
+    def _bounds(self, shape: tuple[int, ...]) -> list[Value]:
+        """An end that is NaN becomes the space's own. Where the two cross, the high one wins."""
+        action, scale, ends = self._policy.spaces.action, self._scale, []
+        for name, own in ("action_low", scale.low), ("action_high", scale.high):
+            end = self.reshape(self.input(name, flat_dtype(action), *shape), [action.size])
+            end = self.cast(end, np.float64)
+            is_a_number = self.node("Equal", end, end)
+            self._require(is_a_number)
+            end = self.node("Where", is_a_number, end, own)
+            ends.append(Value(self, scale.onnx_clipped(self._named, end.name)))
+        self._require(self.node("LessOrEqual", *ends))
+        return ends
+
+    def _history(self, obs: Value, state: Value) -> list[Value]:
+        history = History(self._policy)
+        last = self.columns(state, history.start, history.first_action)
+        started = self.node(
+            "Greater", self.columns(state, history.age, history.age + 1), np.float32(0)
+        )
+        change = (
+            [(self._numbers(obs) - last) * self.float32(started)] if history.numbers.size else []
+        )
+        return [*change, self.columns(state, history.first_action, history.age + 1)]
+
+    def _new_history(self, obs: Value, actions: Value, state: Value) -> list[Value]:
+        history = History(self._policy)
+        parts = [self._numbers(obs)] if history.numbers.size else []
+        parts.append(self.float32(history.scaled(actions)))
+        if history.steps > 1:
+            parts.append(
+                self.columns(state, history.first_action, history.age - history.action_size)
+            )
+        age = self.columns(state, history.age, history.age + 1) + np.float32(1 / history.steps)
+        return [*parts, self.node("Min", age, np.float32(1))]
+
+    def _numbers(self, obs: Value) -> Value:
+        return self.float32(self.gather(obs, self.constant(History(self._policy).numbers)))
 
     def _last_action(self, state: Value) -> tuple[Any, Any]:
-        start, end = self._policy.spec.actor.state_size, self._policy.state_size
+        start, end = LastAction(self._policy).start, self._policy.state_size
         last = self._action(self.cast(self.columns(state, start, end - 1), np.float64))
         started = self.node("Greater", self.columns(state, end - 1, end), np.float32(0))
         return last, self.cast(started, np.float64)
@@ -96,7 +153,8 @@ class _Graph(OnnxOps):
         preprocess = partial(preprocessor.forward, self, self._all(preprocessor.tensors))
         rows = seen[0]
         if len(seen) > 1:
-            rows = self.concat([self.cast(x, policy.seen.observation.flat_dtype) for x in seen])
+            dtype = np.result_type(policy.seen.observation.flat_dtype, np.float32)
+            rows = self.concat([self.cast(x, dtype) for x in seen])
         encoder = self._all(under("encoder", policy.weights))
         features = policy.spec.observe(
             self, preprocess if preprocessor.features else None, encoder, rows
@@ -113,14 +171,13 @@ class _Graph(OnnxOps):
         if choices and as_input:
             mask = self.input(KEY, bool, sum(choices.n))
         elif choices and isinstance(space, Dict) and KEY in space.spaces:
-            mask = self.cast(
-                self.columns(obs, space.columns(KEY).start, space.columns(KEY).stop), bool
-            )
+            flags = self.columns(obs, space.columns(KEY).start, space.columns(KEY).stop)
+            mask = self.positive(self.float32(flags))
         else:
             return None
         for end, count in zip(np.cumsum(choices.n).tolist(), choices.n, strict=True):
             flags = self.float32(self.columns(mask, end - count, end))
-            self._checks.append(self.cast(self.node("ReduceMax", flags, axes=[1]), bool))
+            self._checks.append(self.positive(self.node("ReduceMax", flags, axes=[1])))
         return mask
 
     def _connect(self, outputs: Value, mask: Value | None, base: Value | None) -> Value:
@@ -138,7 +195,7 @@ class _Graph(OnnxOps):
         if memory.max_change is None:
             return actions
         near = self.clip(actions, last - memory.reach, last + memory.reach)
-        return self.node("Where", self.cast(started, bool), near, actions)
+        return self.node("Where", self.positive(self.float32(started)), near, actions)
 
     def _action(self, x: Value) -> Value:
         """The nearest one that is in the action space."""
@@ -157,7 +214,7 @@ class _Graph(OnnxOps):
 
     def _require(self, flags: Value) -> None:
         """`valid` needs all of them."""
-        self._checks.append(self.cast(self.node("ReduceMin", self.float32(flags), axes=[1]), bool))
+        self._checks.append(self.positive(self.node("ReduceMin", self.float32(flags), axes=[1])))
 
     def _all(self, tensors: Mapping[str, np.ndarray]) -> dict[str, Value]:
         return {name: self.constant(tensor) for name, tensor in tensors.items() if tensor.size}

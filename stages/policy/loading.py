@@ -28,15 +28,20 @@ from .trimmed_baseline import require_same_actions, warn_if_edited
 
 
 def policies_after(
-    run: Run, round: int, config: Config, spaces: Mapping[str, Spaces]
+    run: Run, round: int, config: Config, spaces: Mapping[str, Spaces], surveyed: bool = True
 ) -> dict[str, PolicyFile]:
-    """Each policy as a round's training left it. Round 0 stands for the untrained ones."""
+    """Each policy as a round's training left it. Round 0 stands for the untrained ones.
+
+    Those get the history that round 1 found, unless they are to collect that round.
+    """
     train = run.state.trained(round)
     if train is None and (start := run.state.start):
         return {name: PolicyFile.from_bytes(run.load(x)) for name, x in start.policies.items()}
     if train is None:
         # Limits shape what it sees, and may have changed since the run began.
         config = run.config(run.state.rounds[0].config) if run.state.rounds else config
+        if config.policy.history == "auto" and surveyed:
+            config = config.with_settings({"policy.history": run.state.survey_for(1).history})
         return {name: PolicyFile.initial(config, name, each) for name, each in spaces.items()}
     return {name: PolicyFile.from_bytes(run.load(c.policy)) for name, c in train.checkpoint.items()}
 
@@ -45,7 +50,7 @@ def starting_policies(
     run: Run, round: int, config: Config, spaces: Mapping[str, Spaces]
 ) -> dict[str, PolicyFile]:
     """The policies that collect a round's episodes."""
-    return policies_after(run, run.state.order.collected_by(round), config, spaces)
+    return policies_after(run, run.state.order.collected_by(round), config, spaces, round > 1)
 
 
 def load_policy(
@@ -56,6 +61,7 @@ def load_policy(
     trust_code: bool = False,
     baseline: Any = None,
     fallback: Any = None,
+    bounds: Any = None,
 ) -> Policy:
     """The promoted policy of a run, or that of a given round. It only reads the run.
 
@@ -63,6 +69,8 @@ def load_policy(
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
     the module that the run names as its `policy.encoder`, or as the baseline that it trims. Or else
     pass that controller as `baseline`: a function, a class or an instance.
+    The same goes for the function of `policy.bounds`, and `bounds`.
+
     `fallback` is such a controller too. It acts on the observations that are not `in_range`.
     """
     if fallback is not None and not callable(fallback):
@@ -72,7 +80,12 @@ def load_policy(
     if baseline is not None and not found.file.spec.residual:
         raise InputError("baseline= is for a policy that was trained with policy.residual.")
     trimmed = _trimmed(opened, found, baseline, trust_code) if found.file.spec.residual else None
+    if bounds is not None and not found.file.spec.bounds:
+        raise InputError("bounds= is for a policy that was trained with policy.bounds.")
+    if found.file.spec.bounds and bounds is None:
+        bounds = _named_bounds(opened, trust_code)
     hand_over = None
+
     if fallback is not None:
         hand_over = fallback if isclass(fallback) else lambda: fallback
         if trimmed and fallback in (
@@ -89,7 +102,7 @@ def load_policy(
         warnings.warn(found.warning, stacklevel=2)
     kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
     return kind._trained(
-        found.file, found.round, found.digest, found.needs_mask, trimmed, hand_over
+        found.file, found.round, found.digest, found.needs_mask, trimmed, hand_over, bounds
     )
 
 
@@ -109,6 +122,19 @@ def _trimmed(run: Run, found: "Found", given: Any, trust_code: bool) -> Maker:
         if named:
             warn_if_edited(baseline.id, code, url)
     return make
+
+
+def _named_bounds(run: Run, trust_code: bool) -> Any:
+    name = run.config().policy.bounds or ""
+    if not trust_code:
+        raise InputError(
+            f"this policy acts within the bounds of {name}. Pass that as bounds=, or if you trust "
+            "the run to name what is imported, pass trust_code=True."
+        )
+    function = find(name, "policy.bounds")
+    if run.state.code:
+        warn_if_edited(name, run.state.code, shlex.quote(run.url))
+    return function
 
 
 def _named_baseline(run: Run) -> Any:

@@ -92,8 +92,11 @@ class PolicyFile:
 
     @property
     def state_size(self) -> int:
-        """What it carries from step to step: its memory, and then any last action."""
-        return self.spec.actor.state_size + self.spec.last_action * (self.spaces.action.size + 1)
+        """What it carries from step to step: its memory, its history, and its last action."""
+        last_action = self.spaces.action.size + 1 if self.spec.last_action else 0
+        return (
+            self.spec.actor.state_size + self.spaces.history_size(self.spec.history) + last_action
+        )
 
     def tensors(self) -> Tensors:
         tensors = self.weights | (self.moments.tensors() if self.moments else {})

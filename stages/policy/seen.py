@@ -1,15 +1,46 @@
-"""What a policy sees after its observation: a baseline's action, and its own last one."""
+"""What a policy sees after its observation: a baseline's action, its past, and its bounds."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
 from .batch_actions import action_scale
+from .history import History
 from .policy_file import PolicyFile
 
-BASE_COLUMNS = ("base_action", "new_base_action")
+GIVEN = ("base_action", "action_bounds")
+"""The columns of what the user's code makes of each observation. Each has a twin for `new_obs`."""
+GIVEN_COLUMNS = (*GIVEN, *(f"new_{name}" for name in GIVEN))
+
+
+class Given(NamedTuple):
+    """Those, for one observation or a batch."""
+
+    base: np.ndarray | None = None
+    bounds: np.ndarray | None = None
+
+
+NOTHING = Given()
+
+
+class OutputScale:
+    """From actions to the policy's outputs that would give them."""
+
+    def __init__(self, policy: PolicyFile) -> None:
+        scale, share = action_scale(policy.spaces.action), policy.spec.residual
+        reach = share * scale.width if share else scale.reach
+        self.origin, self.gain = scale.middle, 1 / np.where(reach > 0, reach, 1)
+
+    def outputs(self, actions: Any, base: Any) -> Any:
+        """Of arrays, or of an export's values."""
+        return (actions - (self.origin if base is None else base)) * self.gain
+
+    def of_bounds(self, given: Given) -> np.ndarray:
+        assert given.bounds is not None
+        ends = [self.outputs(end, given.base) for end in np.split(given.bounds, 2, axis=-1)]
+        return np.concatenate(ends, axis=-1, dtype=np.float32).clip(-1, 1)
 
 
 class LastAction:
@@ -19,10 +50,8 @@ class LastAction:
     """
 
     def __init__(self, policy: PolicyFile) -> None:
-        scale, share = action_scale(policy.spaces.action), policy.spec.residual
-        self.start, self.origin = policy.spec.actor.state_size, scale.middle
-        reach = share * scale.width if share else scale.reach
-        self.gain = 1 / np.where(reach > 0, reach, 1)
+        scale, self._units = action_scale(policy.spaces.action), OutputScale(policy)
+        self.start = policy.state_size - policy.spaces.action.size - 1
         self.max_change: np.ndarray | None = None
         if policy.spec.max_change:
             self.max_change = most = scale.width.copy()
@@ -39,32 +68,48 @@ class LastAction:
 
     def seen(self, last: Any, started: Any, base: Any) -> list[Any]:
         """Of arrays, or of an export's values."""
-        return [(last - (self.origin if base is None else base)) * self.gain * started, started]
+        return [self._units.outputs(last, base) * started, started]
 
     def recalled(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return states[..., self.start : -1], states[..., -1:]
 
-    def follow(self, actions: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """The actions within the rate limit. They are written into `states`."""
+    def limited(self, actions: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """The actions within the rate limit."""
         last, started = self.recalled(states)
         if self.max_change is not None:
             near = np.minimum(np.maximum(actions, last - self.reach), last + self.reach)
             actions = np.where(started > 0, near, actions).astype(actions.dtype)
-        last[:], started[:] = actions, 1
         return actions
+
+    def follow(self, actions: np.ndarray, states: np.ndarray) -> None:
+        last, started = self.recalled(states)
+        last[:], started[:] = actions, 1
 
 
 def as_seen(rows: SampleBatch, policy: PolicyFile) -> None:
     """Make the observations of stored episodes what the policy sees in them."""
-    bases = [rows[name] if policy.spec.residual else None for name in BASE_COLUMNS]
+    bases = [
+        rows[name] if policy.spec.residual else None for name in ("base_action", "new_base_action")
+    ]
     more = [[] if base is None else [base] for base in bases]
+    if policy.spec.history:
+        actions = rows["actions"].reshape(rows.count, -1)
+        seen = History(policy).of_rows(rows["obs"], rows["new_obs"], actions, rows["t"])
+        more = [known + new for known, new in zip(more, seen, strict=True)]
     if policy.spec.last_action:
         memory, actions = LastAction(policy), rows["actions"].reshape(rows.count, -1)
         last, started = np.roll(actions, 1, axis=0), rows["t"] > 0
-        if memory.max_change is not None:  # only a first step is free, so a log's jump is one
+        if (
+            memory.max_change is not None and not policy.spec.bounds
+        ):  # only a first step is free, so a log's jump is one
             started &= (np.abs(actions - last.astype(float)) <= memory.max_change).all(axis=1)
         more[0] += memory.seen(last, started[:, None], bases[0])
         more[1] += memory.seen(actions, np.ones((rows.count, 1)), bases[1])
+    if policy.spec.bounds:
+        for parts, base, name in zip(
+            more, bases, ("action_bounds", "new_action_bounds"), strict=True
+        ):
+            parts.append(OutputScale(policy).of_bounds(Given(base, rows[name])))
     for name, parts in zip(("obs", "new_obs"), more, strict=True):
         if parts:
             rows[name] = np.hstack([rows[name], *parts], dtype=policy.seen.observation.flat_dtype)

@@ -8,14 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..errors import ControllerError, InputError
+from ..errors import ControllerError, InputError, TqcflowError
 from ..spaces.definitions import Space, is_finite
 from ..spaces.masks import KEY, NO_MASK, find_mask
 from .acting import Actor
 from .batch_actions import action_scale
+from .bounds import Bounds
 from .builtin_connectors import writable
 from .controller import Controller, Maker
 from .policy_file import PolicyFile
+from .seen import NOTHING, Given
 from .trained_range import TrainedRange
 
 
@@ -30,6 +32,7 @@ class Policy:
     digest: str = ""
     _baseline: Any = None
     _fallback: Any = None
+    _bounds: Bounds | None = None
 
     def __init__(self, file: PolicyFile) -> None:
         self._file, self._actor = file, Actor(file)
@@ -37,6 +40,7 @@ class Policy:
         self._states: dict[Any, np.ndarray] = {}
         self._controllers: dict[tuple[int, str, int], Controller] = {}
         self._last_actions: dict[str, np.ndarray] = {}
+        self._last_bounds: dict[str, np.ndarray] = {}
         self._expects_mask = False
         self._no_state = self._actor.blank_states(1)[0]
         self._no_noise = np.zeros(self._actor.head.noise_size)
@@ -50,12 +54,14 @@ class Policy:
         needs_mask: bool = False,
         baseline: Maker | None = None,
         fallback: Maker | None = None,
+        bounds: Any = None,
     ) -> Self:
         policy = cls.__new__(cls)
         Policy.__init__(policy, file)
         policy.round, policy.digest, policy._expects_mask = round, digest, needs_mask
         policy._baseline = baseline
         policy._fallback = fallback
+        policy._bounds = Bounds(bounds, file.spaces) if bounds else None
         return policy
 
     def act(self, obs: Any, *, action_mask: Any = None, agent: str = "agent") -> Any:
@@ -90,7 +96,7 @@ class Policy:
     def reset(self) -> None:
         """Call this between episodes. It clears the state of memory, connectors and controllers."""
         self._actor.forget()
-        for each in (self._states, self._controllers, self._last_actions):
+        for each in (self._states, self._controllers, self._last_actions, self._last_bounds):
             each.clear()
 
     def _act(self, obs: Any, action_mask: Any, agent: str) -> Any:
@@ -110,10 +116,10 @@ class Policy:
         actor = self._actor
         if self._no_state.size or not actor.has_standard_connectors:
             return writable(self._act_on_rows(row[None], mask[None], agent)[0])
-        base = self._base_action(row, agent, 0) if actor.residual else None
-        outputs, _ = actor.forward_one(row, self._no_state, base)
+        given = self._given(row, agent, 0) if actor.residual or self._bounds else NOTHING
+        outputs, _ = actor.forward_one(row, self._no_state, given)
         chosen = actor.head.choose("best", outputs, self._no_noise, mask)
-        return actor.spaces.action.unflatten(actor.flat_action(chosen, self._no_state, base))
+        return actor.spaces.action.unflatten(actor.flat_action(chosen, self._no_state, given))
 
     def _act_or_hand_over(self, obs: Any, row: np.ndarray, action_mask: Any, agent: str) -> Any:
         actor, space = self._actor, self._actor.spaces.action
@@ -141,11 +147,27 @@ class Policy:
             scale = action_scale(space)
             flat = self._last_actions.get(agent, scale.clipped(scale.middle))
         state = self._states.setdefault(agent, actor.blank_states(1))[0]
-        self._last_actions[agent] = actor.follow(flat, state)
+        self._last_actions[agent] = actor.follow(
+            flat, state, self._bounds_to_hand_over(obs, row, agent)
+        )
         return space.unflatten(self._last_actions[agent])
 
-    def _base_action(self, row: np.ndarray, agent: str, place: int) -> np.ndarray | None:
-        return self._controller(self._baseline, agent, place)(row) if self._actor.residual else None
+    def _bounds_to_hand_over(self, obs: Any, row: np.ndarray, agent: str) -> np.ndarray | None:
+        """Where a reading that is not finite leaves none, the last ones hold."""
+        try:
+            if self._bounds:
+                self._last_bounds[agent] = self._bounds.of(obs)
+        except TqcflowError:
+            if is_finite(row):
+                raise
+        return self._last_bounds.get(agent)
+
+    def _given(self, row: np.ndarray, agent: str, place: int) -> Given:
+        base = self._controller(self._baseline, agent, place)(row) if self._actor.residual else None
+        if not self._bounds:
+            return Given(base)
+        self._last_bounds[agent] = self._bounds(row)
+        return Given(base, self._last_bounds[agent])
 
     def _controller(self, code: Any, agent: str, place: int) -> Controller:
         """Each agent, and each place in a batch, has its own instance of a class.
@@ -162,13 +184,16 @@ class Policy:
         blank = actor.blank_states(len(rows))
         if (states := self._states.get(agent, blank) if blank.size else blank).shape != blank.shape:
             raise InputError("the policy remembers a batch of another size. Call reset() first.")
-        bases = [self._base_action(row, agent, i) for i, row in enumerate(rows)]
-        outputs, states = actor.forward(rows, states, np.array(bases) if actor.residual else None)
+        givens = [self._given(row, agent, i) for i, row in enumerate(rows)]
+        stacked = (
+            None if each[0] is None else np.array(each) for each in zip(*givens, strict=True)
+        )
+        outputs, states = actor.forward(rows, states, Given(*stacked))
         self._states[agent] = states
         noise = np.zeros((len(rows), actor.head.noise_size))
         chosen, log_probs = actor.head.decide("best", outputs, noise, masks)
         return [
-            actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent, bases[i])
+            actor.connect(chosen[i], states[i], {"action_logp": log_probs[i]}, i, agent, givens[i])
             for i in range(len(rows))
         ]
 

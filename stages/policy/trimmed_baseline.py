@@ -51,7 +51,7 @@ def warn_if_edited(reference: str, code: Code, url: str) -> None:
         is_a_hash = len(then) == 16 and then.isalnum()  # an installed package has a version
         if spec and spec.origin and is_a_hash and file_hash(Path(spec.origin))[:16] != then:
             warnings.warn(
-                f"{module} has been edited since the policy was judged on its baseline. To judge "
+                f"{module} has been edited since the policy was judged with {reference}. To judge "
                 f"it again: tqcflow certify {url}",
                 stacklevel=4,
             )

@@ -40,13 +40,18 @@ def onnx_runner(model: bytes) -> Callable[[dict[str, np.ndarray]], list[np.ndarr
 
 
 class OnnxOps:
-    def __init__(self) -> None:
+    def __init__(self, single: bool = False) -> None:
+        """With `single`, float32 stands wherever float64 is asked for."""
+        self._single = single
+
         self._onnx = extra("onnx", "onnx", "tqcflow export")
         self._nodes, self._constants, self._inputs, self._outputs = [], [], [], []
 
     def constant(self, array: Any) -> Value:
         name = f"constant_{len(self._constants)}"
-        self._constants.append(self._onnx.numpy_helper.from_array(np.asarray(array), name))
+        array = np.asarray(array)
+        array = array.astype(self._dtype(array.dtype))
+        self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return Value(self, name)
 
     def linear(self, x: Value, weight: Value, bias: Value) -> Value:
@@ -66,6 +71,10 @@ class OnnxOps:
 
     def float32(self, x: Value) -> Value:
         return self.cast(x, np.float32)
+
+    def positive(self, x: Value) -> Value:
+        """Of float32 values. Some compilers of ONNX have no Cast to bool."""
+        return self.node("Greater", x, np.float32(0))
 
     def one_hot(self, x: Value, offsets: Value, width: int) -> Value:
         places = self.node("Unsqueeze", self.cast(x, np.int64) + offsets, [2])
@@ -133,7 +142,7 @@ class OnnxOps:
         return Value(self, name)
 
     def output(self, name: str, x: Value, dtype: Any, *shape: int) -> None:
-        x = self.node("Reshape", self.cast(x, dtype), [0, *shape])
+        x = self.node("Reshape", x if dtype is bool else self.cast(x, dtype), [0, *shape])
         self._nodes.append(self._onnx.helper.make_node("Identity", [x.name], [name]))
         self._outputs.append(self._declare(name, dtype, shape))
 
@@ -158,4 +167,8 @@ class OnnxOps:
         return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), ["batch", *shape])
 
     def _type(self, dtype: Any) -> int:
-        return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self._onnx.helper.np_dtype_to_tensor_dtype(self._dtype(dtype))
+
+    def _dtype(self, dtype: Any) -> np.dtype:
+        dtype = np.dtype(dtype)
+        return np.dtype(np.float32) if self._single and dtype == np.float64 else dtype
