@@ -1,16 +1,22 @@
-"""Test the GPU update against the reference, and time it. It needs only torch and numpy.
+"""Test the GPU update against the reference, and time it beside the tuned CPU update.
 
-Run it from a checkout, installed or not. `--device cpu` runs the same code uncaptured.
+It needs only torch, numpy and numba. Run it from a checkout, installed or not. `--device cpu` runs
+the same code uncaptured.
 """
 
 # ruff: noqa: E402 (the package is set up between the imports)
 import argparse
+import os
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")  # as the train stage does
 
 import numpy as np
 import torch
@@ -24,63 +30,85 @@ from tqcflow.stages.batches.minibatches import minibatches
 from tqcflow.stages.batches.sample_batch import SampleBatch
 from tqcflow.stages.learner.backends.graph import DeviceReplay, GraphLearner
 from tqcflow.stages.learner.backends.reference import ReferenceLearner
-from tqcflow.stages.learner.setup import Hyperparameters, LearnerSetup
+from tqcflow.stages.learner.setup import Hyperparameters, LearnerSetup, Rates
 from tqcflow.stages.learner.terms.boltzmann import Boltzmann
 from tqcflow.stages.learner.terms.cloning import Cloning
 from tqcflow.stages.model.heads.categorical import Categorical
 from tqcflow.stages.model.heads.gaussian import Gaussian
 from tqcflow.stages.model.heads.hybrid import Hybrid
 
-OBS, ACTIONS, BATCH, ROWS = 17, 6, 256, 100_000
-SIZES = {"default": ([256, 256], 2), "paper": ([512, 512, 512], 5)}
-CONTINUOUS, DISCRETE = Gaussian(ACTIONS), Categorical((2, 2))
-MODERN = {"huber_threshold": 0.03, "actor_delay": 2, "lowest_critic": True}
+OBS, ROWS = 17, 100_000
+CONTINUOUS, DISCRETE = Gaussian(6), Categorical((2, 2))
+DEFAULT = Hyperparameters(-3, 0, huber_threshold=0.03, actor_delay=2, tau=0.02)
 CASES = {
-    "continuous": (CONTINUOUS, Hyperparameters(-ACTIONS)),
-    "clipped": (CONTINUOUS, Hyperparameters(-ACTIONS, grad_clip=0.1)),
-    "discrete": (DISCRETE, Hyperparameters(0.5)),
-    "modern": (CONTINUOUS, Hyperparameters(-3, 5, **MODERN)),
-    "modern mixed": (
+    "default": (CONTINUOUS, DEFAULT),
+    "on/off": (Categorical((2,)), replace(DEFAULT, target_entropy=0.3, terms=(Boltzmann(1),))),
+    "mixed, cloning": (
         Hybrid(CONTINUOUS, DISCRETE),
-        Hyperparameters((-3, 0.5), **MODERN, terms=(Boltzmann(1), Cloning(0.5))),
+        replace(DEFAULT, target_entropy=(-3, 0.5), terms=(Boltzmann(1), Cloning(0.5))),
     ),
+    "classic, clipped": (CONTINUOUS, Hyperparameters(-6, grad_clip=0.1)),
+}
+# The actor's width, the critics' widths, the critics, their blocks, and the minibatch.
+SIZES = {
+    "default": (128, [128], 2, 1, 128),
+    "large": (128, [512], 5, 1, 256),
+    "paper": (256, [512, 512, 512], 5, 0, 256),
 }
 
 
-def batches_of(rows: SampleBatch, updates: int) -> list[SampleBatch]:
-    drawn = np.random.default_rng(1).integers(ROWS, size=updates * BATCH)
-    return list(minibatches(rows.take(drawn), BATCH, shuffle=False))
+def batches_of(rows: SampleBatch, updates: int, size: int) -> list[SampleBatch]:
+    drawn = np.random.default_rng(1).integers(ROWS, size=updates * size)
+    return list(minibatches(rows.take(drawn), size, shuffle=False))
 
 
-def graph_learner(setup: LearnerSetup, rows: SampleBatch, device: str) -> GraphLearner:
+def graph_learner(setup: LearnerSetup, rows: SampleBatch, size: int, device: str) -> GraphLearner:
     replay = DeviceReplay(setup.columns, dict(rows.items()), device)
     replay.write(dict(rows.items()), np.arange(ROWS))
-    learner = GraphLearner(setup, replay, BATCH)
+    learner = GraphLearner(setup, replay, size)
     learner.restart(setup, np.random.default_rng(2))
     return learner
 
 
-class NoWaiting:
+def planned(first: Hyperparameters, round: int) -> Hyperparameters:
+    """All that a plan or a schedule may change does, in each round."""
+    entropy = np.multiply(first.target_entropy, 1 + round / 4).tolist()
+    return replace(
+        first,
+        target_entropy=tuple(entropy) if isinstance(entropy, list) else entropy,
+        drop_per_critic=2 * round,
+        lowest_critic=round % 2 == 1,
+        rates=Rates(*(rate / (1 + round) for rate in first.rates)),
+        terms=tuple(
+            Cloning(0.5 / (1 + round)) if isinstance(x, Cloning) else x for x in first.terms
+        ),
+    )
+
+
+@contextmanager
+def no_waiting(device: str) -> Iterator[None]:
     """Makes it an error for the host to wait for the GPU."""
-
-    def __enter__(self) -> None:
+    if device != "cpu":
         torch.cuda.set_sync_debug_mode("error")
-
-    def __exit__(self, *exception: object) -> None:
-        torch.cuda.set_sync_debug_mode("default")
+    try:
+        yield
+    finally:
+        if device != "cpu":
+            torch.cuda.set_sync_debug_mode("default")
 
 
 def test(name: str, device: str) -> bool:
-    """Two rounds of five updates. Before the second, the state moves to the CPU and back."""
-    (head, settings), gpu, worst = CASES[name], device != "cpu", 0.0
-    blocks = (1, 1) if name.startswith("modern") else (0, 0)
-    setup = synthetic_setup(OBS, head, [64, 48], [64, 48], 2, 25, settings, blocks=blocks)
+    """Four rounds of five updates on one capture, each beside the reference on the CPU."""
+    (head, settings), worst = CASES[name], 0.0
+    blocks = (0, 0) if name.startswith("classic") else (1, 1)
+    setup = synthetic_setup(OBS, head, [128], [128], 2, 25, settings, blocks=blocks)
     rows = random_rows(setup.spec, ROWS)
-    learner, batches = graph_learner(setup, rows, device), batches_of(rows, 5)
-    for _ in range(2):
+    learner, batches = graph_learner(setup, rows, 128, device), batches_of(rows, 5, 128)
+    for round in range(4):
+        setup = replace(setup, settings=planned(settings, round))
         learner.restart(setup, np.random.default_rng(2))
         reference = ReferenceLearner(setup, np.random.default_rng(2))
-        with NoWaiting() if gpu else nullcontext():
+        with no_waiting(device):
             statistics = learner.enqueue(batches)
         steps = [reference.learn_on_batch(batch) for batch in batches]
         expected = [value for step in steps for value in step.values()]
@@ -91,23 +119,47 @@ def test(name: str, device: str) -> bool:
             *((state[k], wanted[k]) for k in wanted),
         ]
         worst = np.max([worst, *(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs)])
-    passed = bool(worst < 1e-3) and learner.captured == gpu
+    passed = bool(worst < 1e-3) and bool(learner.graphs) == (device != "cpu")
     verdict = "passed" if passed else "FAILED"
-    print(f"{name}: {verdict} (captured: {learner.captured}, largest relative error {worst:.1e})")
+    print(f"{name}: {verdict} ({len(learner.graphs)} graphs, largest relative error {worst:.1e})")
     return passed
 
 
-def milliseconds(learner: ReferenceLearner | GraphLearner, batches: list[SampleBatch]) -> float:
+def milliseconds(learner: Any, batches: list[SampleBatch]) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        if isinstance(learner, GraphLearner):
-            learner.learn_on_epoch(batches)
-        else:
+        if isinstance(learner, ReferenceLearner):
             for batch in batches:
                 learner.learn_on_batch(batch)
+        else:
+            learner.learn_on_epoch(batches)
         times.append(1000 * (time.perf_counter() - start) / len(batches))
     return float(np.median(times[1:]))
+
+
+def time_sizes(device: str, updates: int) -> None:
+    from tqcflow.stages.learner.backends.tuned import TunedLearner
+
+    name = "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
+    threads, rng = sorted({2, min(os.cpu_count() or 2, 8)}), np.random.default_rng(2)
+    print(f"\nMilliseconds for an update on {name}, with torch {torch.__version__}:\n")
+    columns = [*(f"tuned, {n} CPU threads" for n in threads), "plain torch", "graph", "with TF32"]
+    print(f"| size | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
+    for size, (actor, hidden, critics, blocks, batch) in SIZES.items():
+        settings = DEFAULT if blocks else Hyperparameters(-6)
+        setup = synthetic_setup(
+            OBS, CONTINUOUS, [actor], hidden, critics, 25, settings, blocks=(blocks, blocks)
+        )
+        rows = random_rows(setup.spec, ROWS)
+        batches = batches_of(rows, updates, batch)
+        few = batches[: len(batches) if size == "default" else 20]
+        times = [milliseconds(TunedLearner(setup, rng, n), few) for n in threads]
+        times.append(milliseconds(ReferenceLearner(setup, rng, device), batches[:100]))
+        for tf32 in False, True:
+            setup = replace(setup, settings=replace(settings, tf32=tf32))
+            times.append(milliseconds(graph_learner(setup, rows, batch, device), batches))
+        print(f"| {size} | {' | '.join(f'{each:.2f}' for each in times)} |", flush=True)
 
 
 def main() -> None:
@@ -115,26 +167,11 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--updates", type=int, default=1000, help="in one timing; 0 only tests")
     arguments = parser.parse_args()
-    device = arguments.device
-    if device != "cpu" and not torch.cuda.is_available():
+    if arguments.device != "cpu" and not torch.cuda.is_available():
         sys.exit(f"torch {torch.__version__} sees no GPU")
-    passed = [test(name, device) for name in CASES]
-
+    passed = [test(name, arguments.device) for name in CASES]
     if arguments.updates:
-        name = "the CPU" if device == "cpu" else torch.cuda.get_device_name(device)
-        print(f"\nMilliseconds for an update on {name}, with torch {torch.__version__}:\n")
-        print("| size | reference | graph | graph with TF32 |\n|---|---|---|---|")
-        for size, (hidden, critics) in SIZES.items():
-            settings = CASES["continuous"][1]
-            setup = synthetic_setup(OBS, CONTINUOUS, hidden[:2], hidden, critics, 25, settings)
-            rows = random_rows(setup.spec, ROWS)
-            batches = batches_of(rows, arguments.updates)
-            reference = ReferenceLearner(setup, np.random.default_rng(2), device)
-            times = [milliseconds(reference, batches[:200])]
-            for tf32 in False, True:
-                setup = replace(setup, settings=replace(settings, tf32=tf32))
-                times.append(milliseconds(graph_learner(setup, rows, device), batches))
-            print(f"| {size} | {' | '.join(f'{each:.3f}' for each in times)} |")
+        time_sizes(arguments.device, arguments.updates)
     sys.exit(not all(passed))
 
 

@@ -19,10 +19,12 @@ def choose_devices(wanted: str, count: int) -> tuple[str, ...]:
     # Without a driver there is no GPU, and asking torch would take seconds.
     if wanted == "cpu" or (wanted == "auto" and not any(map(os.path.exists, _GPU_DRIVERS))):
         return ("cpu",) * count
+    # Otherwise torch sends some small products to Triton, which needs a compiler.
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
     first = int(wanted.partition(":")[2] or 0)
     if not (obstacle := _obstacle(first, count)):
         return tuple(f"cuda:{first + rank}" for rank in range(count))
-    if wanted == "auto" and _obstacle(0, 1):
+    if wanted == "auto":
         say_once(f"there is a GPU driver, but {obstacle}, so the CPU is used.")
         return ("cpu",) * count
     raise InputError(

@@ -5,13 +5,20 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 
-def truncate(atoms: Tensor, drop_per_critic: int) -> Tensor:
-    """The lowest N·(M−d) of all the critics' atoms together: [N, batch, M] -> [batch, kept]."""
-    n, batch, m = atoms.shape
-    if not 0 <= drop_per_critic < m:
-        raise ValueError(f"cannot drop {drop_per_critic} of each critic's {m} quantiles")
-    mixture = atoms.permute(1, 0, 2).reshape(batch, n * m)
-    return mixture.sort(dim=1).values[:, : n * (m - drop_per_critic)]
+def pool(atoms: Tensor) -> Tensor:
+    """All the critics' atoms together, lowest first: [N, batch, M] -> [batch, N·M]."""
+    return atoms.permute(1, 0, 2).flatten(1).sort(dim=1).values
+
+
+def truncation(critics: int, quantiles: int, drop_per_critic: int) -> Tensor:
+    """Weights for the pooled atoms that keep the lowest N·(M−d), and have a mean of 1.
+
+    Unlike a slice, they can change under a CUDA graph.
+    """
+    if not 0 <= drop_per_critic < quantiles:
+        raise ValueError(f"cannot drop {drop_per_critic} of each critic's {quantiles} quantiles")
+    kept = torch.arange(critics * quantiles) < critics * (quantiles - drop_per_critic)
+    return kept / kept.float().mean()
 
 
 def entropy_cost(log_prob: Tensor, alpha: Tensor) -> Tensor:
@@ -20,31 +27,29 @@ def entropy_cost(log_prob: Tensor, alpha: Tensor) -> Tensor:
 
 
 def target_atoms(
-    kept: Tensor, log_prob: Tensor, rewards: Tensor, discounts: Tensor, alpha: Tensor
+    atoms: Tensor, log_prob: Tensor, rewards: Tensor, discounts: Tensor, alpha: Tensor
 ) -> Tensor:
     """y = R + γᵏ·(1 − terminated)·(z − α·log π), with the middle factor given as `discounts`."""
-    return rewards[:, None] + discounts[:, None] * (kept - entropy_cost(log_prob, alpha)[:, None])
+    return rewards[:, None] + discounts[:, None] * (atoms - entropy_cost(log_prob, alpha)[:, None])
 
 
-def quantile_huber(atoms: Tensor, targets: Tensor, threshold: float = 1.0) -> Tensor:
-    """The critics' loss on each row: atoms [N, batch, M], targets [batch, kept] -> [batch]."""
+def quantile_huber(
+    atoms: Tensor, targets: Tensor, threshold: float = 1.0, kept: Tensor | float = 1.0
+) -> Tensor:
+    """The loss on each row: atoms [N, batch, M], targets [batch, T], kept [T] -> [batch]."""
     m = atoms.shape[-1]
     fractions = (torch.arange(m, device=atoms.device) + 0.5) / m
     predicted, wanted = torch.broadcast_tensors(atoms[..., None], targets[None, :, None, :])
     with torch.no_grad():  # |τ − 1[u < 0]|, where u = wanted − predicted
-        weights = (wanted < predicted).float().sub_(fractions[:, None]).abs_()
+        weights = (wanted < predicted).float().sub_(fractions[:, None]).abs_().mul_(kept)
     huber = huber_loss(predicted, wanted, reduction="none", delta=threshold)
     return (weights * huber).mean((0, 2, 3)) / threshold
 
 
-def mean_value(atoms: Tensor) -> Tensor:
-    """The mean of all the atoms, untruncated: [N, …, M] -> […]."""
-    return atoms.mean((0, -1))
-
-
-def lowest_value(atoms: Tensor) -> Tensor:
-    """The mean of the atoms of whichever critic has the lowest: [N, …, M] -> […]."""
-    return atoms.mean(-1).min(0).values
+def value(atoms: Tensor, lowest: Tensor | float) -> Tensor:
+    """The mean of all the atoms, or with `lowest` at 1 the lowest critic's: [N, …, M] -> […]."""
+    means = atoms.mean(-1)
+    return torch.lerp(means.mean(0), means.min(0).values, lowest)
 
 
 def actor_loss(value: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from ..model.tensors import Tensors, under, with_prefix
 from ..model.value_scale import ValueScale
 from .columns import COLUMNS, Column
 from .terms import Term
+from .terms.cloning import Cloning
 from .transitions import Transitions, read_transitions
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
@@ -48,6 +49,13 @@ class Hyperparameters:
     def actor_is_due(self, updates: int) -> bool:
         """Whether the update after this many others also changes the actor and the temperature."""
         return updates % self.actor_delay == 0
+
+    def unplanned(self) -> tuple[Any, ...]:
+        """What a CUDA graph is captured with. `TrainingState.load` can change the rest."""
+        terms = [
+            type(x) if isinstance(x, Cloning) else (type(x), repr(vars(x))) for x in self.terms
+        ]
+        return self.huber_threshold, self.actor_delay, self.tau, self.grad_clip, self.tf32, terms
 
     def steps_of(self, optimizer: str, updates: Any) -> Any:
         """How many steps an optimiser has taken in this many updates."""

@@ -3,9 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,9 @@ from ..model.network import Network
 from ..model.ops.torch_ops import TorchOps
 from ..model.tensors import Tensors, under
 from .devices import set_tf32
+from .losses import truncation
 from .setup import ADAM_BETAS, ADAM_EPSILON, LearnerSetup
+from .terms.cloning import Cloning
 from .transitions import Histories
 
 Reduce = Callable[[list[Tensor]], None]
@@ -35,8 +36,14 @@ class Adam:
         self._trained, self._reduce = [tensors[name].requires_grad_() for name in names], reduce
         if gpu := tensors["updates"].is_cuda:  # one optimiser serves captured and eager updates
             warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+        self._rate = tensors["updates"].new_zeros((), dtype=torch.float32)
         self._adam = torch.optim.Adam(
-            self._trained, betas=ADAM_BETAS, eps=ADAM_EPSILON, fused=True, capturable=gpu
+            self._trained,
+            self._rate,
+            betas=ADAM_BETAS,
+            eps=ADAM_EPSILON,
+            fused=True,
+            capturable=gpu,
         )
         for name in names:
             self._adam.state[tensors[name]] = {
@@ -45,14 +52,15 @@ class Adam:
                 "exp_avg_sq": tensors[f"adam.v.{name}"],
             }
 
-    def resume(self, steps: int) -> None:
-        """Set how many steps this optimiser has taken."""
+    def resume(self, steps: int, rate: float) -> None:
+        """Set how many steps this optimiser has taken, and its rate for the next ones."""
+        self._rate.fill_(rate)
         for moments in self._adam.state.values():
             moments["step"].fill_(steps)
 
-    def descend(self, loss: Tensor, rate: float, clip: float | None = None) -> None:
+    def descend(self, loss: Tensor, clip: float | None = None) -> None:
         """Take one step on this optimiser's tensors. No gradient reaches any others."""
-        self._adam.param_groups[0]["lr"] = rate
+
         self._adam.zero_grad()
         loss.backward(inputs=self._trained)
         self._reduce([tensor.grad for tensor in self._trained if tensor.grad is not None])
@@ -88,7 +96,16 @@ class TrainingState:
         self.ops = TorchOps(device)
         self.tensors = {name: self.ops.constant(x) for name, x in setup.tensors.items()}
         self.log_alpha = self.tensors["log_alpha"]
-        self.target_entropy = self.ops.constant(np.array(self.settings.target_entropy, np.float32))
+        # What a plan or a schedule may change is held in tensors, which `load` fills.
+        planned = {name: x.to(device) for name, x in _planned(setup).items()}
+        self._planned = planned
+        self.target_entropy = planned["target_entropy"]
+        self.kept_atoms = planned["kept_atoms"]
+        self.lowest_critic = planned["lowest_critic"]
+        self.terms = [
+            Cloning(cast(float, planned["cloning"])) if isinstance(term, Cloning) else term
+            for term in self.settings.terms
+        ]
         self.networks = {
             name: BoundNetwork(each.network, self.ops, under(name, self.tensors))
             for each in setup.spec.networks
@@ -109,13 +126,18 @@ class TrainingState:
         with torch.no_grad():
             for name, tensor in self.tensors.items():
                 tensor.copy_(self.ops.constant(setup.tensors[name]))
+        for name, value in _planned(setup).items():
+            self._planned[name].copy_(value)
         self._preprocessor = setup.preprocessor
+
         for name, array in setup.preprocessor.tensors.items():
             sent = self.ops.constant(array)
             self._preprocessing.setdefault(name, sent).copy_(sent)
         updates = int(setup.tensors["updates"][0])
         for name, optimizer in self.optimizers.items():
-            optimizer.resume(self.settings.steps_of(name, updates))
+            optimizer.resume(
+                self.settings.steps_of(name, updates), getattr(setup.settings.rates, name)
+            )
 
     @torch.no_grad()
     def update_averages(self) -> None:
@@ -125,6 +147,16 @@ class TrainingState:
                 self.networks[each.average].tensors.items() if each.average else ()
             ):
                 average.lerp_(self.networks[each.name].tensors[name], self.settings.tau)
+
+    def bounded(
+        self, critics: Callable[[Tensor], Tensor], obs: Tensor
+    ) -> Callable[[Tensor], Tensor]:
+        """Critics that value an action as `policy.bounds` would let it be taken."""
+        if not self._spec.bounds:
+            return critics
+        size = self.head.continuous_size
+        low, high = obs[:, -2 * size :].float().chunk(2, dim=1)
+        return lambda x: critics(torch.cat([x[:, :-size], x[:, -size:].clamp(low, high)], dim=1))
 
     def observe(self, obs: Tensor) -> Tensor:
         preprocess = partial(self._preprocessor.forward, self.ops, self._preprocessing)
@@ -141,3 +173,16 @@ class TrainingState:
 
     def export(self) -> Tensors:
         return {name: x.detach().cpu().numpy().copy() for name, x in self.tensors.items()}
+
+
+def _planned(setup: LearnerSetup) -> dict[str, Tensor]:
+    spec, settings = setup.spec, setup.settings
+    shares = [term.share for term in settings.terms if isinstance(term, Cloning)]
+    return {
+        "target_entropy": torch.tensor(settings.target_entropy, dtype=torch.float32),
+        "kept_atoms": truncation(
+            spec.critics.members or 1, spec.quantiles, settings.drop_per_critic
+        ),
+        "lowest_critic": torch.tensor(float(settings.lowest_critic)),
+        "cloning": torch.tensor(float(sum(shares))),
+    }

@@ -1,5 +1,6 @@
 """One TQC update, in plain autograd. It defines what every backend computes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -71,16 +72,18 @@ def update_critics(state: TrainingState, batch: Minibatch) -> tuple[Tensor, Tens
     with torch.no_grad():
         actions, log_prob = head.sample(batch.later_outputs, batch.noise, rows.n_step_action_mask)
         inputs = targets.inputs(batch.features, batch.histories).later
-        kept = losses.truncate(head.atoms(targets, inputs, actions), settings.drop_per_critic)
+        later_atoms = losses.pool(
+            head.atoms(state.bounded(targets, rows.n_step_obs), inputs, actions)
+        )
         rewards = value_scale(state.tensors).rewards(rows.n_step_return, rows.n_step_discount)
         discounts = rows.n_step_discount.float()
-        wanted = losses.target_atoms(kept, log_prob, rewards.float(), discounts, batch.alpha)
+        wanted = losses.target_atoms(later_atoms, log_prob, rewards.float(), discounts, batch.alpha)
 
     inputs = critics.inputs(batch.features, batch.histories).now
     atoms = head.atoms(critics, inputs, rows.policy_actions)
-    row_losses = losses.quantile_huber(atoms, wanted, settings.huber_threshold)
+    row_losses = losses.quantile_huber(atoms, wanted, settings.huber_threshold, state.kept_atoms)
     loss = (rows.weights * row_losses).mean()
-    state.optimizers["critics"].descend(loss, settings.rates.critics, settings.grad_clip)
+    state.optimizers["critics"].descend(loss, settings.grad_clip)
     return loss, row_losses
 
 
@@ -94,18 +97,19 @@ def update_actor(state: TrainingState, batch: Minibatch) -> dict[str, Tensor]:
     with torch.no_grad():
         inputs = critics.inputs(batch.features, batch.histories).now.detach()
     outputs = actor(batch.actor_inputs.now)
-    value = losses.lowest_value if settings.lowest_critic else losses.mean_value
+    value = partial(losses.value, lowest=state.lowest_critic)
+    critics = state.bounded(critics, rows.obs)
     found = head.estimate(critics, value, inputs, outputs, batch.noise, rows.action_mask)
     loss = losses.actor_loss(found.value, found.log_prob, batch.alpha)
 
     values = None if found.discrete_values is None else found.discrete_values.detach()
     seen = ActorPass(rows, head, outputs, batch.later_outputs, batch.alpha, values)
-    total, of_terms = add_terms(loss, settings.terms, seen)
-    state.optimizers["actor"].descend(total, settings.rates.actor, settings.grad_clip)
+    total, of_terms = add_terms(loss, state.terms, seen)
+    state.optimizers["actor"].descend(total, settings.grad_clip)
 
     wanted = state.target_entropy * found.entropy_share
     temperature_loss = losses.temperature_loss(state.log_alpha, found.log_prob, wanted)
-    state.optimizers["temperature"].descend(temperature_loss, settings.rates.temperature)
+    state.optimizers["temperature"].descend(temperature_loss)
     return {
         "actor_loss": loss,
         "alpha": batch.alpha.mean(),

@@ -25,6 +25,7 @@ class Replay(Protocol):
     """What a backend needs in order to keep a copy of the replay."""
 
     columns: dict[str, ndarray]
+    is_charged: bool
 
     def changes(self, everything: bool) -> ndarray: ...
 
@@ -100,6 +101,8 @@ class Graph(Backend):
     def __init__(self, devices: tuple[str, ...], threads: int) -> None:
         super().__init__(devices, threads)
         self._graphs: WeakKeyDictionary[Replay, tuple[Any, Any]] = WeakKeyDictionary()
+        # Destroying a graph frees a cuBLAS workspace that a later one may share.
+        self._captured: list[Any] = []
 
     def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
         return _in_use(
@@ -114,7 +117,7 @@ class Graph(Backend):
     def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
         from .graph import DeviceReplay, GraphLearner
 
-        constants = (setup.settings, batch)
+        constants = (setup.settings.unplanned(), batch)
         # It is kept again only once its copy of the replay is whole.
         captured_with, learner = self._graphs.pop(replay, (None, None))
         copy = (
@@ -123,14 +126,20 @@ class Graph(Backend):
             else DeviceReplay(setup.columns, replay.columns, self.devices[0])
         )
         copy.write(replay.columns, replay.changes(everything=not learner))
+        if learner and replay.is_charged:
+            copy.write(
+                {"n_step_return": replay.columns["n_step_return"]}, replay.changes(everything=True)
+            )
         if not learner or captured_with != constants:
             learner = GraphLearner(setup, copy, batch)
+            self._captured.append(learner.graphs)
         learner.restart(setup, rng)
         self._graphs[replay] = constants, learner
         return learner
 
     def close(self) -> None:
         self._graphs.clear()
+        self._captured.clear()
 
 
 class Distributed(Backend):

@@ -5,7 +5,6 @@ host sends indices and noise ahead, and reads nothing back until an epoch ends. 
 function runs uncaptured, which is how it is tested without a GPU.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import islice
@@ -15,18 +14,19 @@ import torch
 from torch import Tensor
 
 from ...batches.sample_batch import SampleBatch
+from ...errors import InputError
 from ...model.ops.torch_ops import TorchOps
 from ...model.tensors import Tensors
 from ..columns import Column
+from ..devices import say_once
 from ..setup import LearnerSetup, Statistics
 from ..training_state import TrainingState
 from ..transitions import Transitions
 from ..update import update
+from .capturable import find_obstacle
 
 CHUNK = 256  # updates whose indices and noise are sent together
 _ROWS_AT_ONCE = 1 << 18  # of the replay, so that no whole copy is made on the host
-
-logger = logging.getLogger(__name__)
 
 
 class DeviceReplay:
@@ -46,7 +46,7 @@ class DeviceReplay:
         for start in range(0, len(places), _ROWS_AT_ONCE):
             part = places[start : start + _ROWS_AT_ONCE]
             for name, column in self._columns.items():
-                if column.numel():
+                if name in columns and column.numel():
                     column[self._send(part)] = self._send(columns[name][part])
 
     def gather(self, places: Tensor) -> Transitions[Tensor]:
@@ -69,11 +69,15 @@ class GraphLearner:
         self._tables: dict[bool, tuple[list[str], Tensor]] = {}
         """Without and with the actor: the statistics' names, and a row for each update."""
         self._cursor = torch.zeros(1, dtype=torch.int64, device=device)
-        self.captured = False
+        self.graphs: list[torch.cuda.CUDAGraph] = []
         # A graph has no branches, so updates that leave out the actor get one of their own.
         steps = {due: partial(self._step, due) for due in (True, setup.settings.actor_delay == 1)}
-        gpu = device.startswith("cuda")
-        self._advance = {due: self._capture(step) if gpu else step for due, step in steps.items()}
+        self._advance: dict[bool, Callable[[], None]] = dict(steps)
+        if captures_on(device):
+            if obstacle := find_obstacle(steps[True], setup.settings.terms):
+                say_once(f"{obstacle}, so no CUDA graph is captured, and updates are slower.")
+            else:
+                self._advance = {due: self._capture(step) for due, step in steps.items()}
 
     def restart(self, setup: LearnerSetup, rng: np.random.Generator) -> None:
         self._state.load(setup)
@@ -119,19 +123,26 @@ class GraphLearner:
 
     def _capture(self, step: Callable[[], None]) -> Callable[[], None]:
         """Its warm-up steps spoil the state, which `restart` then loads again."""
-        try:
-            with torch.cuda.device(self.device):
-                aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-                aside.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(aside):
-                    for _ in range(3):
-                        step()
-                torch.cuda.current_stream().wait_stream(aside)
+        self._cursor.zero_()
+        with torch.cuda.device(self.device):
+            aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            aside.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(aside):
+                for _ in range(3):
+                    step()
+            torch.cuda.current_stream().wait_stream(aside)
+            try:
                 # Prefect's threads go on meanwhile, and must not count as part of the capture.
                 with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
                     step()
-        except RuntimeError as error:
-            logger.warning("no CUDA graph could be captured, so updates will be slower: %s", error)
-            return step
-        self.captured = True
+            except RuntimeError as error:  # torch cannot go on using the GPU after that
+                raise InputError(
+                    f"the update could not be captured as a CUDA graph: {error}\nSet train.device "
+                    "to cpu."
+                ) from error
+        self.graphs.append(graph)
         return graph.replay
+
+
+def captures_on(device: str) -> bool:
+    return device.startswith("cuda")

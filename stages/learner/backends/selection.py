@@ -9,14 +9,31 @@ from ...workers.machine import usable_cores
 from ..devices import choose_devices, say_once
 from .catalog import Backend, Distributed, Graph, Reference, Tuned
 
+_EAGER_OVERHEAD = 3e7
+"""Weights times rows that one CPU thread updates in the time that plain torch spends in Python."""
+
 
 def choose_backend(config: Config, spaces: Iterable[Spaces]) -> Backend:
     """One backend trains all of a run's policies, which have these spaces."""
     train = config.train
+    specs = [build_spec(config, each) for each in spaces]
     devices = choose_devices(train.device, train.data_parallel)
     threads = train.threads or min(max(usable_cores() // len(devices), 1), 8)
+
+    def lacks(backend: Backend) -> list[str]:
+        return [what for spec in specs for what in backend.lacks(spec, train)]
+
     fast = (Tuned if "cpu" in devices else Graph)(devices, threads)
-    lacking = [what for each in spaces for what in fast.lacks(build_spec(config, each), train)]
+    lacking, tuned = lacks(fast), Tuned(("cpu",), threads)
+    may_use_the_cpu = train.device == "auto" and not config.gpus_required and len(devices) == 1
+    if may_use_the_cpu and isinstance(fast, Graph) and lacking and not lacks(tuned):
+        weights = max(sum(x.network.weight_count for x in spec.networks) for spec in specs)
+        if weights * train.minibatch_size / threads < _EAGER_OVERHEAD:
+            say_once(
+                f"the graph update lacks {' and '.join(dict.fromkeys(lacking))}, so the CPU's "
+                "tuned update is used, which is faster at this size than plain torch on the GPU."
+            )
+            return tuned
     if len(devices) > 1:
         lacking.append("train.data_parallel")
     if not lacking:

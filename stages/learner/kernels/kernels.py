@@ -83,6 +83,42 @@ def sample_gradient(
 
 
 @kernel
+def clip_actions(
+    actions: Floats,
+    pitch: int,
+    wanted: Floats,
+    wanted_pitch: int,
+    bounds: Floats,
+    bounds_pitch: int,
+    rows: int,
+    width: int,
+) -> None:
+    """Keep the actions in `wanted`, and clip them to `bounds`: the lows, and then the highs."""
+    for row in range(rows):
+        for i in range(width):
+            action = wanted[row * wanted_pitch + i] = actions[row * pitch + i]
+            low, high = bounds[row * bounds_pitch + i], bounds[row * bounds_pitch + width + i]
+            actions[row * pitch + i] = min(max(action, low), high)
+
+
+@kernel
+def clip_gradient(
+    gradient: Floats,
+    gradient_pitch: int,
+    actions: Floats,
+    pitch: int,
+    wanted: Floats,
+    wanted_pitch: int,
+    rows: int,
+    width: int,
+) -> None:
+    for row in range(rows):
+        for i in range(width):
+            if actions[row * pitch + i] != wanted[row * wanted_pitch + i]:
+                gradient[row * gradient_pitch + i] = 0
+
+
+@kernel
 def truncated_targets(
     out: Floats,
     out_pitch: int,

@@ -67,7 +67,7 @@ def _compile(function: Callable[..., None]) -> Any:
     function.__qualname__ += f"_{cache_key(function)}"
     try:
         return numba.cfunc(signature, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # no writable place for the cache
+    except (RuntimeError, OSError):  # no writable place for the cache, or its disk is full
         return numba.cfunc(signature, error_model="numpy")(function)
 
 
@@ -92,7 +92,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., Call]:
                 named[name] = array.strides[-2 if name.endswith("pitch") else -3] // 4
             if not _fits(argument := named[name], hint):
                 raise TypeError(f"{name} of {function.__name__} cannot be {argument!r:.80}")
-            array = argument if isinstance(argument, np.ndarray) else array
+            given_array = argument.array if isinstance(argument, EachUpdate) else argument
+            array = given_array if isinstance(given_array, np.ndarray) else array
+
             arguments.append(argument)
         return compiled.address, tuple(arguments)
 

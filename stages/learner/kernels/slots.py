@@ -28,6 +28,8 @@ class Slots:
         """The rows' actions. The discrete parts are one number together."""
         self.later_noise, self.now_noise = blank(head.continuous_size), blank(head.continuous_size)
         self.discrete_noise = blank()
+        bounds = 2 * head.continuous_size if spec.bounds else 0
+        self.bounds, self.later_bounds = blank(bounds), blank(bounds)
         self.steps = {name: np.zeros((chunk, 2), np.float32) for name in spec.optimizers()}
         """What `kernels.adam` takes, by optimiser."""
         self._loaded: dict[int, tuple[Transitions[np.ndarray], int]] = {}
@@ -48,6 +50,9 @@ class Slots:
             (self.discounts, rows.n_step_discount),
             (self.weights, rows.weights),
         ]
+        if size := self.bounds.shape[-1]:
+            columns.append((self.bounds, rows.obs[:, -size:]))
+            columns.append((self.later_bounds, rows.n_step_obs[:, -size:]))
         if isinstance(categorical := getattr(head, "discrete", head), Categorical):
             columns.append((self.discrete, categorical.joint(discrete)))
         with np.errstate(over="ignore"):  # the stage reports what is no longer finite

@@ -100,6 +100,7 @@ class Update:
         self._later_outputs = zeros(height, self.head.outputs)
         self._taken, self._at_taken = zeros(2, n, height, m)  # the atoms of one discrete action
         self._at_actions = zeros(n, height, self._continuous)
+        self._wanted = zeros(height, self._continuous)  # the actions, before `policy.bounds`
         self._targets = zeros(height, n * m)
         self._losses, self._weighted_losses = zeros(2, n, height)
         self.at_memory = zeros(n + 1, height, remembered.stop - remembered.start)
@@ -138,7 +139,9 @@ class Update:
 
     def _target_atoms(self, rows: slice) -> Iterator[Call]:
         slots, critics = self.slots, self.critics
-        yield from self._act(slots.actor_later, slots.later_noise, slots.later_masks, rows)
+        yield from self._act(
+            slots.actor_later, slots.later_noise, slots.later_masks, slots.later_bounds, rows
+        )
         if self._terms:
             outputs = self.actor.output[0, rows]
             yield kernels.copy_rows(
@@ -206,7 +209,7 @@ class Update:
         slots, critics = self.slots, self.critics
         if self.recurrent:  # the critics' memory has learnt meanwhile
             yield fill(critics.input, slots.critic_now, rows)
-        yield from self._act(slots.actor_now, slots.now_noise, slots.masks, rows)
+        yield from self._act(slots.actor_now, slots.now_noise, slots.masks, slots.bounds, rows)
         for critic in range(self.n):
             yield from critics.forward(critic, rows)
         yield kernels.action_values(
@@ -238,14 +241,21 @@ class Update:
                 self._choices,
             )
         if self._continuous:
+            actions = critics.input[rows, self._action_columns]
+            wanted = self._wanted[rows] if slots.bounds.size else actions
             for critic, at_actions in enumerate(self._at_actions):
                 yield from critics.backward(critic, rows)
                 yield from critics.input_gradient(at_actions, critic, rows, self._action_columns)
+                if slots.bounds.size:
+                    yield kernels.clip_gradient(
+                        at_actions[rows], actions, wanted, count(rows), self._continuous
+                    )
+
             yield kernels.sample_gradient(
                 self.actor.output_gradient[0, rows],
                 self.actor.output[0, rows],
                 each(slots.now_noise, rows),
-                critics.input[rows, self._action_columns],
+                wanted,
                 self._at_actions[:, rows],
                 self.n,
                 self.temperature.log_alpha,
@@ -295,7 +305,12 @@ class Update:
         yield kernels.adam(t.log_alpha, t.gradient, t.m, t.v, 1, step)
 
     def _act(
-        self, inputs: np.ndarray, noise: np.ndarray, masks: np.ndarray, rows: slice
+        self,
+        inputs: np.ndarray,
+        noise: np.ndarray,
+        masks: np.ndarray,
+        bounds: np.ndarray,
+        rows: slice,
     ) -> Iterator[Call]:
         """Sample continuous actions into the critics' input, and give discrete ones their log π."""
         outputs = self.actor.output[0, rows]
@@ -309,6 +324,10 @@ class Update:
             yield kernels.sample(
                 actions, log_prob, outputs, each(noise, rows), count(rows), self._continuous
             )
+            if bounds.size:
+                yield kernels.clip_actions(
+                    actions, self._wanted[rows], each(bounds, rows), count(rows), self._continuous
+                )
         if self._choices:
             logits, allowed = outputs[:, self._logit_columns], each(masks, rows)
             yield categorical_kernels.log_softmax(

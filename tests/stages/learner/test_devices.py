@@ -10,6 +10,7 @@ from tqcflow.stages.errors import InputError
 from tqcflow.stages.learner import devices
 from tqcflow.stages.learner.backends.catalog import Graph
 from tqcflow.stages.learner.backends.distributed import Ranks
+from tqcflow.stages.learner.backends.selection import choose_backend
 from tqcflow.stages.spaces.definitions import Spaces
 from tqcflow.stages.train import memory_budget
 from tqcflow.stages.workers import machine
@@ -26,6 +27,31 @@ def test_a_gpu_without_kernels_is_passed_over_aloud_or_refused(monkeypatch, capl
         devices.choose_devices("cuda", 1)
     with pytest.raises(InputError, match=r"run_on.train.gpus asks for 2, .* sees 1 GPUs"):
         devices.require_gpus(2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "chosen"),
+    [
+        ({}, "graph update on cuda:0"),
+        ({"prioritized": True}, "tuned update on cpu"),
+        ({"prioritized": True, "device": "cuda"}, "reference update on cuda:0"),
+        (
+            {"prioritized": True, "critic_hidden": [2048], "minibatch_size": 256},
+            "reference update on cuda:0",
+        ),
+        ({"data_parallel": 2}, "reference update on cpu, cpu"),
+    ],
+)
+def test_auto_takes_the_faster_update_beside_one_gpu(settings, chosen, monkeypatch):
+    monkeypatch.setattr(devices, "_GPU_DRIVERS", ["/"])
+    monkeypatch.setattr(
+        devices, "_obstacle", lambda first, count: "it sees 1" if count > 1 else None
+    )
+    box = {"type": "box", "shape": [1], "dtype": "float32", "low": [-1], "high": [1]}
+    assert (
+        str(choose_backend(tiny().training(**settings), [Spaces(observation=box, action=box)]))
+        == chosen
+    )
 
 
 def test_the_replay_must_fit_the_gpu_too(monkeypatch):

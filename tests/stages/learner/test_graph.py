@@ -1,4 +1,4 @@
-"""What a GPU captures, run uncaptured on the CPU."""
+"""The real capture, replayed without Python on the CPU."""
 
 import subprocess
 import sys
@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from capture import Recording, capture_on_the_cpu
 from runs import tiny, train
 
+from tqcflow.stages import Term
 from tqcflow.stages.learner.backends import graph
 from tqcflow.stages.learner.backends.catalog import Graph, Reference
 from tqcflow.stages.policy.tensor_file import unpack
@@ -32,55 +34,60 @@ def tensors_after_three_rounds(config, run, kind, monkeypatch):
         tiny("Nested").training(replay_capacity=33, num_sgd_iter=2),
         tiny("Chooser").policies(normalize_obs=False).training(n_step=2, grad_clip=0.1),
         tiny("Odometer").training(updates=7, critic_lr=[[0, 1e-2], [60, 1e-3]]),
+        tiny("plants:Priced").evaluation(limits={"info_gain": {"of": "max", "max": 0.5}}),
+        tiny()
+        .general(start_from="baseline")
+        .evaluation(baseline="hooks:follow")
+        .training(imitation_half_life=20),
+        tiny("ovens:Oven").policies(bounds="ovens:gentle", history=2),
     ],
-    ids=["choices and a ring that wraps", "masks", "float64, blocks and a schedule"],
+    ids=[
+        "choices and a ring that wraps",
+        "masks",
+        "float64, blocks and a schedule",
+        "a limit",
+        "cloning",
+        "bounds",
+    ],
 )
 def test_rounds_over_the_devices_replay_equal_the_references(config, tmp_path, monkeypatch):
     monkeypatch.setattr(graph, "CHUNK", 4)
+    capture_on_the_cpu(monkeypatch)
+
     ours, expected = (
         tensors_after_three_rounds(config, tmp_path / kind, kind, monkeypatch)
         for kind in ("graph", "reference")
     )
+    assert Recording.made == 2  # with the actor, and without
     assert ours.keys() == expected.keys()
     for name in expected:
         assert np.array_equal(ours[name], expected[name]), name
 
 
-def test_a_step_reads_no_value_on_the_host(run, monkeypatch):
-    """Such a read could not be captured."""
-    learners = []
-    restart = graph.GraphLearner.restart
-    monkeypatch.setattr(
-        graph.GraphLearner, "restart", lambda s, *a: learners.append(s) or restart(s, *a)
-    )
-    for name in "Nested", "Chooser":
-        tensors_after_three_rounds(
-            tiny(name).training(grad_clip=1), run / name, "graph", monkeypatch
-        )
-        with torch.profiler.profile() as profile:
-            learners[-1]._cursor.zero_()
-            learners[-1]._step(True)
+class Counting(Term):
+    def __init__(self):
+        self.calls = 0
 
-        def in_optimizer(event):  # on a CPU it reads its step count, which on a GPU it does not
-            return event and ("adam" in event.name.lower() or in_optimizer(event.cpu_parent))
-
-        operations = {event.name for event in profile.events() if not in_optimizer(event)}
-        assert "aten::sort" in operations
-        assert not operations & {"aten::_local_scalar_dense", "aten::nonzero"}
+    def loss(self, seen):
+        self.calls += 1
+        return seen.outputs.square().mean() / self.calls, {}
 
 
-def test_a_failed_capture_falls_back_with_a_warning(caplog, monkeypatch):
-    def refuse(device):
-        raise RuntimeError("no capture today")
+class Reading(Term):
+    def loss(self, seen):
+        return seen.outputs.square().mean() * seen.alpha.item(), {}
 
-    monkeypatch.setattr(torch.cuda, "device", refuse)
-    learner = object.__new__(graph.GraphLearner)
-    learner.device = "cuda:0"
-    assert learner._capture(print) is print
-    assert (
-        "no CUDA graph could be captured, so updates will be slower: no capture today"
-        in caplog.text
-    )
+
+@pytest.mark.parametrize(
+    ("term", "words"), [(Counting, "keeps state in Python"), (Reading, "needs the host")]
+)
+def test_a_term_that_cannot_be_captured_is_found_before_the_capture(
+    term, words, run, monkeypatch, caplog
+):
+    capture_on_the_cpu(monkeypatch)
+    monkeypatch.setattr("simulators.Own", term, raising=False)
+    tensors_after_three_rounds(tiny().training(terms=["simulators:Own"]), run, "graph", monkeypatch)
+    assert (Recording.made, words in caplog.text) == (0, True)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda:0"])
@@ -101,4 +108,4 @@ def test_the_gpu_command_passes_with_only_torch_and_numpy(device):
     )
     passed = [line.split(":")[0] for line in done.stdout.splitlines() if ": passed" in line]
     assert done.returncode == 0, done.stdout + done.stderr
-    assert passed == ["continuous", "clipped", "discrete", "modern", "modern mixed"]
+    assert passed == ["default", "on/off", "mixed, cloning", "classic, clipped"]

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -16,13 +17,15 @@ ATOMS = tensor([[[1.0, 2, 3]], [[4.0, 5, 6]]])
 
 @pytest.mark.parametrize(("drop", "kept"), [(0, [1, 2, 3, 4, 5, 6]), (1, [1, 2, 3, 4])])
 def test_the_highest_atoms_of_the_mixture_are_dropped(drop, kept):
-    assert losses.truncate(ATOMS, drop).tolist() == [kept]
-    assert losses.truncate(ATOMS.flip(0, 2), drop).tolist() == [kept]
+    weights = losses.truncation(2, 3, drop)
+    assert weights.mean() == 1
+    for atoms in ATOMS, ATOMS.flip(0, 2):
+        assert losses.pool(atoms)[:, weights > 0].tolist() == [kept]
 
 
 def test_dropping_every_atom_is_refused():
     with pytest.raises(ValueError, match="cannot drop 3 of each critic's 3"):
-        losses.truncate(ATOMS, 3)
+        losses.truncation(2, 3, 3)
 
 
 def test_log_prob_stays_finite_where_tanh_saturates():
@@ -51,7 +54,9 @@ def test_quantile_huber_loss_by_hand():
 
 def test_the_actor_sees_every_atom():
     inputs, outputs, noise = torch.zeros(1, 1), torch.zeros(1, 2), torch.zeros(2, 1, 1)
-    terms = Gaussian(1).estimate(lambda x: ATOMS, losses.mean_value, inputs, outputs, noise, None)
+    terms = Gaussian(1).estimate(
+        lambda x: ATOMS, partial(losses.value, lowest=0.0), inputs, outputs, noise, None
+    )
     assert losses.actor_loss(terms.value, tensor([2.0]), tensor(0.5)).item() == 1 - 3.5
 
 
@@ -60,7 +65,7 @@ def test_the_discrete_actor_takes_the_exact_expectation_over_allowed_actions():
     atoms = tensor([[[1.0, 3, 5, 7, 100, 100]]])
     logits, masks = tensor([[0, math.log(3), 9]]), tensor([[1.0, 1, 0]])
     terms = Categorical((3,)).estimate(
-        lambda x: atoms, losses.mean_value, torch.zeros(1, 1), logits, None, masks
+        lambda x: atoms, partial(losses.value, lowest=0.0), torch.zeros(1, 1), logits, None, masks
     )
     assert [x.item() for x in terms[:3]] == pytest.approx([-0.562335, 5, 0.630930])
 
@@ -88,7 +93,7 @@ def test_a_small_threshold_makes_the_loss_nearly_the_pinball_loss():
 
 
 def test_the_lowest_critic_is_chosen_by_its_mean():
-    assert losses.lowest_value(tensor([[[0.0, 9]], [[3.0, 4]]])).tolist() == [3.5]
+    assert losses.value(tensor([[[0.0, 9]], [[3.0, 4]]]), 1.0).tolist() == [3.5]
 
 
 def test_the_boltzmann_loss_reaches_a_choice_that_has_no_probability():
