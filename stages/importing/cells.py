@@ -9,7 +9,8 @@ PACKED = (
 # Thousands apart. 1,250 alone is not read, since its comma may be a decimal mark.
 _GROUPING = r"[,''’\s\x{A0}\x{202F}]"
 _GROUPED = r"[-+]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,}|([''’\s\x{A0}\x{202F}]\d{3})+(\.\d*)?)"
-_MISSING = r"^\s*#|^\PN*$"  # a spreadsheet's error, or text without a digit
+_HISTORIANS_ERROR = r"^\s*\[-?\d+\]\s*\pL"  # such as [-11059] No Good Data
+_MISSING = rf"^\s*#|^\PN*$|{_HISTORIANS_ERROR}"  # or a spreadsheet's, or text without a digit
 _ODD_CHARACTERS = "'−–－．０１２３４５６７８９', '---.0123456789'"
 _WORDS = "WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0"
 # What Python prints around the numbers of a list, a tuple, an array or a tensor.
@@ -36,6 +37,8 @@ def numbers(cell: str, kind: Any, decimal_comma: bool = False) -> str:
     )
     # One number in round brackets is not read, because accountants write a negative one so.
     return rf"""CASE WHEN regexp_matches({cell}, '^\s*(\[|\(.*,|(np\.\w+|array|tensor)\()')
+            AND NOT regexp_matches({cell}, '{_HISTORIANS_ERROR}')
+
         THEN list_transform({items}, lambda x: {number("x", False)})
         ELSE [{number(cell, decimal_comma)}] END"""
 

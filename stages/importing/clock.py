@@ -20,6 +20,7 @@ _TIME = (
     r"\s*(?:[A-Z]{1,4})?\s*(?:[-+][\d:]{2,5})?$"
 )
 _NO_YEAR = datetime(2000, 1, 1, tzinfo=UTC)  # a leap year, so that every day exists
+_UNITS = {"ms": 1e-3, "min": 60.0, "minutes": 60.0, "h": 3600.0, "hr": 3600.0, "hours": 3600.0}
 _ADVICE = "Give its format, as in --time-format '%d/%m/%Y %H:%M:%S'."
 
 
@@ -47,6 +48,12 @@ def clock_sql(cell: str, time_format: bool, decimal_comma: bool) -> tuple[str, s
         f"""CASE WHEN {whole} IS NOT NULL THEN NULL
             WHEN {timed} THEN nullif({date}, '') ELSE {text} END""",
     )
+
+
+def unit_of(name: str) -> float:
+    """The seconds in one unit of a clock that holds numbers, from a name such as `time_min`."""
+    found = re.search(r"[_(\[]([a-z]+)[)\]]?$", name)
+    return _UNITS.get(found[1], 1.0) if found else 1.0
 
 
 def read_dates(texts: Collection[str]) -> dict[str, float]:

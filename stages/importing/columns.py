@@ -72,6 +72,8 @@ def find_columns(
     free = ["" if name in taken else name for name in names]
     for ours in *NAMES, *({*given, *optional} - NAMES.keys()):
         choices = [chosen[ours]] if ours in given else _candidates(free, ours)
+        if ours.startswith("info_") and not choices and names.count(plain(ours[5:])) == 1:
+            choices = [[plain(ours[5:])]]
         if len(choices) > 1:
             raise ValueError(
                 f"both {choices[0][0]} and {choices[1][0]} could be {ours}. Choose with "
@@ -100,7 +102,8 @@ def find_columns(
         found |= _done(unused, "truncateds" in found)
     if not {"time", "new_obs", "t"} & (found.keys() | given.keys() & {"time"}):
         found |= _clock(unused)
-    if not _ENDINGS & (found.keys() | given.keys()):
+    # Rows are learnt from only if it is certain that they follow each other.
+    if not optional and not _ENDINGS & (found.keys() | given.keys()):
         raise ValueError(
             f"nothing in it says where an episode ends. {listed}. Name such a column, as in "
             "--column eps_id=… or --time …, or pass --column terminateds= if it is all one episode"

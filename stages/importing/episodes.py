@@ -34,7 +34,7 @@ def whole_episodes(
     for chunk in chain(chunks, [None]):
         if not (parts := held if chunk is None else [*held, chunk]):
             return
-        rows, same = _by_episode(SampleBatch.concatenate(parts))
+        rows, same = by_episode(SampleBatch.concatenate(parts))
         flagged = rows["terminateds"] | rows["truncateds"]
         gaps = rows["gap"] if "gap" in rows else np.zeros(rows.count, bool)
         joined = _joined(rows, same & ~flagged & ~gaps & ~np.roll(gaps, -1), source)
@@ -65,7 +65,7 @@ def whole_episodes(
             yield _numbered(rows.take(np.flatnonzero(ready)), last)
 
 
-def _by_episode(rows: SampleBatch) -> tuple[SampleBatch, np.ndarray]:
+def by_episode(rows: SampleBatch) -> tuple[SampleBatch, np.ndarray]:
     """Each agent's rows of each episode together, and whether the next row is of the same."""
     codes = np.zeros(rows.count, np.int64)
     for name in "eps_id", "agent_id":

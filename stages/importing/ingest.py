@@ -8,10 +8,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..config.conflicts import NO_LOGS_WITH_RESIDUAL
+from ..config.conflicts import NO_LOGS_WITH_BOUNDS, NO_LOGS_WITH_RESIDUAL
 from ..config.model import Config, fingerprint
-from ..envs.inspection import policy_spaces
-from ..envs.worker_pool import Workers
+from ..envs.processes.inspection import policy_spaces
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError
 from ..spaces.definitions import Spaces
 from ..store.entries import FORMAT, Imported
@@ -50,7 +50,10 @@ def import_sources(run: Run, config: Config, names: Sequence[str], options: Opti
     """Nothing is written, and no run is created, unless every source can be read."""
     if config.policy.residual:
         raise InputError(NO_LOGS_WITH_RESIDUAL)
-    spaces = _spaces(run, config)
+    if config.policy.bounds:
+        raise InputError(NO_LOGS_WITH_BOUNDS)
+    spaces, options = _spaces(run, config), replace(options, period=config.env.period)
+
     if options.policy not in (None, *spaces):
         raise InputError(f"--policy {options.policy} is none of {', '.join(spaces)}.")
     counts = {x.rows for each in run.state.imports_through() for x in each.extents.values()}

@@ -125,13 +125,13 @@ class Reading:
         batch["policy_id"] = np.full(batch.count, policy_id, object)
         batch["source"] = np.full(batch.count, "imported", object)
         batch["action_logp"] = np.full(batch.count, np.nan, np.float32)
-        add_n_step_returns(batch, train.discount, train.n_step)
+        add_n_step_returns(batch, train.discount, train.return_steps)
         add_discounted_returns(batch, train.discount)
         metadata = BatchMetadata(
             spaces=self.spaces[policy_id],
             env_version=None,
             gamma=train.discount,
-            n_step=train.n_step,
+            n_step=train.return_steps,
         )
         return to_parquet(batch, metadata)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..envs.time_step import number
+from ..envs.adapters.time_step import number
 from ..errors import SimulatorOutputError
 from ..spaces.definitions import Spaces
 from ..user_code import describe, find

@@ -25,6 +25,8 @@ class Options:
     """`module:function` of (obs, action, new_obs), in the place of a column."""
     replace: bool = False
     time_format: str | None = None
+    period: float | None = None
+    """`env.period`."""
     monitored: Sequence[str] = ()
     """Columns whose missing readings stay NaN. Rewards and `info_*` among them are optional."""
 

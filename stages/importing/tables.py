@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
 from . import cells, clock
 from .columns import DONE, LABELS, VECTORS, find_columns, is_header, plain
+from .long_tables import long_columns, widen
+from .on_change import held, is_stored_on_change
+from .resampling import at_period
 from .source import CHUNK_VALUES, Options, Recorder
 
 _HEADER_WITHIN = 100  # rows
@@ -43,6 +47,37 @@ class Table:
     def __init__(self, path: Path, name: str, options: Options, copy: Path) -> None:
         """A CSV is read from a `copy`, in UTF-8 and with one kind of line end."""
         self.name, self.paths, self._options = name, [path], options
+        self._on_change: bool | None = None
+        """Whether an empty cell repeats the value above it. The first rows decide."""
+        lines = self._open(path, copy)
+        if not is_header(self._header, options.columns) and (long := long_columns(self._header)):
+            wide = copy.with_suffix(".wide.csv")
+            self._widen(*long, wide)
+            columns = options.columns | {"time": ["time"]}
+            self._options = options = replace(
+                options, columns=columns, encoding="utf-8", time_format=None
+            )
+            self.name, self._on_change = f"{name}, with a column for each tag", True
+            lines = self._open(wide, copy)
+        self.recorder: Recorder = next((_MARKS[n] for n in self._header if n in _MARKS), None)
+        try:
+            self._columns = find_columns(self._header, options.columns, options.monitored)
+        except ValueError as error:
+            advice = f". {cells.PACKED}" if any(kind.id == "blob" for kind in self._types) else ""
+            raise InputError(f"{self.name}: {error}{advice}") from None
+        self._widths: dict[int, int] = {}
+        self._skip_units(lines[self._above : self._above + 1])
+        ending = self._columns.get("terminateds")
+        self._done_covers_limits = bool(ending) and plain(self._header[ending[0]]) in DONE
+        self._totals = self._find_totals()
+        self._newest_first = "time" in self._columns and self._read_clock()
+        self._said = False
+
+    def _open(self, path: Path, copy: Path) -> list[list[str]]:
+        """Find its header, and return its first lines."""
+        self._totals: list[int] = []
+        self._dates: dict[str, float] = {}
+
         self._columns: dict[str, list[int]] = {}
         with path.open("rb") as file:
             self._text = file.read(4) != b"PAR1" and path.suffix.lower() != ".parquet"
@@ -58,22 +93,29 @@ class Table:
             lines = [[(cell or "").strip() for cell in row] for row in result.fetchall()]
             if self._text:
                 self._header, self._above = self._find_header(lines)
-        self.recorder: Recorder = next((_MARKS[n] for n in self._header if n in _MARKS), None)
-        try:
-            self._columns = find_columns(self._header, options.columns, options.monitored)
-        except ValueError as error:
-            advice = f". {cells.PACKED}" if any(kind.id == "blob" for kind in self._types) else ""
-            raise InputError(f"{name}: {error}{advice}") from None
-        self._widths: dict[int, int] = {}
-        self._skip_units(lines[self._above : self._above + 1])
-        ending = self._columns.get("terminateds")
-        self._done_covers_limits = bool(ending) and plain(self._header[ending[0]]) in DONE
-        self._totals = self._find_totals()
-        self._dates: dict[str, float] = {}
-        self._newest_first = "time" in self._columns and self._read_clock()
-        self._said = False
+        return lines
+
+    def _widen(self, time: int, tag: int, value: int, out: Path) -> None:
+        self._columns = {"time": [time]}
+        self._read_clock()
+        (seconds, date), texts = self._clock_sql(), self._texts()
+        named = f'{texts[tag]} AS tag, {texts[value]} AS value, "tqcflow.row" AS place'
+        with self._query(f"{seconds} AS s, {date} AS d, {named} FROM {self._rows_sql()}") as result:
+            batches = (pa.Table.from_batches([x]) for x in result.to_arrow_reader(100_000))
+            timed = (
+                x.select(["tag", "value", "place"]).append_column(
+                    "seconds", [self._seconds(x["s"].to_numpy(), x["d"])]
+                )
+                for x in batches
+            )
+            widen(timed, self.name, self._options.period, out)
 
     def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+        chunks, period = self._chunks(policy, policies), self._options.period
+        return at_period(chunks, self.name, period) if period else chunks
+
+    def _chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+
         if policy and "policy_id" not in self._columns:
             raise InputError(
                 f"{self.name} has no column policy_id, and the run has the policies "
@@ -84,13 +126,19 @@ class Table:
             for ours, positions in self._columns.items()
             for position in positions
         }
+        for position in self._readings():
+            blank = (
+                f"{self._texts()[position]} IS NULL" if self._text else f"#{position + 1} IS NULL"
+            )
+            wanted[f"empty/{position}"] = blank
         if "time" in self._columns:
             wanted["date"] = self._clock_sql()[1]
         named = max(i for i, name in enumerate(self._header) if name) + 1
         wanted["extra"] = f"coalesce({', '.join([*self._texts()[named:], 'NULL'])})"
         selected = ", ".join(f'{cell} AS "{name}"' for name, cell in wanted.items())
         order = 'ORDER BY "tqcflow.row" DESC' if self._newest_first else ""
-        self._gaps, self._rows = [], 0
+        self._gaps, self._rows, self._above_chunk = [], 0, {}
+
         with self._query(
             f'{selected}, "tqcflow.row" AS "row" FROM {self._rows_sql()} {order}'
         ) as result:
@@ -145,6 +193,7 @@ class Table:
             raise InputError(f"{self.name} is empty.")
         fullest = max(lines, key=lambda line: sum(map(bool, line)))
         header = next((line for line in lines if is_header(line, self._options.columns)), None)
+        header = header or next(filter(long_columns, lines), None)
         if header is None and 2 * sum(map(bool, map(_NUMBER.fullmatch, fullest))) > sum(
             map(bool, fullest)
         ):
@@ -212,15 +261,48 @@ class Table:
             f"{seconds} AS s, {date} AS d FROM {self._rows_sql()} LIMIT 100000"
         ) as result:
             table = result.to_arrow_table()
-        times = table["s"].to_numpy() + self._seconds_of(table["d"])
+        times = self._seconds(table["s"].to_numpy(), table["d"])
         if backwards := clock.runs_backwards(times) and bool(np.nanmin(times) > _A_DATE):
             logger.info("%s has its newest row first, and is read from the bottom.", self.name)
         return backwards
 
-    def _seconds_of(self, dates: Any) -> np.ndarray:
+    def _seconds(self, times: np.ndarray, dates: Any) -> np.ndarray:
+
         coded = dates.combine_chunks().fill_null("").dictionary_encode()
         seconds = [self._dates.get(text, 0.0) for text in coded.dictionary.to_pylist()]
-        return np.array([*seconds, 0.0])[coded.indices.to_numpy()]
+        # Only beside a period does the unit matter.
+        named = plain(self._header[self._columns["time"][0]]) if self._options.period else ""
+        return times * clock.unit_of(named) + np.array([*seconds, 0.0])[coded.indices.to_numpy()]
+
+    def _readings(self) -> list[int]:
+        """The positions of the columns that a plant measures or sets."""
+        kinds = ("obs", "actions", "info_")
+        return sorted(
+            {p for ours, each in self._columns.items() if ours.startswith(kinds) for p in each}
+        )
+
+    def _held(self, table: Any, rows: np.ndarray) -> dict[int, np.ndarray]:
+        """The values of those columns. If they are stored on change, empty cells are filled."""
+        owners = {p: ours for ours, each in self._columns.items() for p in each}
+        values, empty = {}, {}
+        for position in self._readings():
+            lists = table[f"{owners[position]}/{position}"].combine_chunks()
+            values[position] = self._values(lists, position, rows)
+            empty[position] = table[f"empty/{position}"].to_numpy()
+        if self._on_change is None:
+            # To hold a reading that was only lost would teach a wrong step. It harms no check.
+            share = 0.02 if "obs" in self._options.monitored else 0.5
+            self._on_change = any(is_stored_on_change(values[p], empty[p], share) for p in values)
+            if self._on_change:
+                logger.info(
+                    "%s is stored on change, so an empty cell repeats the one above.", self.name
+                )
+        for position in values if self._on_change else ():
+            values[position] = held(
+                values[position], empty[position], self._above_chunk.get(position)
+            )
+            self._above_chunk[position] = values[position][-1]
+        return values
 
     def _cell(self, position: int, ours: str) -> str:
         """SQL for a label as text, or for anything else as a list of doubles."""
@@ -253,12 +335,17 @@ class Table:
             row = overfull.argmax()
             raise InputError(f"{self.name}, row {rows[row]}: it has more cells than the header.")
         chunk, gaps = SampleBatch(row=rows), np.zeros(len(rows), bool)
+        readings = self._held(table, rows)
+
         for ours, positions in self._columns.items():
             parts = [table[f"{ours}/{position}"].combine_chunks() for position in positions]
             if ours in LABELS:
                 chunk[ours] = parts[0].to_numpy(zero_copy_only=False)
                 continue
-            values = [*map(self._values, parts, positions, [rows] * len(parts))]
+            values = [
+                readings[position] if position in readings else self._values(part, position, rows)
+                for position, part in zip(positions, parts, strict=True)
+            ]
             for position, part in zip(positions, values, strict=True):
                 missing = ~np.isfinite(part).all(axis=1) & ~gaps
                 missing &= ours not in self._options.monitored
@@ -271,7 +358,7 @@ class Table:
         if gaps.all():
             self._report_gaps(hopeless=True)
         if "time" in chunk:
-            chunk["time"] = chunk["time"] + self._seconds_of(table["date"])
+            chunk["time"] = self._seconds(chunk["time"], table["date"])
         if self._done_covers_limits and "truncateds" in chunk:
             chunk["terminateds"] = np.where(chunk["truncateds"] == 1, 0, chunk["terminateds"])
         yield _with_stand_ins(chunk, gaps)
