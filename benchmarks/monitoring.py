@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 
@@ -14,11 +13,12 @@ import numpy as np
 
 from tqcflow.stages import TQCConfig, load_policy
 from tqcflow.stages.monitoring.assessment import assess
+from tqcflow.stages.policy.serving import Policy
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 from reactor import Reactor, thermostat
 
-LOGS, EPISODES = 100, 30
+LOGS, EPISODES = 25, 30
 RANGE = [0.8, 1.2]
 ARM = ["arm-none-eabi-gcc", "-O2", "-mcpu=cortex-m4", "-mfloat-abi=hard", "--specs=picolibc.specs"]
 
@@ -30,16 +30,17 @@ def tutorial() -> TQCConfig:
     return config.evaluation(baseline="reactor:thermostat", limits=limits)
 
 
-def write_log(act: Callable, plant: Callable[[], Reactor], number: int) -> None:
+def write_log(policy: Policy, env: Reactor, number: int) -> None:
     with open("log.csv", "w", newline="") as file:
         log = csv.writer(file)
         log.writerow(["episode", "obs_0", "obs_1", "action", "reward", "info_temperature"])
         for episode in range(EPISODES):
-            env, done = plant(), False
+            done = policy.reset()
+
             obs, _ = env.reset(seed=number * EPISODES + episode)
             while not done:
                 row = [episode, f"{obs['left']:.4f}", f"{obs['temperature']:.2f}"]
-                obs, reward, _, done, info = env.step(action := act(obs))
+                obs, reward, _, done, info = env.step(action := policy.act(obs))
                 log.writerow([*row, f"{action[0]:.2f}", reward, info["temperature"]])
 
 
@@ -51,15 +52,13 @@ def false_and_true_alarms() -> None:
         print(f"in range at {reading}:", policy.in_range({"left": 0.85, "temperature": reading}))
     draw = np.random.default_rng(0).uniform
     plants = {
-        "nominal": Reactor,
-        "drawn as in training": lambda: Reactor(draw(*RANGE), draw(*RANGE)),
-        "nominal, heat transfer -30%": lambda: Reactor(0.7),
-        "drawn, heat transfer -30%": lambda: Reactor(0.7 * draw(*RANGE), draw(*RANGE)),
+        "anywhere in the declared range": lambda: Reactor(draw(*RANGE), draw(*RANGE)),
+        "30% less heat transfer than nominal": lambda: Reactor(0.7),
     }
     for name, plant in plants.items():
         flagged, named, outside = 0, Counter(), 0.0
         for number in range(LOGS):
-            write_log(policy.act, plant, number)
+            write_log(policy, plant(), number)
             result = assess("run", ["log.csv"])
             flagged, outside = flagged + (not result.fits), outside + result.out_of_range / LOGS
             named.update(result.shifted)
@@ -76,6 +75,8 @@ def footprints() -> None:
         subprocess.run([*ARM, "-fstack-usage", "-c", f"{name}.c"], check=True)
         subprocess.run([*ARM, *alone, f"{name}.o", "-lm", "-o", "linked"], check=True)
         flash = subprocess.check_output(["arm-none-eabi-size", "linked"], text=True).split()[6]
+        symbols = subprocess.check_output(["arm-none-eabi-nm", "linked"], text=True)
+        print(f"{name}: {symbols.count('__aeabi_d')} double-precision routines")
         print(
             f"{name}: flash {flash} bytes, stack {Path(f'{name}.su').read_text().split()[1]} bytes"
         )

@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from prefect import flow, get_client
+from prefect import flow
 from prefect.artifacts import create_markdown_artifact
-from prefect.context import FlowRunContext
-from prefect.settings import get_current_settings
+from prefect.states import Completed
 
 from ..stages.monitoring.assessment import Assessment, assess
 from ..stages.monitoring.page import charts
-from .ui.events import event
 from .ui.logs import logger
-from .ui.names import run_key
-from .ui.summary_page import WIDTH, monitor_page
+from .ui.names import name_flow_run, run_key, short_name
+from .ui.outbox import send
+from .ui.summary_page import WIDTH, findings_page
 
 
 @flow(name="tqcflow-monitor", persist_result=False)
@@ -36,26 +35,20 @@ def monitor_flow(
     """
     flags = {"actions": actions, "policy": policy, "time_format": time_format}
     flags |= {"decimal_comma": decimal_comma, "encoding": encoding}
+    name = f"{short_name(str(run))}: monitor"
+    name_flow_run(name)
     result = assess(str(run), logs, round, column or (), time, reward, **flags)
     logger.info("%s %s", result.headline, reason := result.summary()["reason"])
-    if reason:
-        _announce(result)
-    page = monitor_page(result.headline, result.detail, result.lines, charts(result, WIDTH))
+    announce(result)
+    page = findings_page(result.headline, result.detail, result.lines, charts(result, WIDTH))
     create_markdown_artifact(page, f"tqcflow-monitor-{run_key(result.run)}", result.headline)
-    return result.summary()
+    outcome = "Drifted" if reason else "Unchecked limits" if result.open_limits else "Fits"
+    name_flow_run(f"{name}, {outcome.lower()}")
+    state: Any = Completed(name=outcome, message=result.headline, data=result.summary())
+    return state
 
 
-def announce_if_there_is_a_server(result: Assessment) -> None:
-    try:
-        if get_current_settings().api.url:
-            _announce(result)
-    except Exception as error:
-        logger.warning("tqcflow.drifted could not be sent: %s", error)
-
-
-def _announce(result: Assessment) -> None:
-    context: Any = FlowRunContext.get()
+def announce(result: Assessment) -> None:
+    """Also what an earlier call could not send."""
     payload = {name: result.summary()[name] for name in ("round", "shifted", "reason")}
-    drifted = event(result.run, "drifted", payload, context and context.flow_run.id)
-    with get_client(sync_client=True) as client:
-        client.request("POST", "/events", json=[drifted])
+    send(result.run, None if result.fits else "drifted", payload)

@@ -1,18 +1,22 @@
 """Everything that `monitor` finds in a log."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..config.model import Limit
-from ..envs.profiles import profile, signals
-from ..errors import InputError
+from ..config.model import Config
+from ..config.secrets import without_credentials
+from ..diagnostics.playback import simulating
+from ..envs.playing.actors import bounds_of
+from ..errors import InputError, TqcflowError
 from ..importing.source import Options
 from ..policy.controller import find_baseline
-from ..policy.loading import Found, find_policy
+from ..policy.loading import Found, find_policy, policies_after
+from ..policy.trained_range import TrainedRange
 from ..promotion.rules import where
 from ..promotion.standing import judged
 from ..promotion.verdict import MARKS
@@ -21,14 +25,16 @@ from ..spaces.names import signal_names
 from ..store.results import Profile, Status
 from ..store.run import Run
 from .actions import CLOSE, ActionCheck
-from .limits import figure_of, judge
+from .limits import LimitCheck
 from .logs import logged_episodes
+from .prediction import STEPS, Prediction, windows_of
 from .reference import Reference, references
-from .shifts import RISK, beyond, shifts, table
+from .scanning import Scan
+from .shifts import RISK, Shift, beyond, shifts, table, usually_moves
 
-_SHORTEST = 0.9  # of the reference's shortest episode
 _OUT_OF_RANGE = 0.02  # of the steps, besides twice the reference's share
 _OTHER_ACTIONS = 0.2  # of the steps
+_FROZEN = 0.2  # of the episodes
 _FEW = 10  # episodes
 
 
@@ -42,12 +48,12 @@ class Check(NamedTuple):
 class Assessment:
     run: str
     round: int
+    logs: list[str]
+    date: str
     reference: Reference
     signals: list[str]
     episodes: list[Profile]
-    figures: dict[str, list[float]]
-    """Of each limit, in each episode."""
-    limits: dict[str, Limit]
+    limits: dict[str, LimitCheck]
     steps: int
     out_of_range: float = 0.0
     other_actions: float | None = None
@@ -59,10 +65,20 @@ class Assessment:
         return all(each.status != "broken" for each in self.checks)
 
     @property
+    def open_limits(self) -> list[str]:
+        return [x.name for x in self.checks if x.status == "open" and x.name in self.limits]
+
+    @property
     def headline(self) -> str:
         basis = "was confirmed on" if self.reference.confirmed else "does in the simulator"
-        looks = "looks like" if self.fits else "does not look like"
-        return f"The log {looks} what round {self.round} {basis}{where(self.reference.scenario)}."
+        faults = [each.name for each in self.checks if each.status == "broken"]
+        looks = "does not look like" if set(faults) - {"standing"} else "looks like"
+        text = f"The log {looks} what round {self.round} {basis}{where(self.reference.scenario)}"
+        if "standing" in faults:
+            return f"{text}, and that round is in breach."
+        if self.fits and self.open_limits:
+            return f"{text}, but it does not show {' or '.join(self.open_limits)} to be kept."
+        return f"{text}."
 
     @property
     def detail(self) -> str:
@@ -109,68 +125,70 @@ def assess(
     run = Run.existing(url)
     # A round in breach is the one that most needs watching.
     number = run.state.promoted_round if round is None else round
-    found = find_policy(run, number, flags.get("policy"))
-    subject = judged(run.state, found.round)
-    limits = dict(subject.rules.limits)
+    found, config = find_policy(run, number, flags.get("policy")), run.config()
+    subject, policies = judged(run.state, found.round), [*run.state.spaces]
+    limits = subject.rules.limits
     monitored = ["obs", "new_obs", "rewards", *(x for x in limits if x.startswith("info_"))]
-    options = Options.from_flags(column, time, reward, monitored=monitored, **flags)
-    episodes = [*logged_episodes(logs, options, found, [*run.state.spaces])]
-    if not episodes:
-        raise InputError(f"{', '.join(logs)} has no rows.")
+    options = Options.from_flags(
+        column, time, reward, monitored=monitored, period=config.env.period, **flags
+    )
+    whose = found.name if len(policies) > 1 and not options.policy else None
+    episodes = logged_episodes(
+        logs, options, found.file.spaces, TrainedRange(found.file), whose, policies
+    )
+    shown_logs = [*map(without_credentials, logs)]
+    if (first := next(episodes, None)) is None:
+        raise InputError(f"{', '.join(shown_logs)} has no rows.")
 
-    names, conditions = _names(found), references(run, found, subject)
-    pieces = [*_comparable(episodes, [x for each in conditions for x in each.profiles])]
-    logged = [_profile(number, piece, found) for number, piece in enumerate(pieces)]
-    reference = min(conditions, key=lambda x: len([*shifts(logged, x.profiles)]) if logged else 0)
+    conditions, (actions, why_not) = references(run, found, subject), _action_check(found, config)
+    scan = Scan(found, [x for each in conditions for x in each.profiles], limits, actions)
+    scan.add(first)
+    for episode in episodes:
+        scan.add(episode)
 
-    figures = {
-        # One step beyond an extreme counts in a piece of any length.
-        name: [
-            figure_of(x, name, limit, found.file.spaces)
-            for x in (pieces or episodes * (limit.of in ("max", "min")))
-        ]
-        for name, limit in limits.items()
-    }
-    steps = sum(each.count for each in episodes)
-    result = Assessment(run.url, found.round, reference, names, logged, figures, limits, steps)
-    _check_signals(result, _columns(found, options))
-    _check_range(result, episodes, found)
-    _check_actions(result, episodes, found, run)
-    _check_return(result)
-    for name, limit in limits.items():
-        verdict = judge(name, limit, np.array(figures[name]), reference, len(limits))
-        result.checks.append(Check(name, *verdict))
-    if not logged and result.fits:
+    runs_on = 2 * scan.continued > len(scan.profiles)
+    moved = [
+        [*shifts(scan.profiles, x.profiles, runs_on)] if scan.profiles else [] for x in conditions
+    ]
+    nearest = min(range(len(conditions)), key=lambda n: len(moved[n]))
+    date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    result = Assessment(
+        run.url,
+        found.round,
+        shown_logs,
+        date,
+        conditions[nearest],
+        _names(found),
+        scan.profiles,
+        scan.limits,
+        scan.steps,
+    )
+    if subject.standing == "breach":
+        result.checks.append(Check("standing", "broken", f"it is in breach: {subject.breach}"))
+    columns = _columns(found, options)
+    _check_signals(result, [*_frozen(result, scan, found), *moved[nearest]], columns)
+    _check_range(result, scan, found)
+    _check_actions(result, actions, why_not)
+    _check_prediction(result, scan, run, found, columns)
+    _check_return(result, runs_on)
+    for name, check in scan.limits.items():
+        result.checks.append(Check(name, *check.judge(result.reference, len(limits))))
+    if not scan.profiles and result.fits:
         raise InputError(
-            f"the log's longest episode has {max(each.count for each in episodes)} steps, and the "
-            f"shortest to compare with has {min(each.length for each in reference.profiles)}. "
-            "Log for longer, or check the columns that say where an episode ends."
+            f"the log's longest episode has {scan.longest_episode} steps, and the shortest to "
+            f"compare with has {scan.shortest}. Log for longer, or check the columns that say "
+            "where an episode ends."
         )
     return result
 
 
-def _comparable(episodes: list[SampleBatch], known: list[Profile]) -> Iterator[SampleBatch]:
-    """A long log is cut into stretches like the known episodes. Scraps are left out."""
-    shortest, longest = min(x.length for x in known), max(x.length for x in known)
-    for episode in episodes:
-        length = longest if episode.count > 1.5 * longest else episode.count
-        for start in range(0, episode.count, length):
-            piece = SampleBatch(episode.take(np.arange(episode.count)[start : start + length]))
-            if piece.count >= _SHORTEST * shortest or (not start and piece["terminateds"][-1]):
-                yield piece
-
-
-def _profile(number: int, piece: SampleBatch, found: Found) -> Profile:
-    values = signals(found.file.spaces, piece["readings"], piece["actions"])
-    reward = float(piece["rewards"].sum()) if "rewards" in piece else np.nan
-    return profile(number, found.name, values, reward, piece["inside"])
+def _numbers(found: Found) -> np.ndarray:
+    return found.file.spaces.observation.columns_of(lambda leaf: not isinstance(leaf, Image))
 
 
 def _names(found: Found) -> list[str]:
-    observation, action = found.file.spaces.observation, found.file.spaces.action
-    names = signal_names(observation, "obs")
-    numbers = observation.columns_of(lambda leaf: not isinstance(leaf, Image))
-    return [names[n] for n in numbers] + signal_names(action, "action")
+    names = signal_names(found.file.spaces.observation, "obs")
+    return [names[n] for n in _numbers(found)] + signal_names(found.file.spaces.action, "action")
 
 
 def _columns(found: Found, options: Options) -> dict[str, str]:
@@ -185,62 +203,121 @@ def _columns(found: Found, options: Options) -> dict[str, str]:
     return columns
 
 
-def _check_signals(result: Assessment, columns: dict[str, str]) -> None:
-    if not result.episodes:
+def _frozen(result: Assessment, scan: Scan, found: Found) -> Iterable[Shift]:
+    """For much of the log, or in its last episodes."""
+    known = result.reference.profiles
+    for n, column in enumerate(_numbers(found)):
+        lately = scan.frozen_at_the_end[column] and scan.frozen[column] > 1
+        if usually_moves(known)[n] and (
+            lately or scan.frozen[column] > _FROZEN * len(scan.profiles)
+        ):
+            how = f"is frozen in {scan.frozen[column]:,} episodes: its deviation"
+            yield Shift(n, how, 0, float(table(known, "deviations")[:, n].mean()))
+
+
+def _report(result: Assessment, shift: Shift, columns: dict[str, str]) -> None:
+    name = result.signals[shift.signal]
+    if name not in result.shifted:
+        result.shifted.append(name)
+    theirs = columns.get(name, name).strip()
+    said = name if name.endswith(theirs) else f"{name} ({theirs})"
+    text = f"{said} {shift.how} is {shift.ours:.5g}, and was {shift.theirs:.5g}"
+    result.checks.append(Check(name, "broken", text))
+
+
+def _check_signals(result: Assessment, found: list[Shift], columns: dict[str, str]) -> None:
+    for shift in found:
+        _report(result, shift, columns)
+    if found or not result.episodes:
         return
-    for shift in shifts(result.episodes, result.reference.profiles):
-        result.shifted.append(name := result.signals[shift.signal])
-        theirs = columns.get(name, name).strip()
-        said = name if name.endswith(theirs) else f"{name} ({theirs})"
-        text = f"{said} {shift.how} is {shift.ours:.5g}, and was {shift.theirs:.5g}"
-        result.checks.append(Check(name, "broken", text))
-    if not result.shifted and len(result.episodes) < _FEW:
+    if len(result.episodes) < _FEW:
         text = f"no signal has shifted far, but a small shift takes {_FEW} episodes or more to show"
         result.checks.append(Check("signals", "open", text))
-    elif not result.shifted:
+    else:
         result.checks.append(Check("signals", "kept", "no signal has shifted"))
 
 
-def _check_range(result: Assessment, episodes: list[SampleBatch], found: Found) -> None:
-    outside = ~np.concatenate([each["inside"] for each in episodes])
+def _check_prediction(
+    result: Assessment, scan: Scan, run: Run, found: Found, columns: dict[str, str]
+) -> None:
+    late = int(bool(scan.actions and scan.actions.one_row_late))
+    parts = [scan.sample] + [scan.newest] * (len(scan.profiles) > len(scan.sample))
+    windows = [
+        [
+            windows_of(SampleBatch(obs=x["obs"][: x.count - late], actions=x["actions"][late:]))
+            for x in part
+            if x.count > STEPS + late
+        ]
+        for part in parts
+    ]
+    config, logged = run.config(), [x["obs"] for x in scan.sample]
+    if not all(windows) or found.file.spaces.observation.size > len(_numbers(found)):
+        return
+    resolution = np.nan_to_num(scan.resolution, posinf=0)
+    try:
+        with simulating(in_process=False) as call:
+            policies = policies_after(run, found.round, config, run.state.spaces)
+            prediction = Prediction(call, config, policies, np.concatenate(logged))
+            off = {x.signal: x for each in windows for x in prediction.shifts(each, resolution)}
+    except TqcflowError as error:  # the simulator need not be installed where logs are read
+        text = f"the simulator's predictions are not checked: {str(error).rstrip('.')}"
+        result.checks.append(Check("prediction", "open", text))
+        return
+    for shift in off.values():
+        _report(result, shift, columns)
+    if not off:
+        text = f"the simulator predicts {STEPS} steps of the log as well as its own"
+        result.checks.append(Check("prediction", "kept", text))
+
+
+def _check_range(result: Assessment, scan: Scan, found: Found) -> None:
     known = result.reference.profiles
     usual = float(np.average(table(known, "out_of_range"), weights=table(known, "length")))
-    result.out_of_range = share = float(outside.any(axis=1).mean())
+    result.out_of_range = share = scan.steps_outside / scan.steps
     text = (
         f"the policy was out of range in {share:.1%} of steps, and in {usual:.1%} in the evidence"
     )
     if share:
-        worst = signal_names(found.file.spaces.observation, "obs")[outside.sum(axis=0).argmax()]
+        worst = signal_names(found.file.spaces.observation, "obs")[scan.outside.argmax()]
         text += f"; most often for {worst}"
     status = "broken" if share > _OUT_OF_RANGE + 2 * usual else "kept"
     result.checks.append(Check("out_of_range", status, text))
 
 
-def _check_actions(result: Assessment, episodes: list[SampleBatch], found: Found, run: Run) -> None:
-    trimmed = run.config().evaluate.baseline if found.file.spec.residual else None
+def _action_check(found: Found, config: Config) -> tuple[ActionCheck | None, str]:
+    """Or why there can be none."""
+    baseline = config.evaluate.baseline if found.file.spec.residual else None
     try:
-        check = ActionCheck(found.file, trimmed and find_baseline(trimmed))
+        bounds = bounds_of(config, found.file.spaces)
+        return ActionCheck(found.file, baseline and find_baseline(baseline), bounds), ""
     except InputError as error:
-        text = f"the actions are not checked: {str(error).rstrip('.')}"
-        result.checks.append(Check("actions", "open", text))
+        return None, str(error).rstrip(".")
+
+
+def _check_actions(result: Assessment, check: ActionCheck | None, why_not: str) -> None:
+    if not check:
+        result.checks.append(Check("actions", "open", f"the actions are not checked: {why_not}"))
         return
-    for episode in episodes:
-        check.add(episode)
-    if check.steps:
-        result.other_actions = share = check.others / check.steps
-        status = "broken" if share > _OTHER_ACTIONS else "kept"
-        text = (
-            f"the logged actions are{' not' * (status == 'broken')} the policy's: {share:.1%} of "
-            f"{check.steps:,} differ from its own by over {CLOSE:.0%} of their range"
-        )
-        result.checks.append(Check("actions", status, text))
+    share, lately = check.shares()
+    if not check.steps:
+        return
+    result.other_actions = float(share)
+    status = "broken" if max(share, lately) > _OTHER_ACTIONS else "kept"
+    text = (
+        f"the logged actions are {'not ' if status == 'broken' else ''}the policy's"
+        f"{', one row late' if check.one_row_late else ''}: {share:.1%} of {check.steps:,} differ "
+        f"from its own by over {CLOSE:.0%} of their range"
+    )
+    if lately > _OTHER_ACTIONS >= share:
+        text += f", and {lately:.1%} of the newest"
+    result.checks.append(Check("actions", status, text))
 
 
-def _check_return(result: Assessment) -> None:
+def _check_return(result: Assessment, runs_on: bool) -> None:
     ours, theirs = table(result.episodes, "reward"), table(result.reference.profiles, "reward")
-    if not np.isfinite(ours).any():
-        text = "the return is not checked, since no episode has all its rewards"
-        result.checks.append(Check("return", "open", text))
+    if runs_on or not np.isfinite(ours).any():
+        why = "the log runs on, unlike an episode" if runs_on else "no episode has all its rewards"
+        result.checks.append(Check("return", "open", f"the return is not checked, since {why}"))
         return
     lower = beyond(ours, theirs, 0.1 * theirs.std() + 1e-4 * abs(theirs.mean()), RISK) == "lower"
     text = f"the return is {np.nanmean(ours):.4g}, and was {theirs.mean():.4g} in the evidence"

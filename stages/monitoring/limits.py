@@ -5,7 +5,7 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Limit
 from ..config.proof import UNSEEN
-from ..envs.figures import OVER_STEPS
+from ..envs.playing.figures import OVER_STEPS
 from ..promotion.rules import describe_limit
 from ..promotion.statistics import mean_at_least, rate_at_least
 from ..spaces.action_range import ActionRange
@@ -15,55 +15,80 @@ from ..store.results import Played, Status
 from .reference import Reference
 from .shifts import RISK
 
+_FEWEST = 10  # episodes. Fewer too often agree by chance.
 
-def figure_of(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> float:
+
+class LimitCheck:
+    def __init__(self, name: str, limit: Limit, spaces: Spaces) -> None:
+        self.name, self.limit, self._spaces = name, limit, spaces
+        self.figures: list[float] = []
+        """Of each episode."""
+        self._missing = 0
+
+    def add(self, piece: SampleBatch, whole: bool) -> None:
+        """An extreme counts in a piece of any length, such as one that a trip cut short."""
+        if whole or self.limit.of in ("max", "min"):
+            self.figures.append(_figure(piece, self.name, self.limit, self._spaces))
+            steps = _steps(piece, self.name, self._spaces)
+            self._missing += int(np.isnan(steps).sum()) if self.limit.of != "last" else 0
+
+    def judge(self, reference: Reference, limits: int) -> tuple[Status, str]:
+        figures = np.array(self.figures, float)
+        status, text = _judge(self.name, self.limit, figures, reference, limits)
+        if status == "kept" and self._missing:
+            return "open", f"{text}, but {self._missing:,} readings are missing"
+        return status, text
+
+
+def _figure(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> float:
     """NaN if the log does not have it."""
+
     if name in ("mean", "min", "max"):
         return float(episode["rewards"].sum()) if "rewards" in episode else np.nan
     if name == "length":
         return episode.count
-    steps = episode[name] if name in episode else np.zeros(0)
-    if name.startswith("obs_") and (place := observed_signal(spaces.observation, name)) is not None:
-        numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
-        steps = episode["obs"][:, numbers[place]]
-    if name in ("action_change", "saturation"):
-        scale = ActionRange(spaces.action)
-
-        steps = (scale.changes if name == "action_change" else scale.at_a_bound)(episode["actions"])
-    steps = steps[np.isfinite(steps)]
+    steps = _steps(episode, name, spaces)
+    steps = steps[~np.isnan(steps)]
     return float(OVER_STEPS[limit.over_steps(name)](steps)) if len(steps) else np.nan
 
 
-def judge(
+def _steps(episode: SampleBatch, name: str, spaces: Spaces) -> np.ndarray:
+    if name.startswith("obs_") and (place := observed_signal(spaces.observation, name)) is not None:
+        numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
+        return episode["readings"][:, numbers[place]]
+    if name in ("action_change", "saturation"):
+        scale = ActionRange(spaces.action)
+        return (scale.changes if name == "action_change" else scale.at_a_bound)(episode["actions"])
+    return episode[name] if name in episode else np.zeros(0)
+
+
+def _judge(
     name: str, limit: Limit, values: np.ndarray, reference: Reference, limits: int
 ) -> tuple[Status, str]:
     """A limit is broken if the log shows that it is, and open if the log only lies beyond it."""
-    values, asked = values[np.isfinite(values)], f"{name} {describe_limit(limit)}"
+    values, asked = values[~np.isnan(values)], f"{name} {describe_limit(limit)}"
     low, high = (
         _mean(reference.baseline, name) if end == "baseline" else end
         for end in (limit.min, limit.max)
     )
     if not len(values) or (low is None and high is None):
-        advice = f" Name its column: --column {name}=…" if name.startswith("info_") else ""
-        return "open", f"{asked} is not checked, since the log does not give it.{advice}".rstrip(
-            "."
-        )
-    low, high, risk = (
-        -np.inf if low is None else low,
-        np.inf if high is None else high,
-        RISK / limits,
-    )
+        advice = f". Name its column: --column {name}=…" if name.startswith("info_") else ""
+        return "open", f"{asked} is not checked, since the log does not give it{advice}"
+    low = -np.inf if low is None else low
+    high = np.inf if high is None else high
+    risk = RISK / limits
     if limit.on_each_episode(name):
-        passed, rate = int(((values < low) | (values > high)).sum()), limit.rate or UNSEEN
-        shown = passed and rate_at_least(passed, len(values), risk) > rate
-        text = (
-            f"{asked}: {passed} of {len(values)} episodes lie beyond it, and the evidence allows "
-            f"for {100 * rate:g}%"
-        )
-        return "broken" if shown else "open" if passed > (limit.rate or 0) * len(
-            values
-        ) else "kept", text
-    shown = len(values) > 1 and (
+        passed = int(((values < low) | (values > high)).sum())
+        text = f"{asked}: {passed:,} of {len(values):,} episodes lie beyond it"
+        if not limit.rate and not limit.uses_baseline:  # a hard limit
+            worst = values[np.maximum(values - high, low - values).argmax()]
+            return "broken" if passed else "kept", f"{text}, and the worst reached {worst:.5g}"
+        rate = limit.rate or UNSEEN
+        text += f", and the evidence allows for {100 * rate:g}%"
+        if passed and rate_at_least(passed, len(values), risk) > rate:
+            return "broken", text
+        return "open" if passed > (limit.rate or 0) * len(values) else "kept", text
+    shown = len(values) >= _FEWEST and (
         mean_at_least(values, risk) > high or -mean_at_least(-values, risk) < low
     )
     text = f"{asked}: it is {values.mean():.4g}"

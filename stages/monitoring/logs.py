@@ -1,4 +1,4 @@
-"""Reading logs as `import` does, but keeping the broken readings, which are what matters here."""
+"""Reading a plant's logs as `import` does, one episode at a time."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -12,43 +12,49 @@ from ..importing.episodes import whole_episodes
 from ..importing.finding import find_sources
 from ..importing.rewards import computed_rewards
 from ..importing.source import Options, Source
-from ..policy.loading import Found
 from ..policy.trained_range import TrainedRange
+from ..spaces.definitions import Spaces
 
 
 def logged_episodes(
-    names: Sequence[str], options: Options, found: Found, policies: list[str]
+    names: Sequence[str],
+    options: Options,
+    spaces: Spaces,
+    trained: TrainedRange | None = None,
+    policy: str | None = None,
+    policies: Sequence[str] = (),
 ) -> Iterator[SampleBatch]:
-    """`readings` are the observations as logged, and `obs` has a stand-in for each unusable one."""
-    spaces, trained = found.file.spaces, TrainedRange(found.file)
-    whose = found.name if len(policies) > 1 and not options.policy else None
+    """`readings` are the observations as logged. With `trained`, broken ones are kept there, and
+    `obs` has a stand-in for each. `policy` picks the rows of one of several `policies`."""
     with tempfile.TemporaryDirectory() as scratch:
         for source in find_sources(names, options, Path(scratch)):
             chunks = (
-                _conformed(chunk, source, found, trained, options)
-                for chunk in source.chunks(whose, policies)
+                _conformed(chunk, source, spaces, trained, options)
+                for chunk in source.chunks(policy, [*policies])
             )
             for rows in whole_episodes(chunks, source, keep_last=True):
                 if options.reward:
                     rows["rewards"] = computed_rewards(options.reward, rows, spaces, source)
-                rows["inside"] = trained.inside(rows["readings"])
                 rows["actions"] = rows["actions"].reshape(rows.count, -1)
-                for places in np.split(np.arange(rows.count), np.flatnonzero(rows["t"] == 0)[1:]):
-                    yield SampleBatch(rows.take(places))
+                starts = np.flatnonzero(rows["t"] == 0).tolist()
+                for start, end in zip(starts, [*starts[1:], rows.count], strict=True):
+                    yield SampleBatch({name: x[start:end] for name, x in rows.items()})
 
 
 def _conformed(
-    chunk: SampleBatch, source: Source, found: Found, trained: TrainedRange, options: Options
+    chunk: SampleBatch,
+    source: Source,
+    spaces: Spaces,
+    trained: TrainedRange | None,
+    options: Options,
 ) -> SampleBatch:
     kept = {name: chunk[name] for name in options.monitored if name in chunk}
     usable = SampleBatch({name: x for name, x in chunk.items() if name not in kept})
     for name in kept.keys() & {"obs", "new_obs"}:
-        values = kept[name]
-        if values.shape[1] == len(trained.middle):  # or else the conformer says so
+        values = kept.pop(name)
+        if trained and values.shape[1] == len(trained.middle):  # or else the conformer says so
             values = np.where(trained.is_usable(values), values, trained.middle)
         usable[name] = values
     # Here the actions are compared, not learnt from, so no connector needs to be undone.
-    rows = Conformer(source, found.file.spaces, options, connectors=False)(usable)
-    kept["readings"] = kept.pop("obs")
-    kept.pop("new_obs", None)
-    return SampleBatch(dict(rows.items()) | kept)
+    rows = Conformer(source, spaces, options, connectors=False)(usable)
+    return SampleBatch(dict(rows.items()) | kept | {"readings": chunk["obs"]})

@@ -1,21 +1,52 @@
 """An assessment as one HTML page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from ..report.charts import Level, Series, line_chart
 from ..report.page import templates
-from .assessment import Assessment
+from .assessment import Assessment, Check
 from .shifts import TAIL, table
 
-_MOST_SIGNALS = 24
+_MOST_SIGNALS, _MOST_POINTS = 24, 400
 
 
 def render(result: Assessment) -> str:
-    template = Path(__file__).with_name("page.html.jinja").read_text("utf-8")
-    return templates().from_string(template).render(result=result, charts=[*charts(result)])
+    colour = "breach" if not result.fits else "unproven" if result.open_limits else "fit"
+    subject = f"{result.run} and {', '.join(result.logs)}, on {result.date}"
+    return _page(colour, subject, result.headline, result.detail, result.checks, charts(result))
+
+
+def render_failure(subject: str, cause: str) -> str:
+    """It replaces an earlier page, which would be taken for today's."""
+    date = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    return _page(
+        "unproven", f"{subject}, on {date}", "The log could not be checked.", cause, [], []
+    )
+
+
+def _page(
+    colour: str,
+    subject: str,
+    headline: str,
+    detail: str,
+    checks: list[Check],
+    charts: Iterable[str],
+) -> str:
+    template = templates().from_string(
+        Path(__file__).with_name("page.html.jinja").read_text("utf-8")
+    )
+    return template.render(
+        colour=colour,
+        subject=subject,
+        headline=headline,
+        detail=detail,
+        checks=checks,
+        charts=[*charts],
+    )
 
 
 def charts(result: Assessment, width: int = 356) -> Iterator[str]:
@@ -23,7 +54,13 @@ def charts(result: Assessment, width: int = 356) -> Iterator[str]:
     logged, known = result.episodes, result.reference.profiles
 
     def chart(title: str, values: np.ndarray, levels: Sequence[Level]) -> list[str]:
-        points = [(n, y) for n, y in enumerate(values.tolist(), 1) if np.isfinite(y)]
+        # A long log keeps the episode of each stretch that lies furthest out.
+        known = np.flatnonzero(np.isfinite(values))
+        middle = np.median(values[known]) if len(known) else 0
+        stretches = np.array_split(known, _MOST_POINTS)
+        shown = [x[np.abs(values[x] - middle).argmax()] for x in stretches if len(x)]
+        points = [(int(n) + 1, float(values[n])) for n in shown]
+
         options = {"x_title": "episode of the log", "levels": levels, "width": width}
         return [line_chart(title, {"": Series(points)}, **options)] if points else []
 
@@ -44,7 +81,7 @@ def charts(result: Assessment, width: int = 356) -> Iterator[str]:
             yield from chart(title, ours, usual(theirs))
         yield from chart("Return", table(logged, "reward"), usual(table(known, "reward")))
         yield from chart("% of steps out of range", 100 * table(logged, "out_of_range"), ())
-    for name, limit in result.limits.items():
-        ends = ("at least", limit.min), ("at most", limit.max)
+    for name, check in result.limits.items():
+        ends = ("at least", check.limit.min), ("at most", check.limit.max)
         levels = [Level("limit", words, x) for words, x in ends if isinstance(x, int | float)]
-        yield from chart(name, np.array(result.figures[name]), levels)
+        yield from chart(name, np.array(check.figures), levels)

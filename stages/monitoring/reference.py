@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 
 from ..diagnostics.playback import simulating
-from ..envs.scoring import Match, score
+from ..envs.playing.scoring import Match, score
 from ..policy.loading import Found, policies_after
 from ..promotion.standing import Judged
 from ..store.entries import Confirmation
-from ..store.results import Played, Profile, without_corners
+from ..store.results import Played, Profile
 from ..store.run import Run
 
 _FEWEST, _PLAYED = 20, 100
@@ -26,12 +26,12 @@ class Reference:
 
 
 def references(run: Run, found: Found, subject: Judged) -> list[Reference]:
-    """For the usual conditions, and for each scenario."""
+    """For the usual conditions, for each scenario, and for each corner of `env.randomize`."""
     entry = subject.confirmation and run.log.read(subject.confirmation.entry)
     if isinstance(entry, Confirmation):
         stored = [
             Reference(scenario, _of(ours, found), ours, theirs, True)
-            for scenario, ours, theirs in without_corners(entry).conditions()
+            for scenario, ours, theirs in entry.conditions()
         ]
         if len(stored[0].profiles) >= _FEWEST:
             return [each for each in stored if each.profiles]

@@ -41,27 +41,31 @@ def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> 
     return None
 
 
-def shifts(logged: Sequence[Profile], known: Sequence[Profile]) -> Iterator[Shift]:
+def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -> Iterator[Shift]:
+    """A plant that `runs_on` has no start-up, and may rest wherever an episode passes."""
+
     means, deviations = table(logged, "means"), table(logged, "deviations")
     their_means, their_deviations = table(known, "means"), table(known, "deviations")
     spread = np.sqrt((their_deviations**2).mean(axis=0) + their_means.var(axis=0))
     slacks = _SLACK * spread + _ROUNDING * np.abs(their_means).max(axis=0)
+    passed = 2 * their_deviations.mean(axis=0) if runs_on else np.zeros(len(slacks))
     risk = RISK / (3 * len(slacks))
     for n, slack in enumerate(slacks):
         if np.isnan(means[:, n]).all():
             continue
         levels = float(np.nanmean(means[:, n])), float(their_means[:, n].mean())
         spreads = float(np.nanmean(deviations[:, n])), float(their_deviations[:, n].mean())
-        frozen, usually = (
-            (x[:, n] <= 1e-9 * np.abs(size[:, n])).mean()
-            for x, size in ((deviations, means), (their_deviations, their_means))
-        )
-        if side := beyond(means[:, n], their_means[:, n], slack, risk):
+        if side := beyond(means[:, n], their_means[:, n], slack + passed[n], risk):
             yield Shift(n, f"is {side}: its mean", *levels)
-        elif frozen > 0.5 and usually < TAIL and spreads[1] > slack:
-            yield Shift(n, "is frozen: its deviation", *spreads)
+
         elif beyond(deviations[:, n], their_deviations[:, n], slack, risk) == "higher":
             yield Shift(n, "varies more: its deviation", *spreads)
+
+
+def usually_moves(known: Sequence[Profile]) -> np.ndarray:
+    """For each signal, whether it stands still in hardly any episode."""
+    still = table(known, "deviations") <= 1e-9 * np.abs(table(known, "means"))
+    return still.mean(axis=0) < TAIL
 
 
 def table(profiles: Sequence[Profile], field: str) -> np.ndarray:

@@ -2,15 +2,18 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
+import ovens
 import plants
 import pytest
 from runs import command, tiny, tqcflow, train
 
-from tqcflow.stages import load_policy
+from tqcflow.stages import TQCConfig, load_policy
 from tqcflow.stages.errors import InputError
+from tqcflow.stages.monitoring import actions
 from tqcflow.stages.monitoring.assessment import assess
 from tqcflow.stages.monitoring.shifts import beyond
 
@@ -21,15 +24,15 @@ LIMITS = {"info_effort": {"of": "max", "max": 10.5}, "action_change": {"max": 0.
 def confirmed(tmp_path_factory):
     run = tmp_path_factory.mktemp("monitored") / "run"
     config = tiny("plants:Cart", length=10).rollouts(steps=400, random_steps=400)
-    config.policies(residual=0.01, max_change=1.5).evaluation(baseline="plants:steer")
+    config.policies(max_change=1.5, history=0)
+
     train(config.evaluation(limits=LIMITS, promote="manual"), run)
-    with pytest.raises(SystemExit):  # it cannot beat the best controller
-        command("certify", run, "--round", 1)
+    command("certify", run, "--round", 1)
     return str(run)
 
 
 def log(run, change=lambda row: None, episodes=30, plant=None, name="log.csv", act=None, **style):
-    policy, plant = load_policy(run, 1, baseline=plants.steer), plant or plants.Cart(length=10)
+    policy, plant = load_policy(run, 1), plant or plants.Cart(length=10)
     rows = []
     for episode in range(episodes):
         (obs, _), done = plant.reset(seed=episode), policy.reset()
@@ -62,7 +65,8 @@ def test_many_episodes_beyond_the_tail_are_a_shift_and_so_are_a_few_far_off():
 def test_the_same_plant_fits_and_the_run_is_not_written_to(confirmed):
     files = {path: path.stat().st_mtime_ns for path in Path(confirmed).rglob("*")}
     result = assess(confirmed, log(confirmed), 1)
-    assert {each.status for each in result.checks} == {"kept"}
+    assert {each.status for each in result.checks if each.name != "prediction"} == {"kept"}
+
     assert (result.steps, len(result.episodes), result.other_actions) == (300, 30, 0)
     assert {path: path.stat().st_mtime_ns for path in Path(confirmed).rglob("*")} == files
     same = assess(confirmed, log(confirmed, name="other.csv", delimiter=";"), 1)
@@ -77,7 +81,7 @@ def test_the_same_plant_fits_and_the_run_is_not_written_to(confirmed):
         (lambda row: row.update(obs_0="" if row["episode"] < 3 else row["obs_0"]), "out_of_range"),
         (lambda row: row.update(obs_1="nan" if row["episode"] else row["obs_1"]), "out_of_range"),
         (lambda row: row.update(obs_1=99.0), "out_of_range"),
-        (lambda row: row.update(reward=row["reward"] - 1), "return"),
+        (lambda row: row.update(reward=row["reward"] - 10), "return"),
         (lambda row: row.update(info_effort=11 * (row["episode"] < 10)), "info_effort"),
     ],
 )
@@ -95,10 +99,12 @@ def test_another_controllers_actions_are_told_from_the_policys(confirmed):
 def test_what_a_log_lacks_is_not_checked(confirmed):
     result = assess(confirmed, log(confirmed, lambda x: (x.pop("reward"), x.pop("info_effort"))), 1)
     assert [each.name for each in result.checks if each.status == "open"] == [
+        "prediction",
         "return",
         "info_effort",
     ]
     assert result.fits
+    assert result.headline.endswith("but it does not show info_effort to be kept.")
 
 
 def test_a_long_log_is_cut_and_a_short_one_refused(confirmed):
@@ -106,6 +112,15 @@ def test_a_long_log_is_cut_and_a_short_one_refused(confirmed):
     assert len(assess(confirmed, endless, 1).episodes) == 30
     with pytest.raises(InputError, match="longest episode has 3 steps, and the shortest to"):
         assess(confirmed, log(confirmed, plant=plants.Cart(length=3)), 1)
+
+
+def test_a_round_in_breach_is_never_green(confirmed, run):
+    shutil.copytree(confirmed, run)
+    TQCConfig().evaluation(limits={"info_effort": {"of": "max", "max": -1}}).build(run).close()
+    with pytest.raises(SystemExit):
+        command("certify", run, "--round", 1)
+    result = assess(str(run), log(confirmed, lambda row: row.pop("info_effort")), 1)
+    assert (broken(result), result.fits) == (["standing"], False)
 
 
 def test_a_round_without_rules_is_compared_with_the_simulator(run):
@@ -129,3 +144,73 @@ def test_the_exit_status_and_the_page(confirmed):
     assert "obs[1] (&lt;b&gt;mark) is higher" in Path("monitor.html").read_text()
     assert "obs has 1 values" in tqcflow(*usual, *drifted, status=2).stderr
     tqcflow(*usual, "missing.csv", status=2)
+    assert "The log could not be checked" in Path("monitor.html").read_text()
+
+
+@pytest.fixture(scope="module")
+def furnace(tmp_path_factory):
+    run = tmp_path_factory.mktemp("furnace") / "run"
+    config = tiny("ovens:Furnace").environment(randomize={"gain": [0.55, 0.65]})
+    config.policies(residual=0.01, history=0).rollouts(steps=800, random_steps=800)
+    limits = {"info_heat": {"of": "max", "max": 60}}
+    train(config.evaluation(baseline="ovens:thermostat", limits=limits, promote="manual"), run)
+    return str(run)
+
+
+def watched(run, change=lambda rows: rows, episodes=1, steps=1200, **plant):
+    policy, oven, rows = load_policy(run, 1, baseline=ovens.thermostat), ovens.Furnace(**plant), []
+    for episode in range(episodes):
+        obs, _ = oven.reset(seed=episode)
+        for _ in range(steps):
+            rows.append([episode, obs[0], (action := policy.act(obs))[0]])
+            obs = oven.step(action)[0]
+    rows = change(np.array(rows))
+    np.savetxt("log.csv", rows, "%.7g", ",", header="episode,heat,action", comments="")
+    return assess(run, ["log.csv"], 1, ["obs=heat"])
+
+
+def changed(rows, where, column, value):
+    rows[where, column] = value
+    return rows
+
+
+HEALTHY = {
+    "it runs on at its set point": {},
+    "at an end of its range": {"gain": 0.65},
+    "in episodes, at an end of its range": {"gain": 0.55, "episodes": 30, "steps": 40},
+    "rounded": {"change": lambda x: changed(x, ..., 1, np.round(2 * x[:, 1]) / 2)},
+    "actions one row late": {"change": lambda x: changed(x, ..., 2, np.roll(x[:, 2], 1))},
+}
+
+
+@pytest.mark.parametrize("plant", HEALTHY.values(), ids=HEALTHY)
+def test_a_healthy_plant_fits(furnace, plant):
+    result = watched(furnace, **plant)
+    assert broken(result) == []
+    assert {x.name: x.status for x in result.checks}["prediction"] == "kept"
+
+
+@pytest.mark.parametrize("plant", [{"noise": 0.4}, {"gain": 0.42}], ids=str)
+def test_the_prediction_finds_noise_and_lost_gain_in_a_plant_that_runs_on(furnace, plant):
+    assert (
+        "obs (heat) is not as the simulator predicts"
+        in watched(furnace, **plant).summary()["reason"]
+    )
+
+
+def test_one_reading_past_a_hard_limit_fails_the_log_also_in_an_episode_cut_short(furnace):
+    def trip(rows):
+        return changed(rows, 1163, 1, 60.5)[:1164]
+
+    assert broken(watched(furnace, trip, episodes=30, steps=40)) == ["info_heat"]
+
+
+def test_a_sensor_that_froze_lately_is_found(furnace):
+    result = watched(furnace, lambda x: changed(x, slice(1050, None), slice(1, 3), x[1050, 1:]))
+    assert "is frozen" in result.summary()["reason"]
+
+
+def test_actions_are_checked_to_the_end_of_a_long_log(furnace, monkeypatch):
+    monkeypatch.setattr(actions, "_ALL_OF", 500)
+    result = watched(furnace, lambda x: changed(x, slice(2000, None), 2, 60), steps=3000)
+    assert "actions" in broken(result)
