@@ -27,7 +27,11 @@ class FmuReactor(gymnasium.Env):
         self.fmu.reset()
         self.fmu.setupExperiment(startTime=0.0)
         self.fmu.enterInitializationMode()
-        self.write(left=draw(0.87, 0.9), temperature=draw(320, 323), **self.parameters)
+        start = (options or {}).get("obs") or {
+            "left": draw(0.87, 0.9),
+            "temperature": draw(320, 323),
+        }
+        self.write(**{name: float(x) for name, x in start.items()}, **self.parameters)
         self.fmu.exitInitializationMode()
         return self.measure(), {}
 

@@ -30,6 +30,11 @@ class Reactor(gymnasium.Env):
         draw = self.np_random.uniform
         self.left, self.temperature, self.steps = draw(0.87, 0.9), draw(320, 323), 0
         self.upset, self.upset_at = draw(-4, 4), draw(20, 80)  # of the feed's temperature
+        if options and "obs" in options:  # `calibrate` and `monitor` start it at a row of a log
+            self.left, self.temperature = (
+                float(options["obs"][x]) for x in ("left", "temperature")
+            )
+
         return self.measure(), {}
 
     def step(self, action: np.ndarray) -> tuple[dict, float, bool, bool, dict]:

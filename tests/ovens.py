@@ -294,3 +294,53 @@ def timed(obs):
     began, action = time.perf_counter(), copy.copy(thermostat(obs))
     timed.seconds = time.perf_counter() - began
     return action
+
+
+def gentle(obs):
+    """Never below 20, and less than 60 the hotter it is."""
+    return 20.1, max(60 - (obs[0] - 40) / 3, 21)
+
+
+def crossed(obs):
+    return 60, 20
+
+
+class Guarded(Oven):
+    """It fails if it is ever given an action outside `gentle`."""
+
+    def step(self, action):
+        low, high = gentle(np.float32([self.heat]))
+        assert low <= float(action[0]) <= high, f"{action} is outside {low} to {high}"
+        return super().step(action)
+
+
+class Furnace(gym.Env):
+    """An oven that can start from a log, with a gain, a lag and a dead time to find."""
+
+    observation_space, action_space = Oven.observation_space, Oven.action_space
+
+    def __init__(self, gain=0.6, lag=10.0, delay=0, noise=0.1, length=40, spare=1.0):
+        self.gain, self.lag, self.delay = gain * spare, lag, delay
+        self.noise, self.length = noise, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.heat = float(options["obs"][0]) if options else self.np_random.uniform(40, 45)
+        self.t, self.sent = 0, []
+        return self.measure(), {}
+
+    def measure(self):
+        return np.float32([self.heat + self.np_random.normal(0, self.noise)])
+
+    def step(self, action):
+        self.sent.append(float(action[0]))
+        acting = self.sent[max(self.t - self.delay, 0)]
+        self.heat += (20 + self.gain * acting - self.heat) / self.lag
+        self.t += 1
+        info = {"heat": self.heat}
+        return self.measure(), -abs(self.heat - 50), False, self.t == self.length, info
+
+
+class WithoutOptions(gym.Wrapper):
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=seed)

@@ -11,13 +11,26 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from runs import TQCFLOW, summary, tqcflow
 from servers import running, wait_for
 
+from tqcflow.flows import calibrate_flow
 from tqcflow.flows.ui.names import run_key
+from tqcflow.stages.errors import TqcflowError
 
 ROOT = Path(__file__).parent.parent
+ON_THE_FOULED_PLANT = """
+from reactor import Reactor, thermostat
+from tqcflow.stages import load_policy
+
+plant, policy, hottest = Reactor(0.7), load_policy("runs/plant", baseline=thermostat), 0
+for seed in range(300):
+    (obs, _), done = plant.reset(seed=seed), policy.reset()
+    while not done:
+        obs, _, _, done, info = plant.step(policy.act(obs))
+        hottest = max(hottest, info["temperature"])
+print(hottest)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,9 +47,9 @@ def completes(prefect, flow_run):
     assert prefect.read_flow_run(flow_run.id).state.is_completed()
 
 
-def events(prefect, name):
+def events(prefect, name, about="runs/plant"):
     found = prefect.request("POST", "/events/filter", json={"filter": {"event": {"name": [name]}}})
-    run = str(Path("runs/plant").absolute())
+    run = str(Path(about).absolute())
     return [each["payload"] for each in found.json()["events"] if each["payload"]["run"] == run]
 
 
@@ -52,7 +65,7 @@ def follow(page, stack, statuses):
 
     for language, block in blocks(page):
         if language == "yaml":
-            Path("plant.yaml").write_text(block)
+            Path("plant.yaml" if page == "tutorial.md" else "fit.yaml").write_text(block)
         elif ".serve(" in block:
             Path("watch.py").write_text(block)
             serve([sys.executable, "watch.py"], Path("watching"), "being served")
@@ -86,16 +99,26 @@ def test_the_tutorial_and_deploying(prefect):
         assert "obs.temperature" in drifted["shifted"]
         assert "obs.temperature: mean, shifted" in Path("monitor.html").read_text()
         key = run_key(str(Path("runs/plant").absolute()))
-        names = f"tqcflow-continue/{key}", "tqcflow-monitor/plant"
+        names = f"tqcflow-continue/{key}", "follow-the-plant/plant"
         training, watching = map(prefect.read_deployment_by_name, names)
         stack.callback(lambda: [prefect.delete_deployment(x.id) for x in (training, watching)])
         completes(prefect, prefect.create_flow_run_from_deployment(watching.id))
-        started = {
-            "deployment_filter": DeploymentFilter(id={"any_": [training.id]}),
-            "flow_run_filter": FlowRunFilter(state={"type": {"any_": ["RUNNING", "COMPLETED"]}}),
-        }
-        completes(prefect, wait_for(lambda: prefect.read_flow_runs(**started), 120)[0])
-        assert len(summary("runs/plant")["rounds"]) == 26
+        (calibrated,) = wait_for(lambda: events(prefect, "tqcflow.calibrated", "fit.yaml"))
+        assert calibrated["arguments"]["heat_transfer"]["value"] == pytest.approx(0.7, abs=0.03)
+        shown = summary("runs/plant")
+        assert (shown["standing"], len(shown["rounds"])) == ("fit", 36)
+        hottest = subprocess.check_output([sys.executable, "-c", ON_THE_FOULED_PLANT], text=True)
+        assert float(hottest) <= 332
+
+        served, cases = shown["promoted_round"], Path("cases.csv").read_bytes()
+        Path("fit.yaml").write_text(Path("fit.yaml").read_text().replace("0.4", "1.5", 1))
+        with pytest.raises(TqcflowError, match="cannot follow the log"):
+            calibrate_flow("fit.yaml", ["plant.csv"], column=["obs=left,temperature"])
+        wait_for(lambda: events(prefect, "tqcflow.calibration_failed", "fit.yaml"))
+        assert (summary("runs/plant")["promoted_round"], Path("cases.csv").read_bytes()) == (
+            served,
+            cases,
+        )
 
 
 @pytest.mark.learning

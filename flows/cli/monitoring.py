@@ -1,6 +1,7 @@
-"""The command that compares a plant's log with a run's evidence."""
+"""The commands that compare a plant's log with a run's evidence, and with the simulator."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -45,8 +46,9 @@ def monitor(
         decimal_comma: The CSV writes 0,5 for 0.5.
         encoding: The CSV's encoding.
     """
+    from ...stages.config.secrets import without_credentials
     from ...stages.monitoring.assessment import assess
-    from ...stages.monitoring.page import render
+    from ...stages.monitoring.page import render, render_failure
     from ...stages.store.files import save_file
 
     flags = {"actions": actions, "policy": policy, "time_format": time_format}
@@ -56,15 +58,72 @@ def monitor(
         result = assess(run, logs, round, column, time, reward, **flags)
         if page:
             save_file(page, render(result).encode())
-    except Exception as error:  # any other failure has the status 1, which here means drift
-        known = isinstance(error, TqcflowError)
-        raise InputError(str(error) if known else f"{type(error).__name__}: {error}") from error
+    except Exception as error:
+        if page and page.is_file():
+            subject = " and ".join(map(without_credentials, [run, *logs]))
+            with suppress(TqcflowError):
+                save_file(page, render_failure(subject, str(_bad_input(error))).encode())
+        raise _bad_input(error) from error
     if json:
         print_json(result.summary())
     else:
         stdout.print(result.headline, result.detail, *result.lines, sep="\n")
-    if not result.fits:
-        from ..monitoring import announce_if_there_is_a_server
+    from ..monitoring import announce
 
-        announce_if_there_is_a_server(result)
+    announce(result)
+    if not result.fits:
         raise SystemExit(1)
+
+
+@app.command
+def calibrate(
+    source: str,
+    /,
+    *logs: str,
+    out: Path,
+    json: bool = False,
+    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
+    time: str | None = None,
+    time_format: str | None = None,
+    actions: Literal["env", "normalized"] | None = None,
+    decimal_comma: bool = False,
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
+) -> None:
+    """Fit the arguments of env.randomize to logs. The exit status is 1 if no values suit them.
+
+    Args:
+        source: A config file, or a run. Nothing is written to it.
+        logs: Parquet or CSV tables, folders of them, or Minari datasets.
+        out: The CSV file for env.cases. A page is written beside it.
+        json: Print the result as JSON.
+        column: OURS=THEIRS, such as obs=level,wanted. May be repeated.
+        time: The column of times, unless it is named like one. A gap in them ends an episode.
+        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
+        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
+        decimal_comma: The CSV writes 0,5 for 0.5.
+        encoding: The CSV's encoding.
+    """
+    from ...stages.calibration import calibrating
+    from ...stages.calibration.cases_file import refuse_other_file
+    from ...stages.calibration.page import save
+
+    flags = {"actions": actions, "time_format": time_format}
+    flags |= {"decimal_comma": decimal_comma, "encoding": encoding}
+    try:
+        refuse_other_file(out, calibrating.source_config(source).env.randomize)
+        result = calibrating.calibrate(source, logs, column, time, progress_bar=True, **flags)
+        save(result, out)
+    except Exception as error:
+        raise _bad_input(error) from error
+    if json:
+        print_json(result.summary())
+    else:
+        stdout.print(result.headline, *result.lines, sep="\n")
+    if not result.follows:
+        raise SystemExit(1)
+
+
+def _bad_input(error: Exception) -> InputError:
+    """Any other failure has the status 1, which here is a finding about the plant."""
+    known = isinstance(error, TqcflowError)
+    return InputError(str(error) if known else f"{type(error).__name__}: {error}")
