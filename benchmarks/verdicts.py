@@ -52,6 +52,7 @@ TINY = {
     "rollout": {"steps": 4, "random_steps": 4},
     "policy": {"hidden": [8]},
     "train": {"critic_hidden": [8], "updates": 2, "minibatch_size": 4, "threads": 1},
+    "run_on": {"evaluate": {"cpus": 1}},
 }
 NIGHT = 5
 

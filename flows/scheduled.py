@@ -17,6 +17,7 @@ from .schedules.overlap import exclusive
 from .training import train
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name
+from .ui.outcome import completed
 
 
 # It takes no whole config: Prefect's form would fill in every default, over the stored values.
@@ -51,7 +52,7 @@ def scheduled_flow(
             return Cancelled(name="Skipped", message=reason)
         with prepare(None, run, read_overrides(overrides), runner, in_flow=True) as prepared:
             train(prepared, extent, began)
-    return None
+            return completed(prepared.runner.run)
 
 
 def _clock_start(client: Any, this_run: FlowRun) -> datetime:

@@ -2,10 +2,11 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from prefect import flow
 from prefect.states import Completed
+from pydantic import Field
 
 from ..stages.config.model import RunOn
 from ..stages.config.resolve import resolve
@@ -13,7 +14,7 @@ from ..stages.config.settings import flatten
 from ..stages.engine.planner import Goal, later_steps, newest_round, whole_stage
 from ..stages.engine.preflight import Preflight, run_preflight
 from ..stages.engine.runner import Runner
-from ..stages.envs.worker_pool import Workers
+from ..stages.envs.processes.worker_pool import Workers
 from ..stages.errors import InputError
 from ..stages.promotion.announcements import Watcher
 from ..stages.promotion.rules import Rules
@@ -28,6 +29,7 @@ from .server.labels import RESULT, leave_label, leaving_failures
 from .ui.events import Announcer
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name, step_name
+from .ui.outcome import completed
 
 _NOT_STORED = {Outcome.DIFFERS, Outcome.DISCARDED}
 
@@ -51,7 +53,7 @@ def requested_steps(
 def stage_flow(
     run: str | Path,
     stage: Rerunnable,
-    round: int | None = None,
+    round: Annotated[int, Field(ge=1)] | None = None,
     shard: int | None = None,
     rerun: bool = True,
     overrides: Overrides = None,
@@ -86,6 +88,8 @@ def stage_flow(
     names: Any = [outcome.name.lower() for outcome in outcomes]
     if unstored := _NOT_STORED.intersection(outcomes):
         names = Completed(name="Discarded", message=f"It {unstored.pop()}.", data=names)
+    elif shard is None:
+        names = completed(opened, names)
     return names
 
 

@@ -17,6 +17,7 @@ from .runners import RunnerName
 from .server.killed import marking_killed_flows
 from .ui.logs import logger
 from .ui.names import name_flow_run, short_name
+from .ui.outcome import completed
 
 
 @flow(name="tqcflow-train", **FLOW_OPTIONS)
@@ -47,7 +48,7 @@ def training_flow(
         opened = prepared.runner.run
         name_flow_run(f"{short_name(opened.url)}: train")
         train(prepared, extent, prepared.began)
-        return {"run": opened.url, **summarize(opened.state)}
+        return completed(opened, {"run": opened.url, **summarize(opened.state)})
 
 
 def prepared_flow(prepared: Prepared) -> Flow[..., None]:
@@ -58,6 +59,7 @@ def prepared_flow(prepared: Prepared) -> Flow[..., None]:
         """Train a run from the command line. The parameters record what was typed."""
         name_flow_run(f"{short_name(run)}: train")
         train(prepared, extent, prepared.began)
+        return completed(prepared.runner.run)
 
     return train_prepared
 

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from .batches.minibatches import minibatches as minibatches
     from .batches.minibatches import standardized as standardized
     from .batches.sample_batch import SampleBatch as SampleBatch
-    from .envs.episode import Episode as Episode
-    from .envs.hooks import Callbacks as Callbacks
-    from .envs.hooks import PostProcessor as PostProcessor
+    from .envs.playing.episode import Episode as Episode
+    from .envs.playing.hooks import Callbacks as Callbacks
+    from .envs.playing.hooks import PostProcessor as PostProcessor
     from .learner.columns import Column as Column
     from .learner.sgd import do_minibatch_sgd as do_minibatch_sgd
     from .learner.terms import Term as Term
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "ActionConnector": ".policy.connectors",
-    "Callbacks": ".envs.hooks",
+    "Callbacks": ".envs.playing.hooks",
     "CategoricalPolicy": ".policy.categorical",
     "Column": ".learner.columns",
     "Term": ".learner.terms",
-    "Episode": ".envs.episode",
-    "PostProcessor": ".envs.hooks",
+    "Episode": ".envs.playing.episode",
+    "PostProcessor": ".envs.playing.hooks",
     "SampleBatch": ".batches.sample_batch",
     "TQC": ".api",
     "TQCConfig": ".api",

@@ -16,7 +16,7 @@ from typing import Any, TextIO
 from .config.files import parse_assignments
 from .engine.preflight import Preflight, run_preflight
 from .engine.runner import LocalRunner
-from .envs.worker_pool import Workers
+from .envs.processes.worker_pool import Workers
 from .errors import TqcflowError, error_to_data
 from .learner.devices import require_gpus
 from .promotion.announcements import Watcher

@@ -281,3 +281,48 @@ class Throttle(Priced):
 class Dry(Cart):
     def step(self, action):
         return *super().step(action)[:4], {"spilled": 0.0}
+
+
+class Stumbling(Cart):
+    """It earns 1 a step, and falls in its tenth episode only."""
+
+    episodes = 0
+
+    def step(self, action):
+        obs, _, _, over, info = super().step(action)
+        self.episodes += over
+        return obs, 1.0, over and self.episodes == 10, over, info
+
+
+class Paying(Cart):
+    """Ten episodes make a round of 1,000 steps."""
+
+    def __init__(self, reward):
+        super().__init__(length=100, track=np.inf)
+        self.kind, self.steps = reward, 0
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        push, state, self.steps = float(action[0]), self.np_random.uniform(-1, 1), self.steps + 1
+        rewards = {
+            "constant": -1,
+            "effort": 100 - push**2 - abs(push),
+            "far": 1e6 + state,
+            "tiny": 1e-9 * state - 1e-9 * push**2,
+            "four": self.steps % 250 == 7,
+            "five": self.steps % 200 == 7,
+        }
+        return obs, rewards[self.kind], *rest
+
+
+class Glitching(Throttle):
+    """One reading of its effort is dead."""
+
+    steps = 0
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        self.steps += 1
+        return *rest, {
+            "effort": -1e4 if self.steps == 150 and self.gain < 1 else 300 + info["effort"]
+        }

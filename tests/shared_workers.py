@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-from tqcflow.stages.envs.worker_pool import Workers
+from tqcflow.stages.envs.processes.worker_pool import Workers
 from tqcflow.stages.workers.process import close_all
 
 SPARE = []

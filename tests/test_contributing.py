@@ -18,7 +18,7 @@ from tqcflow.stages.model.heads.gaussian import Gaussian
 from tqcflow.stages.model.tensors import with_prefix
 
 GUIDE = (Path(__file__).parent.parent / "CONTRIBUTING.md").read_text()
-TERM, LAYER = re.findall(r"```python\n(.*?)```", GUIDE, re.S)
+TERM, _, LAYER = re.findall(r"```python\n(.*?)```", GUIDE, re.S)
 
 
 def test_the_term_gives_the_same_on_the_kernels_and_in_torch():

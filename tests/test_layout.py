@@ -1,20 +1,23 @@
 """Imports run downwards only, and never in a circle."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
+    {"calibration"},
     {"__main__", "monitoring"},
     {"api", "diagnostics"},
     {"engine", "maintenance"},
     {"rollout", "train", "evaluate", "importing", "warm_start", "report"},
     {"envs", "learner"},
-    {"policy", "workers"},
+    {"policy", "workers", "plan"},
     {"model", "batches"},
     {"promotion"},
     {"store"},
@@ -70,3 +73,12 @@ def test_the_updates_need_neither_pydantic_nor_gymnasium():
         "from tqcflow.stages.learner.backends import graph, reference, tuned"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_images_install_what_the_package_needs():
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = {
+        x for path in (ROOT / "containers/requirements").iterdir() for x in path.read_text().split()
+    }
+    with_others = {"cloudpickle", "python-dateutil"}  # Prefect's own
+    assert {re.match(r"[\w.-]+", each)[0] for each in needs} - listed == with_others

@@ -69,7 +69,7 @@ def play(
         video: Film it into this MP4 instead.
     """
     from ...stages.config.files import parse_assignments
-    from ...stages.envs.worker_pool import Workers
+    from ...stages.envs.processes.worker_pool import Workers
     from ...stages.evaluate import single_episode as watching
     from ...stages.store.run import Run
 

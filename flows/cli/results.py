@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ...stages.errors import InputError, TqcflowError
+from ...stages.errors import InputError
 from .app import Assignments, MaybeWhole, app, logger, print_json
 
 
@@ -87,7 +87,7 @@ def certify(
         raise InputError(f"--episodes cannot be {episodes}: it should be at least 1.")
     opened = Run.existing(run)
     opened.store.check()
-    watcher = Watcher(opened)
+    watcher, before = Watcher(opened), opened.state.model_copy(deep=True)
     with LocalRunner(opened) as runner:
         now = judging.certify(opened, round, episodes, runner.execute_all)
     watcher.report()
@@ -105,6 +105,13 @@ def certify(
         )
     else:
         print_verdict(words)
+    if verdict(before).headline != verdict(opened.state).headline:
+        from ..server.embedded import is_in_use
+        from ..ui.outcome import announce_change
+
+        if is_in_use():
+            announce_change(opened, before)
+
     if now.standing != "fit":
         sys.exit(1)
 
@@ -136,18 +143,9 @@ def promote(
     if entry is None:
         return
     # Only now, because a rollback must not wait for Prefect, or fail with it.
-    from ..server.embedded import flush_clients, prefect_server
-    from ..ui.artifacts import refresh_summary
-    from ..ui.events import Announcer
+    from ..ui.outcome import announce_change
 
-    try:
-        with prefect_server() as wait_for_server:
-            wait_for_server()
-            Announcer(opened, before).catch_up(last=True)
-            refresh_summary(opened)
-            flush_clients()
-    except TqcflowError as error:
-        logger.warning("that is stored, but only the next flow can send its event: %s", error)
+    announce_change(opened, before)
 
 
 @app.command

@@ -19,9 +19,13 @@ class Progress:
     steps: int
     steps_per_second: float
     seconds_left: float
+    baseline: float | None = None
+    """Its mean return on the same episodes."""
 
     def figures(self) -> str:
         score = "not scored yet" if self.score is None else f"return {self.score:.5g}"
+        if self.baseline is not None:
+            score += f" (baseline {self.baseline:.5g})"
         if self.score is not None and self.scored_round != self.round:
             score += f" in round {self.scored_round}"
         left = timedelta(seconds=round(self.seconds_left))
@@ -41,7 +45,9 @@ class Meter:
         self._first_round = self._reported = state.last_trained
         self._first_steps = state.steps_through(state.last_trained)
         self._score: float | None = None
+        self._baseline: float | None = None
         self._scored_round = 0
+
         self._searched = 0  # the rounds up to this one hold no newer score
 
     def advance(self, state: State) -> Progress | None:
@@ -60,6 +66,8 @@ class Meter:
         newer = (state.rounds[n - 1].evaluation for n in range(last, self._searched, -1))
         if scored := next(filter(None, newer), None):
             self._score, self._scored_round = scored.scores.mean, scored.round
+            self._baseline = scored.baseline and scored.baseline.mean
+
         self._searched = last - 1
         return Progress(
             round=last,
@@ -69,4 +77,5 @@ class Meter:
             steps=steps,
             steps_per_second=(steps - self._first_steps) / elapsed,
             seconds_left=left,
+            baseline=self._baseline,
         )

@@ -16,7 +16,7 @@ from ...stages.config.model import Config
 from ...stages.config.values import size_in_bytes
 from ...stages.engine.preflight import Findings, Preflight, run_preflight
 from ...stages.engine.runner import LocalRunner
-from ...stages.envs.worker_pool import Workers
+from ...stages.envs.processes.worker_pool import Workers
 from ...stages.errors import InputError, RunnerError, error_from_data, error_to_data
 from ...stages.learner.devices import require_gpus
 from ...stages.store.run import Run

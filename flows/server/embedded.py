@@ -64,6 +64,13 @@ def prefect_server(embedded: bool = True) -> Iterator[Callable[[], None]]:
                 server.wait()
 
 
+def is_in_use() -> bool:
+    """Whether there is a server, or the database that `tqcflow ui` would show."""
+    from prefect.settings import PREFECT_API_URL, PREFECT_HOME
+
+    return bool(PREFECT_API_URL.value()) or (PREFECT_HOME.value() / "prefect.db").exists()
+
+
 def _bypass_proxies() -> None:
     """A proxy cannot reach a server on our loopback address."""
     hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""

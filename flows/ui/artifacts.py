@@ -22,6 +22,7 @@ from .summary_page import summary_page
 
 _INTERVAL = 10.0  # seconds between updates, so that small rounds do not wait for them
 _SUMMARY = "Summary of the run"
+_OUTDATED = "**Outdated.** A later flow run has a newer summary, whose verdict may be another."
 
 
 class Artifacts:
@@ -80,6 +81,11 @@ class Artifacts:
                 change = ArtifactUpdate(data=data, description=description)
                 context.client.update_artifact(self._ids[kind], change)
                 return
+            if key and (earlier := _newest(context.client, key)):
+                change = ArtifactUpdate(
+                    data=f"{_OUTDATED}\n\n{earlier['data']}", description="Outdated"
+                )
+                context.client.update_artifact(earlier["latest_id"], change)
             artifact = ArtifactCreate(
                 type=kind,
                 key=key,
@@ -96,13 +102,18 @@ def refresh_summary(run: Run) -> None:
         return
     key, page = _key(run.url), summary_page(run.url, run.state)
     with _never_failing(), get_client(sync_client=True) as client:
-        wanted: Any = ArtifactCollectionFilter.model_validate({"key": {"any_": [key]}})
-        body = {"artifacts": wanted.model_dump(mode="json")}
-        if found := client.request("POST", "/artifacts/latest/filter", json=body).json():
-            client.update_artifact(found[0]["latest_id"], ArtifactUpdate(data=page))
+        if newest := _newest(client, key):
+            client.update_artifact(newest["latest_id"], ArtifactUpdate(data=page))
+
         else:
             new = ArtifactCreate(type="markdown", key=key, data=page, description=_SUMMARY)
             client.create_artifact(new)
+
+
+def _newest(client: Any, key: str) -> dict[str, Any] | None:
+    wanted = ArtifactCollectionFilter.model_validate({"key": {"any_": [key]}})
+    body = {"artifacts": wanted.model_dump(mode="json")}
+    return next(iter(client.request("POST", "/artifacts/latest/filter", json=body).json()), None)
 
 
 def _key(url: str) -> str:

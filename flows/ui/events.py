@@ -19,6 +19,7 @@ from prefect.exceptions import ObjectAlreadyExists
 from ...stages.config.model import fingerprint
 from ...stages.promotion.findings import all_kept
 from ...stages.promotion.standing import served
+from ...stages.promotion.verdict import verdict
 from ...stages.store.results import Results
 from ...stages.store.run import Run
 from ...stages.store.state import State
@@ -58,6 +59,8 @@ class _Heard(NamedTuple):
     promotions: int
     pins: int
     breach: str
+    standing: str = ""
+    """The promoted round, and its standing when a command last ended."""
 
     @classmethod
     def of(cls, state: State) -> "_Heard":
@@ -66,7 +69,8 @@ class _Heard(NamedTuple):
             f"{now.round} {state.stamp} {now.rules}" if now and now.standing == "breach" else ""
         )
         counts = state.entries, len(state.promotions.changes), len(state.pins)
-        return cls(state.created, *counts, fingerprint(breach) if breach else "")
+        standing = f"{now.round} {now.standing}" if now else ""
+        return cls(state.created, *counts, fingerprint(breach) if breach else "", standing)
 
 
 class _Notice(NamedTuple):
@@ -87,15 +91,21 @@ class Announcer:
         flow_run = context and context.flow_run.id
         try:
             with nullcontext(context.client) if context else get_client(sync_client=True) as client:
-                self._send(client, flow_run) if last else at_once(self._send, client, flow_run)
+                self._send(client, flow_run, True) if last else at_once(
+                    self._send, client, flow_run, False
+                )
         except Exception as error:
             if last:
                 logger.warning("some events could not be sent, and the next flow will: %s", error)
 
-    def _send(self, client: SyncPrefectClient, flow_run: uuid.UUID | None) -> None:
+    def _send(self, client: SyncPrefectClient, flow_run: uuid.UUID | None, last: bool) -> None:
         state, url = self._run.state, self._run.url
         heard = self._heard = self._heard or self._recall(client)
         now, notices = _Heard.of(state), sorted(_notices(state, heard), key=lambda x: x.time)
+        if now.promotions == heard.promotions and not last:  # it may be half judged
+            now = now._replace(standing=heard.standing)
+        elif now.promotions == heard.promotions and heard.standing not in ("", now.standing):
+            notices += _new_standing(state)
         events = [
             event(url, kind, payload, flow_run)
             | {"id": str(uuid.uuid5(uuid.NAMESPACE_URL, f"{url} {time} {kind}"))}
@@ -103,7 +113,7 @@ class Announcer:
         ]
         if events:
             client.request("POST", "/events", json=events)
-        if events or now.breach != heard.breach:
+        if events or (now.breach, now.standing) != (heard.breach, heard.standing):
             write(client.update_variable, VariableUpdate(name=self._name, value=[*now]))
         self._heard = now
 
@@ -131,6 +141,17 @@ def _notices(state: State, heard: _Heard) -> Iterator[_Notice]:
         yield _Notice(now.time, "breached", _payload(now.round, now.score, now.breach))
     if state.entries > heard.entries:
         yield from _rejections(state, heard.entries)
+
+
+def _new_standing(state: State) -> Iterator[_Notice]:
+    """Of a round that stays promoted. A breach has its own event."""
+    if (now := served(state)) and now.standing in ("fit", "unproven"):
+        payload = _payload(now.round, now.score, verdict(state).headline)
+        yield _Notice(
+            now.time or str(state.entries),
+            "confirmed" if now.standing == "fit" else "unproven",
+            payload,
+        )
 
 
 def _rejections(state: State, after: int) -> Iterator[_Notice]:

@@ -18,6 +18,7 @@ from ...stages.promotion.verdict import (
     sentence,
     verdict,
 )
+from ...stages.report.plans import describe_newest_plan
 from ...stages.report.summary import summarize
 from ...stages.store.entries import Evaluation
 from ...stages.store.results import Finding
@@ -27,7 +28,11 @@ from .terminal import stdout
 if TYPE_CHECKING:
     from ...stages.diagnostics.check import Report
 
-COLUMNS = ("round", "steps", "updates", "critic loss", "actor loss", "alpha", "return")
+COLUMNS = ("round", "steps", "updates", "critic loss", "actor loss", "alpha", "return", "baseline")
+
+
+def columns(summary: dict[str, Any]) -> tuple[str, ...]:
+    return COLUMNS if summary["config"]["evaluate"]["baseline"] else COLUMNS[:-1]
 
 
 def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -37,10 +42,12 @@ def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
         metrics = next(iter((each["metrics"] or {}).values()), {})
         figures = [metrics.get(name) for name in ("critic_loss", "actor_loss", "alpha")]
         figures.append(each["evaluation"] and each["evaluation"]["mean"])
+        baseline = each["evaluation"] and each["evaluation"]["baseline"]
+        figures.append(baseline and baseline["mean"])
         star = "* " if each["round"] == summary["promoted_round"] else ""
         counts = ("" if n is None else f"{n:,}" for n in (each["env_steps"], each["updates"]))
         numbers = ("" if x is None else f"{x:.5g}" for x in figures)
-        rows.append((f"{star}{each['round']}", *counts, *numbers))
+        rows.append((f"{star}{each['round']}", *counts, *numbers)[: len(columns(summary))])
     return rows
 
 
@@ -48,7 +55,10 @@ def print_run(run: Run) -> None:
     summary, words = summarize(run.state), verdict(run.state, run.url)
     config = summary["config"]
     stdout.print(f"{run.url}: {config['env']['id']}, seed {config['seed']}")
-    _print_table(COLUMNS, round_rows(summary))
+    _print_table(columns(summary), round_rows(summary))
+    if plan := describe_newest_plan(run.state):
+        stdout.print("\n  ".join([f"The plan of round {run.state.last_trained}:", *plan]))
+
     for each in summary["reruns"]:
         settings = ", ".join(f"{key}={json.dumps(x)}" for key, x in each["settings"].items())
         stdout.print(f"Round {each['round']} {each['stage']} ran with {settings}.")
@@ -59,15 +69,19 @@ def print_run(run: Run) -> None:
     scored = [each for each in summary["rounds"] if each["evaluation"]]
     if failed := sum(_failed_episodes(each["evaluation"]) for each in scored):
         stdout.print(f"Evaluation episodes in which the simulator failed: {failed:,}.")
-    if summary["promoted_round"] and scored and not scored[-1]["evaluation"]["promoted"]:
+    if (
+        scored
+        and summary["promoted_round"] not in (None, scored[-1]["round"])
+        and not scored[-1]["evaluation"]["promoted"]
+    ):
         reason = scored[-1]["evaluation"]["reason"]
         stdout.print(f"Round {scored[-1]['round']} was not promoted: {reason}.")
-    _print_findings(words.findings, words.notes)
+    _print_findings(words.findings, [*words.differences, *words.notes])
     stdout.print(policy_line(run, with_evidence=False))
 
 
 def print_verdict(words: Verdict) -> None:
-    _print_findings(words.findings, words.notes)
+    _print_findings(words.findings, [*words.differences, *words.notes])
     stdout.print(f"{words.headline} {words.detail} {words.advice}".strip())
 
 

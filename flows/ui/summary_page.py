@@ -11,14 +11,15 @@ from typing import Any
 from ...stages.promotion.verdict import MARKS, sentence, verdict
 from ...stages.report.charts import Points, Series, line_chart
 from ...stages.report.figures import limit_title
+from ...stages.report.plans import describe_newest_plan
 from ...stages.report.summary import summarize
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
 from .names import short_name
-from .printing import COLUMNS, round_rows
+from .printing import columns, round_rows
 
 _TABLE_ROWS, _MAX_CUSTOM, _MAX_POINTS, _DECISIONS, WIDTH = 50, 12, 200, 10, 640
-_METRICS = {"critic_loss": "Critic loss", "alpha": "Temperature"}
+_METRICS = {"critic_loss": "Critic loss", "alpha": "Weight of entropy (α)"}
 
 
 def summary_page(url: str, state: State) -> str:
@@ -41,6 +42,7 @@ def summary_page(url: str, state: State) -> str:
     place = best and (state.steps_through(best) if collects else best)
     star = [(place, evaluation.scores.mean)] if evaluation else []
     returns = {"evaluation": curve("evaluation", "mean"), "rollout": curve("rollout_return")}
+    returns["baseline"] = curve("evaluation", "baseline", "mean")
     parts.append(picture("Return", returns, star))
     policies = dict.fromkeys(name for each in rounds for name in each["metrics"] or ())
     for key, title in _METRICS.items():
@@ -53,7 +55,9 @@ def summary_page(url: str, state: State) -> str:
             )
             lines = {"trial": curve(*key, "figure"), "limit": curve(*key, "limit")}
             parts.append(picture(title, lines))
-            parts.append(picture(f"Price of {title}", {"price": curve(*key, "price")}))
+            parts.append(
+                picture(f"Lagrange multiplier of {title}", {"multiplier": curve(*key, "price")})
+            )
 
     names = dict.fromkeys(
         n for each in rounds for n in (each["evaluation"] or {}).get("scenarios", ())
@@ -74,10 +78,12 @@ def summary_page(url: str, state: State) -> str:
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
         parts.append(picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
 
+    if plan := describe_newest_plan(state):
+        parts += [f"## The plan of round {state.last_trained}", _bullets(plan)]
     parts += _decisions(summary)
     rows = round_rows(summary)
     newest = f"The newest {_TABLE_ROWS}" if len(rows) > _TABLE_ROWS else "Newest"
-    table = [COLUMNS, ["--:"] * len(COLUMNS), *reversed(rows[-_TABLE_ROWS:])]
+    table = [columns(summary), ["--:"] * len(columns(summary)), *reversed(rows[-_TABLE_ROWS:])]
     parts += ["## Rounds", f"{newest} first. A star marks the promoted one."]
     parts.append("\n".join(f"| {' | '.join(row)} |".replace("*", "★") for row in table))
     # Indented, so that no text of the user's can end the block.
@@ -85,7 +91,7 @@ def summary_page(url: str, state: State) -> str:
     return "\n\n".join(parts)
 
 
-def monitor_page(headline: str, detail: str, lines: list[str], charts: Iterable[str]) -> str:
+def findings_page(headline: str, detail: str, lines: list[str], charts: Iterable[str]) -> str:
     pictures = (_image("chart", chart) for chart in charts)
     return "\n\n".join([f"**{_text(headline)}** {_text(detail)}", _bullets(lines), *pictures])
 
@@ -94,7 +100,7 @@ def _verdict(url: str, state: State) -> list[str]:
     words = verdict(state, url)
     lines = [f"{MARKS[each.status]} {sentence(each.text)}" for each in words.findings]
     opening = f"**{_text(words.headline)}** {_text(f'{words.detail} {words.advice}')}"
-    return [opening, _bullets([*lines, *words.notes])]
+    return [opening, _bullets([*words.differences, *lines, *words.notes])]
 
 
 def _decisions(summary: dict[str, Any]) -> list[str]:
@@ -107,7 +113,9 @@ def _decisions(summary: dict[str, Any]) -> list[str]:
     rejections = [
         f"Round {each['round']} was not promoted: {each['evaluation']['reason']}."
         for each in summary["rounds"]
-        if each["evaluation"] and not each["evaluation"]["promoted"]
+        if each["evaluation"]
+        and not each["evaluation"]["promoted"]
+        and each["round"] != summary["promoted_round"]
     ]
     reruns = [
         f"Round {each['round']} {each['stage']} ran with {json.dumps(each['settings'])}."

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..config.model import Config
-from ..envs.episode import Episode
-from ..envs.policy_mapping import map_policies
-from ..envs.sampling import new_baseline, play_sample, random_actions, sample_seed
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.time_step import Description, seed_globals
+from ..envs.adapters.time_step import Description, seed_globals
+from ..envs.playing.episode import Episode
+from ..envs.playing.policy_mapping import map_policies
+from ..envs.playing.sampling import new_baseline, play_sample, random_actions, sample_seed
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import ControllerError, InputError, SimulatorError
 from ..policy.batch_actions import action_scale
 from ..spaces.definitions import Spaces
@@ -141,7 +141,7 @@ def _play(
             action = (action + 2 * config.policy.residual * offset).astype(action.dtype)
         return controller.clipped(action)
 
-    play_sample(process, simulator, sample_seed(config, number), act, steps, seconds)
+    play_sample(process, config, sample_seed(config, number), act, steps, seconds)
     return [*records.values()]
 
 

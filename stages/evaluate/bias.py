@@ -12,14 +12,20 @@ from functools import partial
 import numpy as np
 
 from ..batches.sample_batch import SampleBatch
-from ..config.model import Config, TrainConfig
-from ..envs.scoring import Match, episodes
-from ..envs.simulator_process import SimulatorProcess
+from ..config.model import Config
+from ..envs.playing.episode import Episode, followed_column
+from ..envs.playing.figures import Figures
+from ..envs.playing.scoring import Match, episodes
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
 from ..model.value_scale import value_scale
+from ..plan.charges import charges_of
+from ..plan.costs import step_figure
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..policy.seen import as_seen
+from ..spaces.definitions import Spaces
+from ..store.plan import Plan
 from ..store.results import Calibration
 
 _ROWS_AT_ONCE = 4096
@@ -31,22 +37,42 @@ def calibrate(
     match: Match,
     skip: Collection[str],
     learners: Mapping[str, LearnerFile],
-    train: TrainConfig,
+    plans: Mapping[str, Plan],
+    trained: Config,
 ) -> dict[str, list[Calibration]]:
-    """`train` is what the critics were trained with."""
+    """`trained` is the config that the critics were trained with, under these plans."""
     found = {name: [] for name in learners}
-    for episode in episodes(process, config, match, skip):
+    for episode in episodes(
+        process, config, match, skip, Figures(trained, match.spaces, traced=True)
+    ):
         for agent in episode.get_agents():
             name, rows = episode.policy_for(agent), episode.trajectory(agent)
             if name in learners and rows.count:
+                train = trained.with_settings(plans[name].settings).train
+                rows["rewards"] = rows["rewards"] - _charges(
+                    plans[name], episode, agent, rows, match.spaces[name]
+                )
                 as_seen(rows, match.policies[name])
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
                 tensors = learners[name].tensors
-                alpha = float(np.exp(tensors["log_alpha"][0])) / train.n_step
+                alpha = float(np.exp(tensors["log_alpha"][0])) / train.return_steps
                 alpha *= value_scale(tensors).scale
                 found[name].append(compare(predicted, rows, train.discount, alpha))
     return found
+
+
+def _charges(
+    plan: Plan, episode: Episode, agent: str, rows: SampleBatch, spaces: Spaces
+) -> np.ndarray:
+    """The critics learn the rewards less these."""
+    numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
+    signals = SampleBatch({name: rows[name] for name in ("actions", "t")})
+    signals["new_obs"] = rows["new_obs"][:, numbers]
+    for name in {x.figure for x in plan.multipliers if x.figure.startswith("info_")}:
+        signals[name] = followed_column(episode, agent, name.removeprefix("info_"), rows.count)
+    figure = partial(step_figure, rows=signals, spaces=spaces)
+    return charges_of(plan, rows["t"], lambda: rows["obs"][:, numbers], figure).amounts
 
 
 def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float) -> Calibration:

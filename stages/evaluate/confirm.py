@@ -2,11 +2,11 @@
 
 import logging
 
-from ..envs.scoring import share
-from ..envs.worker_pool import Workers
+from ..envs.playing.scoring import share
+from ..envs.processes.worker_pool import Workers
 from ..promotion.attempts import complete_parts, ending, missing_shards, under_way
 from ..promotion.decision import decide_on_confirmation
-from ..promotion.findings import Sample
+from ..promotion.findings import Sample, all_kept
 from ..promotion.standing import Terms, judged, served
 from ..store.entries import Attempt, Confirmation, ConfirmationPart
 from ..store.results import Finding, Results
@@ -35,7 +35,7 @@ def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
     if not _ending(run.state, attempt) and work.step.shard in missing_shards(run.state, attempt):
         outcome = _play(run, work, attempt, matches)
     if run.state.attempt == attempt and (ended := _ending(run.state, attempt)):
-        outcome = _end(run, work, attempt, matches, ended[0])
+        outcome = _end(run, work, attempt, matches, ended[0], all_kept(ended[2]))
     return outcome
 
 
@@ -77,11 +77,16 @@ def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Findin
 
 
 def _end(
-    run: Run, work: Assignment, attempt: Attempt, matches: Matches, results: Results
+    run: Run,
+    work: Assignment,
+    attempt: Attempt,
+    matches: Matches,
+    results: Results,
+    confirmed: bool,
 ) -> Outcome:
     series, rules = f"confirm-{attempt.number}", Terms.today(run.state).rules
     traces = [matches.trace(picked, series) for picked in pick(results, rules)]
-    results = pooled([results])
+    study, results = matches.study(results, series, confirmed), _without_signals(pooled([results]))
 
     def settle(state: State) -> Settled:
         if under_way(state) != attempt or not (ended := _ending(state, attempt)):
@@ -108,6 +113,7 @@ def _end(
             promoted=decision.promoted,
             reason=decision.reason,
             traces=traces,
+            study=study,
             **results.results(),
         )
 
@@ -115,6 +121,13 @@ def _end(
     if isinstance(entry, Confirmation) and not entry.promoted:  # a `Watcher` logs the promotions
         logger.info("Round %d's confirmation has ended: %s.", entry.round, entry.reason)
     return outcome
+
+
+def _without_signals(results: Results) -> Results:
+    sides = {"scores": results.scores, "baseline": results.baseline}
+    return results.model_copy(
+        update={name: x and x.model_copy(update={"signals": []}) for name, x in sides.items()}
+    )
 
 
 def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
@@ -127,7 +140,7 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
     results = Matches(run, work, workers, step.round).results(numbers, f"confirm-{stored.attempt}")
     if same_episodes(results, stored.part(numbers)):
         return Outcome.REPRODUCED
-    results, attempt = pooled([results]), stored.attempt
+    results, attempt = _without_signals(pooled([results])), stored.attempt
 
     def settle(state: State) -> Settled:
         if state.inputs("confirm", step.round) != work.inputs:

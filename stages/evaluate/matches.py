@@ -8,16 +8,29 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..config.model import Config
-from ..envs.cases import corners_of
-from ..envs.failures import skipping_failures
-from ..envs.inspection import policy_spaces
-from ..envs.scoring import Match, fixed_share, score
-from ..envs.worker_pool import Workers
+from ..envs.adapters.cases import corners_of
+from ..envs.playing.failures import skipping_failures
+from ..envs.playing.scoring import Match, fixed_share, score
+from ..envs.processes.inspection import describe_simulator, policy_spaces
+from ..envs.processes.worker_pool import Workers
+from ..errors import InputError, SimulatorError
+from ..plan.surveyed import surveyed
 from ..policy.loading import policies_after
 from ..policy.policy_file import LearnerFile
-from ..store.results import Calibration, FailedEpisode, Played, Results, Scores, Trace
+from ..store.results import (
+    Calibration,
+    FailedEpisode,
+    Margin,
+    Played,
+    Results,
+    Scores,
+    Study,
+    Trace,
+)
 from ..store.run import Assignment, Run
+from . import margins
 from .bias import calibrate
+from .contrasts import compared
 from .traces import Picked, trace
 from .video import FILMING, film
 
@@ -80,6 +93,41 @@ class Matches:
             baseline=self._play(trace, replace(match, baseline=True))[0][1] if has_baseline else {},
         )
 
+    def study(self, results: Results, series: str, confirmed: bool) -> Study:
+        study = compared(results.scores, results.baseline) if results.baseline else Study()
+        agents = self._workers.call(describe_simulator, self._config).spaces
+        if not confirmed or len(agents) > 1 or len(self._match.spaces) > 1:
+            return study
+        ((policy, spaces),) = self._match.spaces.items()
+        numbers, limits = range(margins.margin_episodes(results)), self._config.evaluate.limits
+        sides = [
+            replace(self._match, numbers=numbers, series=series, baseline=baseline)
+            for baseline in (False, True)[: 2 if results.baseline else 1]
+        ]
+
+        def margin(name: str, played: list[Played | None]) -> Margin:
+            ours, *theirs = (margins.metrics(x, limits) if x else {} for x in played)
+            return Margin(name=name, policy=ours, baseline=theirs[0] if theirs else {})
+
+        usual = results.part(numbers)
+        found = [margin(margins.AS_CONFIRMED, [usual.scores, usual.baseline])]
+        for name, each in margins.disturbances(spaces, results.scores.ranges.get(policy)).items():
+            found.append(
+                margin(name, [self._try(score, replace(x, disturbance=each)) for x in sides])
+            )
+        ours, *theirs = (self._try(margins.steps, each) for each in sides)
+        responses = [*margins.responses(ours, theirs[0] if theirs else None)] if ours else []
+        return study.model_copy(
+            update={"margin_episodes": len(numbers), "margins": found, "responses": responses}
+        )
+
+    def _try(self, function: Callable[..., T], match: Match) -> T | None:
+        """None if an episode fails. What only informs must not stop a confirmation."""
+        try:
+            return self._workers.call(function, self._config, match, ())
+        except (SimulatorError, InputError):
+            return None
+
     def calibration(self) -> dict[str, list[Calibration]]:
         """Empty if the critics are pruned, or learn other rewards than the simulator's."""
         run, this_round = self._run, self._run.state.rounds[self._round - 1]
@@ -100,9 +148,11 @@ class Matches:
             }
             critics[name] = replace(file, tensors=needed)
         numbers = fixed_share(self._config, self._work.step.shard, one_in=5)
-        settings = trained.with_time_limit(this_round.time_limit).train
+        trained = surveyed(trained, run.state.survey_for(self._round))
+        plans = {name: this_round.train.plan_of(name) for name in critics}
+
         match = replace(self._match, series="sampled", numbers=numbers)
-        return self._play(calibrate, match, critics, settings)[0] if critics else {}
+        return self._play(calibrate, match, critics, plans, trained)[0] if critics else {}
 
     def video(self) -> bytes | None:
         match = replace(self._match, series="held-out", numbers=range(1))

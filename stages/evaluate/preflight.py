@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 
 from ..config.model import Config
 from ..config.proof import refuse_too_few_cases
-from ..envs.cases import load_cases
-from ..envs.figures import Figures
-from ..envs.inspection import check_variant
-from ..envs.worker_pool import Workers
+from ..envs.adapters.cases import load_cases
+from ..envs.playing.figures import Figures
+from ..envs.processes.inspection import check_variant
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError, SimulatorError
 from ..spaces.definitions import Spaces
 from .baseline_checks import check_clock, try_baseline

@@ -4,9 +4,9 @@ import logging
 
 from ..config.model import Config, fingerprint
 from ..config.proof import FEWEST
-from ..envs.cases import load_cases
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.worker_pool import Workers
+from ..envs.adapters.cases import load_cases
+from ..envs.processes.simulator_process import SimulatorProcess
+from ..envs.processes.worker_pool import Workers
 from ..promotion.episodes import Episodes
 from ..promotion.standing import Judged, Terms, judged, same_rules
 from ..promotion.statistics import mean_at_least, mean_at_most
@@ -60,7 +60,7 @@ def _code(workers: Workers, config: Config, replay_differs: bool = False) -> Cod
 
 
 def _wrapper_effects(process: SimulatorProcess, config: Config) -> dict[str, bool]:
-    from ..envs.wrapper_effects import wrapper_effects  # only a worker imports Gymnasium
+    from ..envs.processes.wrapper_effects import wrapper_effects  # only a worker imports Gymnasium
 
     return wrapper_effects(process, config)
 

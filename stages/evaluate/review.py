@@ -1,6 +1,6 @@
 """Playing a round's fixed seeds again, because its score no longer holds."""
 
-from ..envs.worker_pool import Workers
+from ..envs.processes.worker_pool import Workers
 from ..promotion.findings import Sample, assess
 from ..promotion.standing import Terms
 from ..store.entries import Review

@@ -8,13 +8,20 @@ from typing import Any, Literal
 import numpy as np
 
 from ..config.model import WHICH_STEPS, Config
-from ..envs.cases import load_cases
-from ..envs.episode import describe_reading, info_number
-from ..envs.figures import ONE_READING
-from ..envs.sampling import Act, new_baseline, numbers_of, play_sample, random_actions, sample_seed
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.time_step import TimeStep
-from ..envs.varied import unvaried, usual_arguments
+from ..envs.adapters.cases import load_cases
+from ..envs.adapters.time_step import TimeStep
+from ..envs.adapters.varied import unvaried, usual_arguments
+from ..envs.playing.episode import describe_reading, info_number
+from ..envs.playing.figures import ONE_READING
+from ..envs.playing.sampling import (
+    Act,
+    new_baseline,
+    numbers_of,
+    play_sample,
+    random_actions,
+    sample_seed,
+)
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import InputError, TqcflowError
 
 Steps = list[np.ndarray]
@@ -36,7 +43,7 @@ def try_seeding(process: SimulatorProcess, config: Config) -> tuple[Seeding, int
     for number in range(1, _RESETS):  # many, since a counter may show only after some episodes
         act = random_actions(simulator.description.spaces, 0)
         steps = 0 if varies else length
-        other = play_sample(process, simulator, sample_seed(config, number), act, steps)
+        other = play_sample(process, config, sample_seed(config, number), act, steps)
         varies = varies or differ(first, _numbers(config, other))
         if time.monotonic() > deadline:
             break
@@ -65,7 +72,7 @@ def check_readings(process: SimulatorProcess, config: Config, stored: Collection
     limits = {k: x for k, x in config.evaluate.limits.items() if k.startswith("info_")}
     simulator = process.simulators(config, 1)[0]
     act = random_actions(simulator.description.spaces, 0)
-    steps = play_sample(process, simulator, sample_seed(config, 0), act, 5 * _STEPS, 5 * _SECONDS)
+    steps = play_sample(process, config, sample_seed(config, 0), act, 5 * _STEPS, 5 * _SECONDS)
     for name, limit in limits.items():
         key = name.removeprefix("info_")
         readings = [[x[key] for x in step.infos.values() if key in x] for step in steps]
@@ -136,7 +143,7 @@ def _may_differ(process: SimulatorProcess, variants: list[Config]) -> bool:
                 simulator = process.simulators(config, 1)[0]
                 act = _player(config, simulator.description.spaces, number)
                 steps = play_sample(
-                    process, simulator, sample_seed(config, number), act, longest, seconds
+                    process, config, sample_seed(config, number), act, longest, seconds
                 )
             except TqcflowError:  # the arguments of two cases may not go together
                 process.close()
@@ -169,7 +176,7 @@ def _usual(process: SimulatorProcess, config: Config) -> Config:
 def _play(process: SimulatorProcess, config: Config, steps: int, seconds: float = np.inf) -> Steps:
     simulator = process.simulators(config, 1)[0]
     act = random_actions(simulator.description.spaces, 0)
-    played = play_sample(process, simulator, sample_seed(config, 0), act, steps, seconds)
+    played = play_sample(process, config, sample_seed(config, 0), act, steps, seconds)
     return _numbers(config, played)
 
 

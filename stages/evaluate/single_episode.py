@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..config.model import Config
-from ..envs.inspection import describe_simulator, policy_spaces
-from ..envs.scoring import Match, episodes, return_of
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.worker_pool import Workers
+from ..envs.playing.scoring import Match, episodes, return_of
+from ..envs.processes.inspection import describe_simulator, policy_spaces
+from ..envs.processes.simulator_process import SimulatorProcess
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError
 from ..policy.loading import policies_after
 from ..store.files import save_file

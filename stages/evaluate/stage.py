@@ -2,7 +2,7 @@
 
 import logging
 
-from ..envs.worker_pool import Workers
+from ..envs.processes.worker_pool import Workers
 from ..promotion.decision import Decision, decide_on_score
 from ..promotion.standing import Terms, judged, same_rules
 from ..store.entries import Evaluation, EvaluationPart, File
@@ -41,7 +41,9 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     )
     logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
     outcome, entry = run.commit(work, lambda state: _settle(state, work, terms, part))
-    if isinstance(entry, Evaluation) and not entry.promoted:  # a `Watcher` logs the promotions
+    if (
+        isinstance(entry, Evaluation) and entry.round != run.state.promoted_round
+    ):  # a `Watcher` logs that one
         logger.info("Round %d was not promoted: %s.", entry.round, entry.reason)
     return Outcome.RESTORED if restored and outcome is Outcome.REPRODUCED else outcome
 

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..config.model import Config
-from ..envs.episode import actions_of
-from ..envs.figures import Figures
-from ..envs.scoring import Match, episodes, return_of
-from ..envs.simulator_process import SimulatorProcess
+from ..envs.playing.episode import actions_of
+from ..envs.playing.figures import Figures
+from ..envs.playing.profiles import named_observations, scored_agent
+from ..envs.playing.scoring import Match, episodes, return_of
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..promotion.episodes import Episodes
 from ..promotion.rules import Rules
+from ..spaces.names import signal_names
 from ..store.results import Results, Signal
 
-_MOST_POINTS, _MOST_COLUMNS = 150, 4
+_MOST_POINTS, _MOST_COLUMNS = 150, 24
 
 
 class Picked(NamedTuple):
@@ -63,13 +66,14 @@ def trace(
         for name, limit in config.evaluate.limits.items():
             if agents := steps.get(name):
                 signals[name] = np.cumsum(agents[0]) if limit.of == "sum" else agents[0]
-        agent = next((x for x in episode.get_agents() if episode.policy_for(x) in scored), None)
+        agent = scored_agent(episode, config, match.spaces)
         if agent is not None and (rows := episode.trajectory(agent)).count:
-            observation = match.spaces[episode.policy_for(agent)].observation
-            numbers = observation.columns_of(lambda leaf: leaf.type != "image")[:_MOST_COLUMNS]
-            actions = actions_of(episode, agent).T[:_MOST_COLUMNS]
-            signals |= {f"action {n}": column for n, column in enumerate(actions)}
-            signals |= {f"observation {n}": rows["obs"][:, n] for n in numbers}
+            spaces = match.spaces[episode.policy_for(agent)]
+            actions = zip(
+                signal_names(spaces.action, "action"), actions_of(episode, agent).T, strict=True
+            )
+            for named in actions, named_observations(rows["obs"], spaces).items():
+                signals = signals | dict(islice(named, _MOST_COLUMNS)) | signals
             signals["return so far"] = np.cumsum(rows["rewards"])
         return return_of(episode, scored), {k: _thinned(x) for k, x in signals.items() if len(x)}
     return math.nan, {}

@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from ..config.model import Config
-from ..envs.inspection import variant
-from ..envs.scoring import Match, env_runner
-from ..envs.simulator_process import SimulatorProcess
-from ..envs.time_step import RenderingSimulator
+from ..envs.adapters.time_step import RenderingSimulator
+from ..envs.playing.scoring import Match, env_runner
+from ..envs.processes.inspection import variant
+from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import InputError
 from ..lazy import extra
 from ..spaces.definitions import Spaces

@@ -8,7 +8,7 @@ from typing import Any
 from ..config.model import Config
 from ..config.resolve import overridden, readers
 from ..config.settings import flatten
-from ..envs.worker_pool import Workers
+from ..envs.processes.worker_pool import Workers
 from ..errors import InputError
 from ..promotion.rules import Rules
 from ..promotion.screening import objections

@@ -71,7 +71,7 @@ def ranked(state: State) -> list[Judged]:
 
 
 def _worst_margin(score: Results, rules: Rules, bars: dict[str, float]) -> float:
-    """Between −1 and 0 if it looks fit but lies under a bar, and below −1 if it does not look fit."""
+    """Below 0 if its slack lies under a bar, and below −1 if it does not look fit."""
     if faults := objections(score, rules):
         return -1.0 - len(faults)
     slacks = {figure: least_slack(score, figure, rules) or 0.0 for figure in bars}

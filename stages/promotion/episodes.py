@@ -100,7 +100,7 @@ class Episodes:
         return np.maximum(low - values, values - high)
 
     def slack(self, figure: str, limit: Limit) -> float | None:
-        """How far the limit could be tightened, and these episodes still keep it. Below 0 they do not.
+        """How far inside the limit these episodes lie. Below 0, they break it.
 
         It is the one measure of distance from a limit. None if no episode can tell.
         """

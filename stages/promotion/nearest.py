@@ -1,6 +1,7 @@
 """Which limits no round has kept, and how near the run has come."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..store.results import Results, Scores
 from ..store.state import State
@@ -9,10 +10,25 @@ from .screening import least_slack
 from .standing import Terms
 
 _NEWEST = 100  # rounds
+_IF_OUT_OF_REACH = (
+    "Check whether episodes begin outside the limit, and whether the actions can keep it at all. "
+    "If not, loosen it, give it a rate, or narrow env.randomize."
+)
+_IF_NEARING = "Train on, since the newest round is the nearest yet."
+_IF_STUCK = (
+    "More rounds have not come nearer. If the safe actions can be computed, state them as "
+    "policy.bounds. Otherwise let the policy observe what the limit is on, or start from a "
+    "controller that keeps it, with policy.residual."
+)
 
 
-def never_kept(state: State) -> Iterator[str]:
-    """A sentence for each such limit, once several rounds have been scored."""
+class Missed(NamedTuple):
+    text: str
+    advice: str
+
+
+def never_kept(state: State) -> Iterator[Missed]:
+    """Each such limit, once several rounds have been scored."""
     terms = Terms.today(state)
     newest = range(1, len(state.rounds) + 1)[-_NEWEST:]
     scores = {number: score for number in newest if (score := terms.score(state, number))}
@@ -21,23 +37,29 @@ def never_kept(state: State) -> Iterator[str]:
         misses = {number: -slack for number, slack in slacks.items() if slack is not None}
         nearest = min(misses, key=misses.__getitem__, default=None)
         if nearest and misses[nearest] > 0:
-            yield (
+            text = (
                 f"None of the last {len(scores)} scored rounds has kept its "
                 f"{describe_figure(figure, limit)} {describe_limit(limit)}: "
                 f"round {nearest} came nearest, and missed by {misses[nearest]:.4g}."
-                + _of_the_baseline(scores[nearest], figure, terms.rules)
             )
+            slack = _baselines_slack(scores[nearest], figure, terms.rules)
+            if slack is not None and slack < 0:
+                text += (
+                    f" The baseline misses it too, by {-slack:.4g}, so the plant may not allow it."
+                )
+                advice = _IF_OUT_OF_REACH
+            else:
+                text += (
+                    "" if slack is None else f" The baseline keeps it, with {slack:.4g} to spare."
+                )
+                advice = _IF_NEARING if nearest == max(scores) else _IF_STUCK
+            yield Missed(text, advice)
 
 
-def _of_the_baseline(score: Results, figure: str, rules: Rules) -> str:
+def _baselines_slack(score: Results, figure: str, rules: Rules) -> float | None:
     if not score.baseline or rules.limits[figure].uses_baseline:
-        return ""
+        return None
     theirs = Results(
         scores=Scores(**dict(score.baseline), round=0), scenarios=score.baseline_scenarios
     )
-    slack = least_slack(theirs, figure, rules)
-    if slack is None:
-        return ""
-    if slack < 0:
-        return f" The baseline misses it too, by {-slack:.4g}, so the plant may not allow it."
-    return f" The baseline keeps it, with {slack:.4g} to spare."
+    return least_slack(theirs, figure, rules)

@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from ..config.corners import is_corner
 from ..config.model import EvaluateConfig
 from ..store.results import Finding, Played, Results
 from ..store.state import State
 from .attempts import plan_looks, shortfall, under_way
+from .beside import confirmed_pair, large_differences, peaks
 from .findings import broken
 from .nearest import never_kept
 from .rules import Rules, where
@@ -44,6 +46,12 @@ class Verdict:
     """The round that the findings are about, if they are under today's rules."""
 
     @property
+    def differences(self) -> list[str]:
+        """What it does quite otherwise than the baseline, though no rule forbids it."""
+        fresh = self.subject and self.subject.confirmation
+        return large_differences(fresh) if fresh else []
+
+    @property
     def statement(self) -> str:
         """With the evidence of a round that is fit."""
         said = [self.headline, self.detail]
@@ -52,7 +60,9 @@ class Verdict:
                 said.append(sentence(each.text))
             elif is_corner(each.scenario):
                 said.append(f"The worst corner of env.randomize: {each.text}.")
-        return " ".join(said)
+        return " ".join(
+            said + (self.differences if self.findings and self.standing == "fit" else [])
+        )
 
     def __str__(self) -> str:
         return f"{self.statement} {self.advice}".strip()
@@ -80,6 +90,8 @@ def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict
     notes += _how_it_was_played(state)
 
     score = f"It has {describe_score(now.score, now.rules.metric)}." if now.score else ""
+    if now.confirmation:
+        score = confirmed_pair(now.confirmation, now.rules) or score
     faults = sentence(
         now.breach or _not_shown(now) or "it has not been confirmed on fresh episodes"
     )
@@ -149,7 +161,13 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
         subject.confirmation or newest.candidate or _manual(state)
     ):
         advice = f"{_to_confirm(state, subject, address)} To serve it all the same: {pinning}"
-    detail = " ".join([f"Round {subject.round} was not promoted: {reason}.", *never_kept(state)])
+    missed = [*never_kept(state)]
+    detail = " ".join(
+        [f"Round {subject.round} was not promoted: {reason}.", *(x.text for x in missed)]
+    )
+    if missed and subject.standing not in ("fit", "no_rules"):
+        advice = f"{missed[0].advice} To serve it all the same: {pinning}"
+
     if subject.score:
         return Verdict(None, headline, detail, advice, *_findings(subject), subject)
     then = Rules.of(state.configs[newest.config])
@@ -215,7 +233,8 @@ def _findings(now: Judged) -> tuple[list[Finding], list[str]]:
     found = [*now.findings, *(x for x in seen if (x.rule, x.scenario) not in known)]
     found.sort(key=lambda each: (each.status != "broken", each.status == "kept"))
     complete = now.findings and len(broken(now.findings)) < len(now.findings)
-    return found, _notes(now.score, now.rules, not complete) if now.score else []
+    notes = [*peaks(now.confirmation, now.rules)] if now.confirmation else []
+    return found, notes + (_notes(now.score, now.rules, not complete) if now.score else [])
 
 
 def _unconfirmed(score: Results, rules: Rules) -> list[Finding]:
@@ -232,6 +251,11 @@ def _notes(score: Results, rules: Rules, with_scenarios: bool = True) -> list[st
         if scenario is not None and baseline and not is_corner(scenario):
             found = compare(played, baseline, "the baseline", rules.metric, scenario)
             notes.append(f"On the fixed seeds, {found.text}.")
+    if bounded := score.scores.infos.get("bounded"):
+        theirs = score.baseline and score.baseline.infos.get("bounded")
+        beside = f", and for the baseline in {fmean(theirs):.1%}" if theirs else ""
+        share = f"{fmean(bounded):.1%} of steps{beside}"
+        notes.append(f"On the fixed seeds, policy.bounds set the action in {share}.")
     if score.baseline:
         notes.append(f"The baseline is {rules.baseline}.")
     return notes

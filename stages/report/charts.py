@@ -132,6 +132,15 @@ def _grid(axes: _Axes, x_title: str, round_ends: Sequence[int]) -> Iterator[str]
             yield _text(x, axes.top - 9, str(number), f'{middle} fill="#57606a"')
 
 
+def time_axis(period: float | None) -> tuple[str, float]:
+    """The title of an axis of steps, and what one step is on it."""
+    if not period:
+        return "step", 1
+    units = ("hours", 3600), ("minutes", 60), ("seconds", 1), ("milliseconds", 1e-3)
+    name, seconds = next((each for each in units if 10 * period >= each[1]), units[-1])
+    return name, period / seconds
+
+
 def ticks(low: float, high: float) -> list[float]:
     """About five round numbers, from at or below `low` to at or above `high`."""
     span = high - low if high - low > 1e-9 * abs(high) else abs(high) or 1

@@ -15,6 +15,7 @@ from ..store.run import Run
 from .charts import Series
 from .evidence import Dossier, read_dossier
 from .listing import run_addresses
+from .plans import describe_newest_plan
 from .summary import summarize
 
 Key = tuple[str, ...]
@@ -31,6 +32,7 @@ class History:
     verdict: Verdict
     video: bytes | None = None
     dossier: Dossier | None = None
+    plan: Sequence[str] = ()
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -87,7 +89,9 @@ def _read_record(run: Run) -> History:
         video = run.load(file)
     words = verdict(run.state, run.url)
     dossier = words.subject and read_dossier(run, words.subject)
-    return History(run.url, summarize(run.state), words, video, dossier)
+    return History(
+        run.url, summarize(run.state), words, video, dossier, describe_newest_plan(run.state)
+    )
 
 
 def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, float]]:

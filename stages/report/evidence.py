@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from ..promotion.episodes import Episodes
 from ..promotion.rules import Rules, describe_limit, where
 from ..promotion.standing import Judged
 from ..store.entries import Confirmation
-from ..store.results import Results, Signal, Trace
+from ..store.results import Response, Results, Signal, Trace
 from ..store.run import Run
-from .charts import Level, Points, Series, line_chart
+from .charts import Level, Points, Series, line_chart, time_axis
 from .drawn import drawn_charts
+from .summary import summarize_confirmation
 
 _OF_THE_RETURN = ("mean", "iqm", "worst_tenth", "min", "max")
 
@@ -31,6 +33,9 @@ class Dossier:
     """Against each argument of `env.randomize`."""
     episodes: list[tuple[str, list[str]]]
     """A title, and a chart of each signal."""
+    confirmation: dict[str, Any]
+    """As `show --json` has it."""
+    responses: list[str]
 
 
 def read_dossier(run: Run, subject: Judged) -> Dossier | None:
@@ -44,9 +49,21 @@ def read_dossier(run: Run, subject: Judged) -> Dossier | None:
         "baseline": f"against {rules.baseline}",
         "failed_episodes": "the simulator's failures",
     }
-    episodes = [(_title(each), [*_signals(each, rules)]) for each in entry.traces]
+    period = run.config().env.period
+    episodes = [(_title(each), [*_signals(each, rules, period)]) for each in entry.traces]
+    responses = [*map(_response, entry.study.responses if entry.study else ())]
+
     played, drawn = _played(run, entry, rules), drawn_charts(run.config(entry.config), entry, rules)
-    return Dossier(subject.round, asked, [*played], [*_differences(entry)], [*drawn], episodes)
+    return Dossier(
+        subject.round,
+        asked,
+        [*played],
+        [*_differences(entry)],
+        [*drawn],
+        episodes,
+        summarize_confirmation(subject) or {},
+        responses,
+    )
 
 
 def _asked(name: str, rules: Rules) -> str:
@@ -97,6 +114,12 @@ def _differences(results: Results) -> Iterator[str]:
             )
 
 
+def _response(response: Response) -> str:
+    series = {"policy": Series(response.policy), "baseline": Series(response.baseline)}
+    title = f"Mean {response.action} against {response.signal}"
+    return line_chart(title, series, x_title=response.signal)
+
+
 def _title(trace: Trace) -> str:
     kind = "A typical episode" if trace.kind == "typical" else "The worst episode"
     title = f"{kind}{where(trace.scenario)}: {trace.episode}, seed {trace.seed}"
@@ -105,11 +128,13 @@ def _title(trace: Trace) -> str:
     )
 
 
-def _signals(trace: Trace, rules: Rules) -> Iterator[str]:
+def _signals(trace: Trace, rules: Rules, period: float | None) -> Iterator[str]:
+    x_title, unit = time_axis(period)
+
     for name, signal in trace.policy.items():
-        series = {"policy": Series(_points(signal))}
+        series = {"policy": Series(_points(signal, unit))}
         if name in trace.baseline:
-            series["baseline"] = Series(_points(trace.baseline[name]))
+            series["baseline"] = Series(_points(trace.baseline[name], unit))
         figures = _OF_THE_RETURN if name == "return so far" else (name,)
         levels = [
             Level("limit", f"{figure} {words}" if figure != name else words, end)
@@ -118,8 +143,10 @@ def _signals(trace: Trace, rules: Rules) -> Iterator[str]:
             for words, end in (("at least", limit.min), ("at most", limit.max))
             if isinstance(end, float)
         ]
-        yield line_chart(name, series, x_title="step", levels=levels)
+        yield line_chart(name, series, x_title=x_title, levels=levels)
 
 
-def _points(signal: Signal) -> Points:
-    return [(1 + place * signal.stride, value) for place, value in enumerate(signal.values)]
+def _points(signal: Signal, unit: float) -> Points:
+    return [
+        (unit * (1 + place * signal.stride), value) for place, value in enumerate(signal.values)
+    ]

@@ -4,12 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from ..config.model import Limit
+from ..promotion.beside import KINDS
 from ..promotion.rules import METRICS
 from .charts import Level, line_chart
-from .curves import History, Key, pooled_series
+from .curves import History, Key, numbers_in, pooled_series
 
 Groups = Mapping[str, Sequence[History]]
-_LEARNER = {"critic_loss": "Critic loss", "actor_loss": "Actor loss", "alpha": "Temperature"}
+_LEARNER = {
+    "critic_loss": "Critic loss",
+    "actor_loss": "Actor loss",
+    "alpha": "Weight of entropy (α)",
+}
 
 
 def score_charts(groups: Groups) -> Iterator[str]:
@@ -22,9 +27,14 @@ def score_charts(groups: Groups) -> Iterator[str]:
     for metric, scenario in wanted:
         place = () if scenario is None else ("scenarios", scenario)
         title = METRICS[metric].capitalize() if metric in METRICS else metric
+        shown = _shown(records, metric)
+        if shown[0] == "extremes":
+            title = f"{KINDS[shown[2]].capitalize()} {metric} of all episodes"
+        elif metric not in METRICS:
+            title += ", mean over episodes"
         title += ", deciding seeds" if scenario is None else f", scenario {scenario}"
         levels = [x for name in groups for x in _levels(groups, name, metric, scenario)]
-        key = ("evaluation", *place, *_shown(records, metric))
+        key = ("evaluation", *place, *shown)
         yield from _chart(groups, title, key, [*dict.fromkeys(levels)])
     yield from _chart(groups, "Return, held out", ("evaluation", "held_out", "mean"))
 
@@ -44,7 +54,7 @@ def training_charts(groups: Groups) -> Iterator[str]:
         ends = [x[(*key, "limit")] for x in records[0].figures if (*key, "limit") in x]
         levels = [Level("limit", "limit", end) for end in ends[-1:]]
         yield from _chart(groups, title, (*key, "figure"), levels)
-        yield from _chart(groups, f"Price of {title}", (*key, "price"))
+        yield from _chart(groups, f"Lagrange multiplier of {title}", (*key, "price"))
     for title, key in wanted.items():
         yield from _chart(groups, title, key)
 
@@ -79,7 +89,8 @@ def _lines(group: Sequence[History], metric: str, scenario: str | None) -> Itera
     baselines = [(record.newest_results or {}).get("baseline") for record in group]
     if scenario is not None:
         baselines = [each and each["scenarios"].get(scenario) for each in baselines]
-    if values := [each[metric] for each in baselines if each and each.get(metric) is not None]:
+    key, tables = _shown(group, metric), [dict(numbers_in(each)) for each in baselines if each]
+    if values := [each[key] for each in tables if key in each]:
         yield Level("baseline", "baseline", fmean(values))
 
 

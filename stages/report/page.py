@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ..promotion.beside import KINDS
 from ..promotion.rules import METRICS
 from ..promotion.verdict import sentence
 from .comparison import compare_in_words, differing_settings
@@ -27,6 +28,7 @@ def templates() -> Environment:
     jinja.filters |= {
         "sentence": sentence,
         "label": lambda figure: METRICS.get(figure, figure),
+        "kind": KINDS.__getitem__,
         "svg": Markup,  # `line_chart` escapes the text that it is given
         "number": _number,
         "json": partial(json.dumps, ensure_ascii=False),
@@ -56,4 +58,4 @@ def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"

@@ -9,13 +9,15 @@ import numpy as np
 from ..config.corners import PREFIX, is_corner
 from ..config.resolve import STAGES, differences, readers
 from ..config.secrets import without_credentials, without_passwords
+from ..promotion.beside import forbidding
 from ..promotion.findings import all_kept
 from ..promotion.standing import Judged, served
 from ..promotion.verdict import verdict
 from ..store.entries import Distribution, Evaluation, File, Train
-from ..store.results import Calibration, Played, Results
+from ..store.results import Calibration, Played, Results, Study
 from ..store.rounds import Evidence, Round
 from ..store.state import State
+from .plans import summarize_plans
 
 
 def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
@@ -87,6 +89,7 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
         "digest": train and train.digest,
         "checkpoint": checkpoint,
         "metrics": train and {name: dict(values) for name, values in train.metrics.items()},
+        "plan": train and summarize_plans(state, this_round),
         "limits": train and _limits(train),
         "evaluation": this_round.decided and summarize_evaluation(this_round.decided),
         "confirmations": [_attempt(each) for each in this_round.evidence if each.decision],
@@ -99,10 +102,10 @@ def summarize_round(state: State, this_round: Round) -> dict[str, Any]:
 
 
 def _limits(train: Train) -> dict[str, Any]:
-    """By policy, figure and end of its limit: the figure in the round's trial, and its price."""
+    """By policy, metric and end of its limit: the trial's metric, and the multiplier."""
     found: dict[str, Any] = {}
-    for policy_id, prices in train.prices.items():
-        for each in prices:
+    for policy_id in train.metrics:
+        for each in train.plan_of(policy_id).multipliers:
             ends = found.setdefault(policy_id, {}).setdefault(each.figure, {})
             ends[each.end] = {"figure": each.measured, "limit": each.level, "price": each.price}
     return found
@@ -117,7 +120,16 @@ def summarize_confirmation(now: Judged) -> dict[str, Any] | None:
         **_attempt(now.confirmation),
         "confidence": now.rules.confidence,
         "findings": [each.model_dump() for each in now.findings],
+        "study": now.confirmation.study and _study(now.confirmation.study),
     }
+
+
+def _study(study: Study) -> dict[str, Any]:
+    contrasts = [
+        x.model_dump() | {"large": x.is_large, "limit": forbidding(x) if x.is_large else None}
+        for x in study.contrasts
+    ]
+    return study.model_dump(mode="json") | {"contrasts": contrasts}
 
 
 def _attempt(ended: Evidence) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.engine.judging import certify
 from tqcflow.stages.engine.planner import Goal, Planner, later_steps, whole_stage
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.envs.worker_pool import Workers
+from tqcflow.stages.envs.processes.worker_pool import Workers
 from tqcflow.stages.errors import DamagedRunError, InputError
 from tqcflow.stages.maintenance.fork import fork
 from tqcflow.stages.maintenance.verify import verify

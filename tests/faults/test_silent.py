@@ -28,18 +28,20 @@ pytestmark = pytest.mark.slow
         ({}, {"waypoints": [[0, 1], [2, 3]]}, 6),
         ({"waypoints": []}, {"waypoints": [[0, 1], [200, 3]]}, 204),
         ({"wind": 0}, {"wind": [[0, 1], [2, 3]]}, 1),
-        ({}, {"waypoints": [[0, 1], [200, 3]]}, None),
-        ({}, {"wind": [[0, 1], [2, 3]]}, None),
+        ({}, {"waypoints": [[0, 1], [200, 3]]}, 204),
+        ({}, {"wind": [[0, 1], [2, 3]]}, 1),
     ],
 )
 def test_a_list_of_pairs_is_a_schedule_only_where_a_number_belongs(run, kwargs, collecting, reward):
     config = tiny("plants:Route", **kwargs).rollouts(env_kwargs=collecting)
-    if reward is None:
-        with pytest.raises(InputError, match="may be a schedule or a plain list"):
-            config.build(run)
-    else:
-        train(config, run)
-        assert set(rows(run)["rewards"]) == {reward}
+    train(config, run)
+    assert set(rows(run)["rewards"]) == {reward}
+
+
+def test_a_list_of_pairs_for_an_argument_without_a_default_is_refused(run):
+    config = tiny("ovens:Fouled").rollouts(env_kwargs={"other": [[0, 1], [2, 3]]})
+    with pytest.raises(InputError, match="may be a schedule or a plain list"):
+        config.build(run)
 
 
 @pytest.mark.own_workers

@@ -18,7 +18,7 @@ from tqcflow.stages.config.given import given_settings
 from tqcflow.stages.config.resolve import resolve
 from tqcflow.stages.engine.planner import Goal, Planner
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.envs.worker_pool import Workers
+from tqcflow.stages.envs.processes.worker_pool import Workers
 from tqcflow.stages.errors import StoreError
 from tqcflow.stages.maintenance.gc import collect_garbage
 from tqcflow.stages.maintenance.verify import verify

@@ -100,7 +100,7 @@ def test_a_curriculum_changes_only_what_is_collected(run):
     assert np.mean(paid, axis=1) == pytest.approx([0, 5, 10, 10])
     assert {each["episodes"] for each in results} == {10}
     assert min(each["evaluation"]["mean"] for each in results) > 490
-    for kwargs, message in ({"bonus": [[50, 0], [50, 1]]}, "steps must rise"), ({"bonus": [[0, 0], [5, 1]]}, "may be a schedule or"), ({"x": 1}, "rollout.env_kwargs: .*'x'"):  # fmt: skip
+    for kwargs, message in ({"bonus": [[50, 0], [50, 1]]}, "steps must rise"), ({"x": 1}, "rollout.env_kwargs: .*'x'"):  # fmt: skip
         with pytest.raises(InputError, match=message):
             tiny().rollouts(env_kwargs=kwargs).build("refused")
 

@@ -51,7 +51,8 @@ def test_scenarios_and_the_baseline_play_the_same_seeds_however_it_is_sharded(tm
     ],
 )  # fmt: skip
 def test_limits_hold_in_every_scenario(run, settings, promoted, reason):
-    config = tiny("Echo").evaluation(scenarios={"hard": {"gain": 3}}, **settings)
+    config = tiny("Echo").environment(randomize={"gain": [0.9, 1.1]})
+    config.evaluation(scenarios={"hard": {"gain": 3}}, **settings)
     entry = train(config, run)[0]["evaluation"]
     assert entry["promoted"] == promoted
     assert reason in entry["reason"]

@@ -62,7 +62,7 @@ def test_charts_have_the_rules_and_the_rounds_and_reruns_are_listed(runs):
     charts = dict(re.findall(r'aria-label="(.*?)"(.*?)</svg>', page.partition("<h2>Scores")[2]))
     baseline = summary(runs / "fit")["rounds"][-1]["evaluation"]["baseline"]
     assert f"baseline {baseline['mean']:.4g}" in charts["Mean return, deciding seeds"]
-    assert "at most 8" in charts["info_effort, scenario long shift"]
+    assert "at most 8" in charts["info_effort, mean over episodes, scenario long shift"]
     assert all(">round<" in chart for chart in charts.values())
     outside_config = page.partition("<summary>Config")[0].replace("&#34;", "")
     assert "{length: 9}" in outside_config

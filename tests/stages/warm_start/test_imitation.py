@@ -7,15 +7,16 @@ import pytest
 from runs import command, digests, rows, saved, summary, tiny, train
 
 from tqcflow.stages import TQCConfig, load_policy
-from tqcflow.stages.config.model import Config, TrainConfig
+from tqcflow.stages.config.model import TrainConfig
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
-from tqcflow.stages.learner.setup import Hyperparameters
+from tqcflow.stages.plan.charges import Charges
 from tqcflow.stages.report.curves import read_records
 from tqcflow.stages.report.page import render
+from tqcflow.stages.store.plan import Plan
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
-from tqcflow.stages.train.steps.cloning import cloning_share, draw_rows, with_cloning
+from tqcflow.stages.train.row_weights import draw_rows, row_weights
 
 GRID = np.linspace(-0.6, 0.6, 7)
 
@@ -109,20 +110,23 @@ def test_steps_are_no_goal_for_a_run_that_takes_none(prefect, run):
         training_flow(tiny().rollouts(steps=0), run, steps=100)
 
 
-def test_the_hold_follows_the_cloning_error_and_fades():
-    train = TrainConfig(imitation=0.1, imitation_half_life=10)
-    shares = [cloning_share(train, *x) for x in ((0.1, 0), (0.1, 10), (0.0, 0), (0.1, 200))]
-    assert shares == pytest.approx([1 / 2, 1 / 3, 100 / 101, 0])
-
-
-@pytest.mark.parametrize(("steps", "expected"), [(1000, [1, 3, 5]), (0, [5, 5, 5])])
-def test_a_held_actor_drops_fewer_quantiles_unless_it_is_offline(steps, expected):
-    config = Config.model_validate({"env": {"id": "Pendulum-v1"}, "rollout": {"steps": steps}})
-    settings = Hyperparameters(-1, drop_per_critic=5)
-    assert [with_cloning(settings, config, x).drop_per_critic for x in (0.999, 0.5, 0)] == expected
+def test_the_hold_fades_and_the_dropped_quantiles_return(run):
+    config = tiny().general(start_from="baseline").evaluation(baseline="hooks:follow")
+    config.training(imitation=10, imitation_half_life=4, n_quantiles=25)
+    plans = [
+        each["plan"]["default"] for each in train(config.environment(kwargs={"bonus": 5}), run, 4)
+    ]
+    shares = [each["imitation"] for each in plans]
+    assert 0.9 < shares[0] > shares[1] > shares[2] > shares[3]
+    dropped = [each["top_quantiles_to_drop_per_net"] for each in plans]
+    assert (dropped[0], dropped[3]) == (1, 5)
 
 
 @pytest.mark.parametrize(("new", "share"), [(0, 0), (2000, 0.1), (50_000, 0.5), (900_000, 0.9)])
 def test_new_rows_are_not_drowned_by_a_long_log(new, share):
-    drawn = draw_rows(10**6, new, 20_000, np.random.default_rng(0))
+    nothing = np.zeros(10**6, bool)
+    weights = row_weights(Plan(recent_rows=new), Charges(nothing, nothing, nothing))
+    drawn = draw_rows(
+        np.ones(10**6) if weights is None else weights, 20_000, np.random.default_rng(0)
+    )
     assert (drawn >= 10**6 - new).mean() == pytest.approx(share, abs=0.01)
