@@ -118,7 +118,7 @@ def report(steps: int) -> None:
                 points = [(x, fmean(row)) for x, row in table.items()]
                 series[name] = Series(points, [(x, min(r), max(r)) for x, r in table.items()])
         if series and steps == 100_000:
-            (HERE.parent / "docs" / f"{task}.svg").write_text(line_chart(task, series))
+            (HERE / "scores" / f"{task}.svg").write_text(line_chart(task, series))
 
 
 def main() -> None:

@@ -295,13 +295,14 @@ class Echo(Counter):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}
 
-    def __init__(self, gain=1.0, length=5, render_mode=None):
+    def __init__(self, gain=1.0, length=5, render_mode=None, jitter=0.0):
         super().__init__(length)
-        self.gain, self.render_mode = gain, render_mode
+        self.gain, self.render_mode, self.jitter = gain, render_mode, jitter
 
     def step(self, action):
         obs, _, *flags, _ = super().step(action)
-        return obs, self.gain * float(action[0]), *flags, {"wear": abs(self.gain)}
+        reward = self.gain * float(action[0]) + self.jitter * self.np_random.normal()
+        return obs, reward, *flags, {"wear": abs(self.gain)}
 
     def render(self):
         return np.full((48, 64, 3), 40 * self.t % 256, np.uint8)

@@ -18,7 +18,9 @@ _EVEN = 12  # the precision of an even draw from [0, 1], which no spread needs t
 _TRIES = 50  # draws for each that is kept. If too few lie within the ranges, others are mirrored.
 _TOLERATED = 1.25  # times the fit's error, one deviation away from it
 _FINEST = 1e-4  # of an argument's range
-_ALIKE = 0.9  # the correlation from which the log cannot tell two arguments apart
+# The log cannot tell two arguments apart from this correlation on, unless it fixes one to within
+# this share of its range.
+_ALIKE, _VAGUE = 0.9, 0.005
 
 
 @dataclass(frozen=True)
@@ -109,5 +111,6 @@ def not_told_apart(fit: Fit, names: Sequence[str]) -> list[list[str]]:
     posterior = np.linalg.inv(fit.precision + _EVEN * np.eye(len(names)))
     deviations = np.sqrt(np.diag(posterior))
     alike = np.triu(np.abs(posterior / np.outer(deviations, deviations)) > _ALIKE, 1)
+    alike &= np.minimum.outer(deviations, deviations) > _VAGUE
     pairs = [[names[a], names[b]] for a, b in np.argwhere(alike)]
     return pairs + [[names[n]] for n in np.flatnonzero(np.diag(fit.precision) < _EVEN).tolist()]

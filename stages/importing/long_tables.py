@@ -11,6 +11,7 @@ import pyarrow as pa
 from ..errors import InputError
 from . import clock
 from .columns import plain
+from .resampling import refuse_other_unit
 
 _TAG = re.compile(r"_?(tag(_?name)?|name|signal|variable|point(_?name)?|sensor|field|entity_id)")
 _VALUE = re.compile(r"_?(value|val|state|reading)")
@@ -56,6 +57,8 @@ def _pivot(connection: Any, name: str, period: float | None, out: Path) -> None:
             f"{name} has its tags at times of their own. Set env.period, the seconds in a step, "
             "so that they can be put into rows."
         )
+    if period:
+        refuse_other_unit(name, usual, period)
     # A slower log keeps its own interval, and is then refused like any other.
     step = period if period and short < (1 + 2 * _JITTER) * period else usual
     connection.execute(

@@ -12,6 +12,7 @@ from .cadence import Cadence
 from .episodes import by_episode
 
 _SAME = 0.1  # of the period
+_MOST_ROWS_IN_A_STEP = 10_000
 _OF_ONE_STEP = {
     "rewards": "--reward module:function",
     "new_obs": "--column new_obs=",
@@ -36,6 +37,7 @@ def at_period(chunks: Iterable[SampleBatch], name: str, period: float) -> Iterat
             "or at least twice as often. A clock in other units than seconds needs them in its "
             "name, as in time_min."
         )
+    refuse_other_unit(name, interval, period)
     for column in _OF_ONE_STEP.keys() & first.keys():
         raise InputError(
             f"{found}, so its {column} are not those of a step. Pass {_OF_ONE_STEP[column]}."
@@ -48,6 +50,14 @@ def at_period(chunks: Iterable[SampleBatch], name: str, period: float) -> Iterat
     for chunk in chain([first], chunks):
         if (kept := _first_of_each_period(chunk, origin, period, interval, last)).any():
             yield SampleBatch(chunk.take(np.flatnonzero(kept)))
+
+
+def refuse_other_unit(name: str, interval: float, period: float) -> None:
+    if interval < period / _MOST_ROWS_IN_A_STEP:
+        raise InputError(
+            f"{name} has a row every {interval:.3g} s, and env.period is {period:g} s, so its "
+            "clock seems not to be in seconds. Save a spreadsheet's dates as text."
+        )
 
 
 def _interval(chunk: SampleBatch) -> float | None:

@@ -19,7 +19,7 @@ from ..errors import InputError
 from . import cells, clock
 from .columns import DONE, LABELS, VECTORS, find_columns, is_header, plain
 from .long_tables import long_columns, widen
-from .on_change import held, is_stored_on_change
+from .on_change import OnChange
 from .resampling import at_period
 from .source import CHUNK_VALUES, Options, Recorder
 
@@ -47,8 +47,8 @@ class Table:
     def __init__(self, path: Path, name: str, options: Options, copy: Path) -> None:
         """A CSV is read from a `copy`, in UTF-8 and with one kind of line end."""
         self.name, self.paths, self._options = name, [path], options
-        self._on_change: bool | None = None
-        """Whether an empty cell repeats the value above it. The first rows decide."""
+        self._on_change = OnChange(name, only_checked="obs" in options.monitored)
+
         lines = self._open(path, copy)
         if not is_header(self._header, options.columns) and (long := long_columns(self._header)):
             wide = copy.with_suffix(".wide.csv")
@@ -57,7 +57,7 @@ class Table:
             self._options = options = replace(
                 options, columns=columns, encoding="utf-8", time_format=None
             )
-            self.name, self._on_change = f"{name}, with a column for each tag", True
+            self.name, self._on_change.applies = f"{name}, with a column for each tag", True
             lines = self._open(wide, copy)
         self.recorder: Recorder = next((_MARKS[n] for n in self._header if n in _MARKS), None)
         try:
@@ -137,7 +137,8 @@ class Table:
         wanted["extra"] = f"coalesce({', '.join([*self._texts()[named:], 'NULL'])})"
         selected = ", ".join(f'{cell} AS "{name}"' for name, cell in wanted.items())
         order = 'ORDER BY "tqcflow.row" DESC' if self._newest_first else ""
-        self._gaps, self._rows, self._above_chunk = [], 0, {}
+        self._gaps, self._rows = [], 0
+        self._on_change.rewind()
 
         with self._query(
             f'{selected}, "tqcflow.row" AS "row" FROM {self._rows_sql()} {order}'
@@ -289,20 +290,7 @@ class Table:
             lists = table[f"{owners[position]}/{position}"].combine_chunks()
             values[position] = self._values(lists, position, rows)
             empty[position] = table[f"empty/{position}"].to_numpy()
-        if self._on_change is None:
-            # To hold a reading that was only lost would teach a wrong step. It harms no check.
-            share = 0.02 if "obs" in self._options.monitored else 0.5
-            self._on_change = any(is_stored_on_change(values[p], empty[p], share) for p in values)
-            if self._on_change:
-                logger.info(
-                    "%s is stored on change, so an empty cell repeats the one above.", self.name
-                )
-        for position in values if self._on_change else ():
-            values[position] = held(
-                values[position], empty[position], self._above_chunk.get(position)
-            )
-            self._above_chunk[position] = values[position][-1]
-        return values
+        return self._on_change.filled(values, empty)
 
     def _cell(self, position: int, ours: str) -> str:
         """SQL for a label as text, or for anything else as a list of doubles."""

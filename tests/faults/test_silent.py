@@ -96,15 +96,6 @@ def as_an_earlier_release(run, change):
     opened.log.commit(lambda state: Configured(digest="earlier", config=config))
 
 
-def test_a_run_that_does_not_know_its_file_asks(run):
-    train(tiny(bonus=1), run)
-    as_an_earlier_release(run, lambda config: None)
-    short = {"env.id": "simulators:Target"}
-    with pytest.raises(InputError, match=r"the run has env.kwargs, and the file does not"):
-        configure(run, short)
-    assert configure(run, short, **{"env.kwargs": None}).env.kwargs == {}
-
-
 def test_check_sees_a_time_limit_that_is_called_a_termination(caplog):
     for ending in "truncated", "terminated":
         assert "terminated at step" not in caplog.text

@@ -48,7 +48,7 @@ def test_train_continue_and_show(prefect, run):
     tqcflow("train", "--run", run, "--steps", 71)
     shown = json.loads(tqcflow("show", run, "--json").stdout)
     assert shown == summary(run)
-    assert (shown["format"], shown["config"]["rollout"]["steps"]) == (3, 30)
+    assert (shown["format"], shown["config"]["rollout"]["steps"]) == (4, 30)
     assert [own["env_steps"] for own in shown["rounds"]] == [20, 20, 30, 30]
     for own in shown["rounds"]:
         assert all(

@@ -49,7 +49,7 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, mon
         expect(curve).to_be_visible()
         assert curve.evaluate("picture => picture.naturalWidth") == 640
         verdict = f"Round {summary(run)['promoted_round']} is promoted."
-        expect(page.get_by_text(verdict)).to_be_visible()
+        expect(page.get_by_test_id("markdown-display").get_by_text(verdict)).to_be_visible()
         page.screenshot(path=pictures / "summary.png")
 
         with (

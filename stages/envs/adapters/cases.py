@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -84,7 +85,7 @@ def _from_file(path: Path, stamp: object, name: str) -> Cases:
     names = table.pop(min(table))
     rows: dict[str, Case] = {f"line {line}": {} for line in table}
     for key, cells in _columns(names, table, name):
-        for row, value in zip(rows.values(), _typed(cells), strict=True):
+        for row, value in zip(rows.values(), _typed(cells, f"{name}: column {key}"), strict=True):
             row[key] = value
     return _split(rows, name)
 
@@ -98,7 +99,10 @@ def _columns(
         if not key and not any(cells.values()):  # spreadsheets save such columns
             continue
         if not key or names.count(key) > 1:
-            raise InputError(f"{name}: column {place + 1} has values, but no name of its own.")
+            raise InputError(
+                f"{name}: column {place + 1} has values, but no name of its own. The first line "
+                "must hold the names, with no title above it."
+            )
         for line, cell in cells.items():
             if _MISSING.fullmatch(cell):
                 raise InputError(f"{name}: line {line} has no value for {key}.")
@@ -110,12 +114,17 @@ def _columns(
         yield "use" if key.lower() == "use" else key, [*cells.values()]
 
 
-def _typed(cells: list[str]) -> list[Any]:
+def _typed(cells: list[str], name: str) -> list[Any]:
     """A column has one type. A label such as 007 stays text."""
-    if all(map(_WHOLE.fullmatch, cells)):
-        return [int(cell) for cell in cells]
-    if all(map(_NUMBER.fullmatch, cells)):
-        return [float(cell) for cell in cells]
+    plain = [unicodedata.normalize("NFKC", cell).replace("−", "-") for cell in cells]
+    if all(map(_WHOLE.fullmatch, plain)):
+        return [int(cell) for cell in plain]
+    others = [cell for cell in plain if not _NUMBER.fullmatch(cell)]
+    if not others:
+        return [float(cell) for cell in plain]
+    if 2 * len(others) < len(cells) and not all(map(str.isdigit, others)):
+        raise InputError(f"{name} holds numbers, and also {others[0]!r}.")
+
     if all(cell.lower() in ("true", "false") for cell in cells):
         return [cell.lower() == "true" for cell in cells]
     return cells

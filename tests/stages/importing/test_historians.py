@@ -66,6 +66,11 @@ def test_a_slower_log_is_refused(spaces, header, rows):
         read(spaces, header, rows, period=2)
 
 
+def test_a_spreadsheets_serial_dates_are_refused(spaces):
+    with pytest.raises(InputError, match="clock seems not to be in seconds"):
+        read(spaces, WIDE, [(45365 + t / 86400, *rest) for t, *rest in ROWS])
+
+
 def test_tags_at_times_of_their_own_need_a_period(spaces):
     rows = [(t + np.sin(n), tag, x, "") for n, (t, tag, x) in enumerate(TAGS)]
     with pytest.raises(InputError, match=r"Set env\.period"):

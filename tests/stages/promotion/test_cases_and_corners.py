@@ -106,6 +106,7 @@ def test_a_file_as_it_is_really_saved_gives_the_same_run(saved):
         (CLEAN.replace("select", "train"), "has no select case"),
         (CLEAN.replace("1.0", ""), "line 3 has no value for load"),
         (CLEAN.replace(",", ";").replace(".", ","), "line 2 has 0,5 for load"),
+        (CLEAN.replace("1.0", "(1.0)"), r"column load holds numbers, and also '\(1.0\)'"),
         (CLEAN.replace("load", "lode"), "env.cases gave.*lode"),
     ],
 )

@@ -27,7 +27,7 @@ def runs(tmp_path_factory):
     )
     for name, (seed, rate) in settings.items():
         config = (
-            tiny("Echo")
+            tiny("Echo", jitter=1e-3)
             .general(seed=seed)
             .training(actor_lr=rate, critic_lr=1e-2, initial_alpha=0.01)
         )

@@ -110,12 +110,15 @@ def test_the_verdict_is_on_the_first_screen(runs, standing, size, page, tmp_path
     page.screenshot(path=pictures / f"{standing}-{size[0]}-whole.png", full_page=True)
 
     assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+    cut_off = "[...document.querySelectorAll('.scroll')].some(x => x.scrollWidth > x.clientWidth)"
+    assert not page.evaluate(cut_off)
+
     smallest = page.evaluate(
         "Math.min(...[...document.querySelectorAll('svg text')].map(t => t.getBoundingClientRect().height))"
     )
     assert smallest >= 12
     for line in (
-        page.get_by_text(re.compile(HEADLINES[standing])),
+        page.locator(".verdict").get_by_text(re.compile(HEADLINES[standing])),
         page.locator(".verdict li").first,
     ):
         box = line.bounding_box(timeout=1000)
