@@ -11,6 +11,7 @@ import numpy as np
 
 from .outliers import FEW, absurd_rewards, sane_range
 
+_MOSTLY = 0.9  # of the rows
 _ROUNDING = 1e-12  # of a reward: a spread below this share is no signal
 
 
@@ -33,7 +34,12 @@ class ValueScale(NamedTuple):
         if outlier_factor:
             real = ~absurd_rewards(returns, discounts == 0, outlier_factor, FEW * n_step)
             low, high = sane_range(returns, outlier_factor, FEW * n_step)
+            if (discounts > 0).mean() > _MOSTLY:
+                # However many crashes there are, they must not drown out the rewards between them.
+                least, most = sane_range(returns[discounts > 0], outlier_factor, FEW * n_step)
+                low = max(low, least - outlier_factor * (most - least)) if most > least else low
             usual = real & (returns >= low) & (returns <= high)
+
         every_row, every_ending = returns[real], 1 - discounts[real]
         returns, ending = returns[usual], 1 - discounts[usual]
         horizon = 1 / max(ending.mean(), 1 / len(returns) / 100)  # γ may be 1
