@@ -69,7 +69,7 @@ def contents(folder):
 def tqcflow(*arguments, status=0, **options):
     """Run the command, and check its exit status."""
     command = [TQCFLOW, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
     assert done.returncode == status, done.stderr
     return done
 

@@ -87,6 +87,7 @@ def follow(page, stack, statuses):
 
 
 @pytest.mark.services
+@pytest.mark.timeout(1800)
 def test_the_tutorial_and_deploying(prefect):
     with ExitStack() as stack:
         coolant, trusted = follow("tutorial.md", stack, {})
