@@ -107,7 +107,7 @@ def test_the_tutorial_and_deploying(prefect):
         (calibrated,) = wait_for(lambda: events(prefect, "tqcflow.calibrated", "fit.yaml"))
         assert calibrated["arguments"]["heat_transfer"]["value"] == pytest.approx(0.7, abs=0.03)
         shown = summary("runs/plant")
-        assert (shown["standing"], len(shown["rounds"])) == ("fit", 36)
+        assert (shown["standing"], len(shown["rounds"])) == ("fit", 40)
         hottest = subprocess.check_output([sys.executable, "-c", ON_THE_FOULED_PLANT], text=True)
         assert float(hottest) <= 332
 

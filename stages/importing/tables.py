@@ -143,10 +143,11 @@ class Table:
         with self._query(
             f'{selected}, "tqcflow.row" AS "row" FROM {self._rows_sql()} {order}'
         ) as result:
-            waiting, values = [], 0
+            # An import's chunks become files. A log that is only read needs no large ones.
+            waiting, values, most = [], 0, CHUNK_VALUES // (10 if self._options.monitored else 1)
             for batch in result.to_arrow_reader(2048):
                 waiting.append(batch)
-                if (values := values + batch.nbytes // 8) > CHUNK_VALUES:
+                if (values := values + batch.nbytes // 8) > most:
                     yield from self._convert(waiting, policy, policies)
                     waiting, values = [], 0
             yield from self._convert(waiting, policy, policies)

@@ -115,6 +115,8 @@ def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None) -> float
     if not excesses or last is None:
         return widest
     worst = max(excesses, key=np.max)
+    # A replay that stays near the limit has little spread, so violations may widen it further.
+    widest = max(widest, 2 * last if worst.max() > 0 else last)
     wanted = 3 * float(worst.max() - np.median(worst))
     return float(np.clip(last + (np.clip(wanted, narrowest, widest) - last) / 4, narrowest, widest))
 
