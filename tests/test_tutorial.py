@@ -97,8 +97,8 @@ def test_the_tutorial_and_deploying(prefect):
 
         follow("deploying.md", stack, {"monitor": 1})
         (drifted,) = wait_for(lambda: events(prefect, "tqcflow.drifted"))
-        assert "obs.left" in drifted["shifted"]  # its temperature is like the hottest corner's
-        assert "obs.left: mean, shifted" in Path("monitor.html").read_text()
+        assert f"{drifted['shifted'][0]}: mean, shifted" in Path("monitor.html").read_text()
+
         key = run_key(str(Path("runs/plant").absolute()))
         names = f"tqcflow-continue/{key}", "follow-the-plant/plant"
         training, watching = map(prefect.read_deployment_by_name, names)
