@@ -113,4 +113,5 @@ def not_told_apart(fit: Fit, names: Sequence[str]) -> list[list[str]]:
     alike = np.triu(np.abs(posterior / np.outer(deviations, deviations)) > _ALIKE, 1)
     alike &= np.minimum.outer(deviations, deviations) > _VAGUE
     pairs = [[names[a], names[b]] for a, b in np.argwhere(alike)]
-    return pairs + [[names[n]] for n in np.flatnonzero(np.diag(fit.precision) < _EVEN).tolist()]
+    unknown = np.diag(fit.precision) < _EVEN
+    return pairs + [[name] for name, flag in zip(names, unknown, strict=True) if flag]
