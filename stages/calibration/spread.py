@@ -112,6 +112,8 @@ def not_told_apart(fit: Fit, names: Sequence[str]) -> list[list[str]]:
     deviations = np.sqrt(np.diag(posterior))
     alike = np.triu(np.abs(posterior / np.outer(deviations, deviations)) > _ALIKE, 1)
     alike &= np.minimum.outer(deviations, deviations) > _VAGUE
-    pairs = [[names[a], names[b]] for a, b in np.argwhere(alike)]
+    pairs: list[list[str]] = [
+        [names[int(a)], names[int(b)]] for a, b in np.argwhere(alike).tolist()
+    ]
     unknown = np.diag(fit.precision) < _EVEN
     return pairs + [[name] for name, flag in zip(names, unknown, strict=True) if flag]
