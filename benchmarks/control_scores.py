@@ -25,10 +25,10 @@ PLANTS = {
     "boiler_drum": (247.66, 303.02),
 }
 CONTROL = ("pendulum-swingup", "cartpole-swingup_sparse", "cheetah-run", "walker-run")
-TRIM = 0.25  # what `tqcflow init` offers
+RESIDUAL = 0.25  # what `tqcflow init` offers
 # By variant: its environment, its tasks, and the decisions that a run may take.
 VARIANTS = {
-    "trimmed": ("plants", PLANTS, 60_000),
+    "residual": ("plants", PLANTS, 60_000),
     "plain": ("plants", PLANTS, 60_000),
     "control": ("dmc", CONTROL, 50_000),
 }
@@ -47,8 +47,10 @@ def train_and_score(variant: str, task: str, seed: int) -> None:
     simulator = suites.Control if variant == "control" else suites.Plant
     config = TQCConfig().environment(simulator, kwargs={"name": task}).general(seed=seed)
     config.evaluation(every=5).training(keep_learners=2)
-    if variant == "trimmed":
-        config.policies(residual=TRIM).evaluation(baseline=f"suites:{task}_pid")
+    if variant != "control":
+        config.evaluation(baseline=f"suites:{task}_pid")
+    if variant == "residual":
+        config.policies(residual=RESIDUAL)
     run, budget = HERE / ".runs" / saved(variant, task, seed).stem, VARIANTS[variant][2]
     with config.build(run) as algorithm:
         done = sum(each["env_steps"] for each in algorithm.summary()["rounds"])
@@ -76,11 +78,11 @@ def report(seeds: list[int]) -> None:
             print(f"The mean is {fmean(map(fmean, found.values())):.0f}.")
         elif all(found.values()):  # where nothing is promoted, the PID stays
             gaps = [
-                fmean(((pid if x is None else x) - pid) / (mpc - pid) for x in found[task])
+                fmean(min(((pid if x is None else x) - pid) / (mpc - pid), 1) for x in found[task])
                 for task, (pid, mpc) in PLANTS.items()
             ]
             shares = ", ".join(f"{x:.0%}" for x in gaps)
-            print(f"Of the gap from PID to MPC: {shares}. The mean is {fmean(gaps):.0%}.")
+            print(f"Of the gap from PID to MPC, capped at MPC: {shares}. The mean is {fmean(gaps):.0%}.")
 
 
 def main() -> None:
