@@ -82,7 +82,9 @@ def report(seeds: list[int]) -> None:
                 for task, (pid, mpc) in PLANTS.items()
             ]
             shares = ", ".join(f"{x:.0%}" for x in gaps)
-            print(f"Of the gap from PID to MPC, capped at MPC: {shares}. The mean is {fmean(gaps):.0%}.")
+            print(
+                f"Of the gap from PID to MPC, capped at MPC: {shares}. The mean is {fmean(gaps):.0%}."
+            )
 
 
 def main() -> None:

@@ -35,7 +35,6 @@ CONFLICTS = {
 
 
 def refuse_conflicts(config: Any) -> None:
-
     for (first, second), reason in CONFLICTS.items():
         if all(_is_on(config, key) for key in (first, second)):
             raise ValueError(f"{first} does not combine with {second}: {reason}")

@@ -44,7 +44,6 @@ def widen(readings: Iterable[pa.Table], name: str, period: float | None, out: Pa
 
 
 def _pivot(connection: Any, name: str, period: float | None, out: Path) -> None:
-
     waits = """(SELECT seconds - lag(seconds) OVER (ORDER BY seconds) AS wait
         FROM (SELECT DISTINCT seconds FROM long))"""
     short, usual = connection.sql(

@@ -45,7 +45,11 @@ def test_only_runs_that_differ_in_seed_alone_are_pooled(runs):
     assert pooled.points == [
         (20 * n, (x + y) / 2) for n, (x, y) in enumerate(zip(*means, strict=True), 1)
     ]
-    ends = [end for each in (a, b) for end in each.summary["rounds"][-1]["evaluation"]["intervals"]["mean"]]
+    ends = [
+        end
+        for each in (a, b)
+        for end in each.summary["rounds"][-1]["evaluation"]["intervals"]["mean"]
+    ]
     assert pooled.band[-1][1:] == pytest.approx((min(ends), max(ends)))
 
 
@@ -70,9 +74,7 @@ def test_csv_and_tensorboard_hold_the_figures(runs):
         (size,) = struct.unpack("<Q", data[:8])
         event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
         found += [
-            (event.step, x.simple_value)
-            for x in event.summary.value
-            if x.tag == "evaluation/mean"
+            (event.step, x.simple_value) for x in event.summary.value if x.tag == "evaluation/mean"
         ]
     means = [own["evaluation"]["mean"] for own in summary(runs[0])["rounds"]]
     assert found == [(20 * n, pytest.approx(x)) for n, x in enumerate(means, 1)]
