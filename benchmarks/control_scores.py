@@ -82,9 +82,7 @@ def report(seeds: list[int]) -> None:
                 for task, (pid, mpc) in PLANTS.items()
             ]
             shares = ", ".join(f"{x:.0%}" for x in gaps)
-            print(
-                f"Of the gap from PID to MPC, capped at MPC: {shares}. The mean is {fmean(gaps):.0%}."
-            )
+            print(f"Of the gap from PID to MPC, capped at MPC: {shares}.")
 
 
 def main() -> None:

@@ -6,7 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from .config.corners import RUNS, corner_ends
+
 _NUMBERS = 2**20  # more than a score or a confirmation can have episodes
+_IN_A_CONDITION = 100  # more than a trial has
 
 
 def generator(seed: int, *place: int | str) -> np.random.Generator:
@@ -38,8 +41,24 @@ def confirmation_seed(seed: int, attempt: int, episode: int) -> int:
 
 
 def trial_seed(seed: int, round: int, episode: int) -> int:
-    """For an episode that measures the limits. It is a training seed, and never one of a corner."""
-    return rollout_seed(generator(seed, "trial", round, episode)) | _NUMBERS
+    """For an episode that measures the limits. It is a training seed, so rollout can repeat it."""
+    found = rollout_seed(generator(seed, "trial", round, episode))
+    if episode < _IN_A_CONDITION:
+        return found | _NUMBERS  # not one of a corner
+    kind = 8 * (episode // _IN_A_CONDITION - 1)
+    return found + (kind - found // _NUMBERS % (8 * RUNS)) * _NUMBERS
+
+
+def trial_numbers(count: int, corner: int | None) -> range:
+    """A trial's episodes at the nth corner have numbers, and so seeds, of their own."""
+    first = 0 if corner is None else (corner + 1) * _IN_A_CONDITION
+    return range(first, first + count)
+
+
+def judged_corner(seed: int) -> int | None:
+    """One training seed in eight lies at one of the corners that are judged. This is its number."""
+    run, rest = divmod(seed // _NUMBERS, 8)
+    return run % RUNS if seed >= 2**30 and not rest else None
 
 
 def numbered(seed: int, episode: int) -> int:
@@ -71,10 +90,14 @@ def drawn_arguments(
     One training seed in four lies at a corner, which uniform draws would hardly ever come near.
     """
     at_a_corner = seed >= 2**30 and seed // _NUMBERS % 4 == 0
-    drawn = {}
+    run, drawn = judged_corner(seed), {}
+    ends = {} if run is None else corner_ends(ranges, run)
+
     for key, (low, high) in ranges.items():
         rng = generator(seed, "randomize", key)
-        if at_a_corner:
+        if key in ends:
+            value = ends[key]
+        elif at_a_corner:
             value = high if rng.random() < 0.5 else low
         elif key in whole:
             value = rng.integers(int(low), int(high), endpoint=True)

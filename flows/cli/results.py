@@ -191,7 +191,7 @@ def report(
     Args:
         runs: Runs, or folders of them. Runs that differ only in their seed are pooled.
         out: The page. By default report.html, unless another output is asked for.
-        csv: Write every figure of every round to this file.
+        csv: Write every metric of every round to this file.
         tensorboard: Write them as TensorBoard events into this folder.
     """
     from ...stages.report.curves import read_records

@@ -22,7 +22,7 @@ class Progress:
     baseline: float | None = None
     """Its mean return on the same episodes."""
 
-    def figures(self) -> str:
+    def metrics(self) -> str:
         score = "not scored yet" if self.score is None else f"return {self.score:.5g}"
         if self.baseline is not None:
             score += f" (baseline {self.baseline:.5g})"
@@ -36,7 +36,7 @@ class Progress:
         return f"Round {self.round}, {timedelta(seconds=round(self.seconds_left))} left"
 
     def __str__(self) -> str:
-        return f"Round {self.round}: {self.steps:,} steps, {self.figures()}"
+        return f"Round {self.round}: {self.steps:,} steps, {self.metrics()}"
 
 
 class Meter:

@@ -1,5 +1,6 @@
 """A flow run shows that it is alive by changing a label. Others watch for that change."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,9 @@ from prefect import get_client
 
 from .labels import at_once, set_label
 
-BEAT, SILENCE = 5.0, 30.0  # seconds between pulses, and without one before a run counts as dead
+SILENCE = float(os.environ.get("TQCFLOW_SILENCE_SECONDS", 30))
+"""Without a pulse for so long, a flow run counts as dead."""
+BEAT = SILENCE / 6
 _AGAIN = 0.25  # seconds until a pulse that failed is sent again
 _SLOW = 5.0  # seconds for one request
 

@@ -5,6 +5,14 @@ import re
 from ...stages.config.model import fingerprint
 from ...stages.store.steps import Step
 
+# What the two UIs fill their run forms with: such as Rustic-Balmoș, and omega3-lyrae-field.
+_FROM_A_FORM = re.compile(
+    r"(Awesome|Rustic|Small|Gorgeous|Fantastic|Sleek|Intelligent|Unbranded|Refined|Licensed|Generic"
+    r"|Practical|Ergonomic|Handcrafted|Tasty|Handmade|Incredible)-.{1,6}"
+    r"|(alpha|beta|gamma|delta|epsilon|zeta|eta|theta|iota|kappa|lambda|mu|nu|xi|omicron|pi|rho"
+    r"|sigma|tau|upsilon|phi|chi|psi|omega)\d*-[a-z]+(ae|i|is|um|us)(-[a-z]+){0,2}"
+)
+
 
 def short_name(url: str) -> str:
     """The end of its address, without what Prefect forbids in names or would format."""
@@ -43,8 +51,11 @@ def name_flow_run(name: str) -> None:
 
 
 def _is_generated(name: str) -> bool:
-    """Prefect's names are an adjective and an animal, from the lists of coolname."""
+    """The server's names are an adjective and an animal, from the lists of coolname."""
     from coolname.data import config
+
+    if _FROM_A_FORM.fullmatch(name):
+        return True
 
     words = {word for each in config.values() for word in each.get("words", ())}
     words |= {

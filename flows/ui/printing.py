@@ -121,9 +121,9 @@ def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
     stdout.print(f"Round {evaluation.round} has {describe_score(evaluation, rules.metric)}.")
     metrics, rows = list(dict.fromkeys([rules.metric, "mean", *rules.limits])), []
     for scenario, played, baseline in evaluation.conditions():
-        figures = [played.figures()[metric] for metric in metrics]
+        figures = [played.metrics()[metric] for metric in metrics]
         if baseline:
-            figures.append(baseline.figures()[rules.metric])
+            figures.append(baseline.metrics()[rules.metric])
         name = where(scenario).removeprefix(" in ").removeprefix(" at the ") or "deciding seeds"
         rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in figures)))
     baseline = [f"baseline's {rules.metric}"] if evaluation.baseline else []

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...stages.promotion.verdict import MARKS, sentence, verdict
 from ...stages.report.charts import Points, Series, line_chart
-from ...stages.report.figures import limit_title
 from ...stages.report.plans import describe_newest_plan
+from ...stages.report.round_charts import limit_title
 from ...stages.report.summary import summarize
 from ...stages.store.rounds import Round
 from ...stages.store.state import State
@@ -47,11 +47,11 @@ def summary_page(url: str, state: State) -> str:
     policies = dict.fromkeys(name for each in rounds for name in each["metrics"] or ())
     for key, title in _METRICS.items():
         parts.append(picture(title, {name: curve("metrics", name, key) for name in policies}))
-    for name, figures in (rounds[-1].get("limits") or {}).items():
-        for figure, end in ((figure, end) for figure, ends in figures.items() for end in ends):
+    for name, metrics in (rounds[-1].get("limits") or {}).items():
+        for metric, end in ((metric, end) for metric, ends in metrics.items() for end in ends):
             key, title = (
-                ("limits", name, figure, end),
-                limit_title(name, figure, end, len(policies)),
+                ("limits", name, metric, end),
+                limit_title(name, metric, end, len(policies)),
             )
             lines = {"trial": curve(*key, "figure"), "limit": curve(*key, "limit")}
             parts.append(picture(title, lines))
@@ -71,8 +71,8 @@ def summary_page(url: str, state: State) -> str:
         each = {name: curve("evaluation", "policies", name, "mean") for name in policies}
         parts.append(picture("Return of each policy", each))
     for name in [*rounds[-1]["custom_metrics"]][:_MAX_CUSTOM]:
-        figures = {kind: curve("custom_metrics", name, kind) for kind in ("mean", "min", "max")}
-        parts.append(picture(name, figures))
+        metrics = {kind: curve("custom_metrics", name, kind) for kind in ("mean", "min", "max")}
+        parts.append(picture(name, metrics))
     for name, histogram in [*rounds[-1]["histograms"].items()][:_MAX_CUSTOM]:
         edges, heights = histogram["edges"], [0, *histogram["counts"], 0]
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]

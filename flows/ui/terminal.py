@@ -50,13 +50,13 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         progress = getattr(record, "progress", None)
         if progress and self.bar:
-            fields = {"description": f"round {progress.round}", "figures": progress.figures()}
+            fields = {"description": f"round {progress.round}", "metrics": progress.metrics()}
             self.bar.update(self.bar.task_ids[0], total=1, completed=progress.fraction, **fields)
         elif record.levelno >= logging.WARNING:
             stderr.print(Text.assemble(("warning: ", "yellow"), record.getMessage()))
         elif record.name == "tqcflow.simulator":
             stderr.print(f"simulator: {record.getMessage()}", style="dim")
-        elif record.name != "tqcflow.stage":  # a stage's own figures are for the Prefect UI
+        elif record.name != "tqcflow.stage":  # a stage's own metrics are for the Prefect UI
             stderr.print(record.getMessage())
 
 
@@ -83,10 +83,10 @@ def progress_bar() -> Iterator[None]:
     columns = (
         TextColumn("{task.description}"),
         BarColumn(24),
-        TextColumn("{task.fields[figures]}"),
+        TextColumn("{task.fields[metrics]}"),
     )
     with Progress(SpinnerColumn(), *columns, console=stderr, refresh_per_second=4) as bar:
-        bar.add_task("starting", total=None, figures="")
+        bar.add_task("starting", total=None, metrics="")
         _handler.bar = bar
         try:
             yield

@@ -49,7 +49,7 @@ from .values import (
     Widths,
     is_schedule,
     is_signal,
-    is_step_figure,
+    is_step_metric,
     value_at,
 )
 
@@ -422,7 +422,7 @@ def _unset(value: Any) -> bool:
 
 
 class Limit(Section):
-    """The range that a figure must stay in."""
+    """The range that a metric must stay in."""
 
     min: Real | Literal["baseline"] | None = None
     max: Real | Literal["baseline"] | None = None
@@ -447,17 +447,17 @@ class Limit(Section):
     def uses_baseline(self) -> bool:
         return "baseline" in (self.min, self.max)
 
-    def over_steps(self, figure: str) -> str:
-        """`of`, or what it is for this figure when it is unset."""
-        return self.of or ("last" if is_signal(figure) else "mean")
+    def over_steps(self, metric: str) -> str:
+        """`of`, or what it is for this metric when it is unset."""
+        return self.of or ("last" if is_signal(metric) else "mean")
 
-    def on_each_episode(self, figure: str) -> bool:
-        """Whether it is on single episodes, as opposed to a figure of them all."""
-        return self.rate is not None or not {figure, self.of}.isdisjoint(("max", "min"))
+    def on_each_episode(self, metric: str) -> bool:
+        """Whether it is on single episodes, as opposed to a metric of them all."""
+        return self.rate is not None or not {metric, self.of}.isdisjoint(("max", "min"))
 
-    def is_a_rate(self, figure: str) -> bool:
+    def is_a_rate(self, metric: str) -> bool:
         """Whether it bounds a share of episodes. `max: 0` on a count does, since it means never."""
-        return self.on_each_episode(figure) or (figure.startswith("info_") and self.max == 0)
+        return self.on_each_episode(metric) or (metric.startswith("info_") and self.max == 0)
 
 
 class EvaluateConfig(Section):
@@ -501,10 +501,10 @@ class EvaluateConfig(Section):
         return bool(self.limits or self.baseline)
 
     @model_validator(mode="after")
-    def _limits_fit_their_figures(self) -> Self:
+    def _limits_fit_their_metrics(self) -> Self:
         for name, limit in self.limits.items():
             key = f"evaluate.limits.{name}"
-            if limit.of and not is_step_figure(name):
+            if limit.of and not is_step_metric(name):
                 raise ValueError(
                     f"{key} takes no `of`, which is for info_KEY, obs_NAME, action_change and "
                     "saturation"
@@ -624,15 +624,15 @@ class Config(Section):
         return None if self.clones else self.start_from
 
     @property
-    def priced_limits(self) -> dict[str, Limit]:
+    def learnt_limits(self) -> dict[str, Limit]:
         """Those that steer learning."""
         limits = self.evaluate.limits.items() if self.train.keep_limits else ()
-        return {name: limit for name, limit in limits if is_step_figure(name)}
+        return {name: limit for name, limit in limits if is_step_metric(name)}
 
     @property
-    def priced_infos(self) -> list[str]:
+    def learnt_infos(self) -> list[str]:
         """The keys of the info that those limits are on."""
-        return [x.removeprefix("info_") for x in self.priced_limits if x.startswith("info_")]
+        return [x.removeprefix("info_") for x in self.learnt_limits if x.startswith("info_")]
 
     @property
     def gpus_required(self) -> int:

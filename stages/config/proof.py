@@ -38,9 +38,9 @@ def episodes_needed(
     """
     for_a_mean = FEWEST if by_cases else clean_episodes(UNSEEN, risk)
     needed = {"evaluate.baseline": for_a_mean} if settings.baseline else {}
-    for figure, limit in settings.limits.items():
-        rate = _rate_to_show(figure, limit)
-        needed[f"evaluate.limits.{figure}"] = clean_episodes(rate, risk) if rate else for_a_mean
+    for metric, limit in settings.limits.items():
+        rate = _rate_to_show(metric, limit)
+        needed[f"evaluate.limits.{metric}"] = clean_episodes(rate, risk) if rate else for_a_mean
     key = max(reversed(needed), key=needed.__getitem__)
     return max(needed[key], 2), key
 
@@ -65,8 +65,8 @@ def refuse_too_few_cases(settings: EvaluateConfig, test_cases: int) -> None:
     if needed <= count:
         return
     advice = "Add test cases" if count == test_cases else "Raise evaluate.max_episodes"
-    figure = key.removeprefix("evaluate.limits.")
-    if count > 1 and figure in settings.limits and _rate_to_show(figure, settings.limits[figure]):
+    metric = key.removeprefix("evaluate.limits.")
+    if count > 1 and metric in settings.limits and _rate_to_show(metric, settings.limits[metric]):
         rate = rate_shown(count, attempt_risk(settings.confidence, _ATTEMPTS))
         rate = math.ceil(1000 * rate) / 1000
         advice += (
@@ -79,8 +79,8 @@ def refuse_too_few_cases(settings: EvaluateConfig, test_cases: int) -> None:
     )
 
 
-def _rate_to_show(figure: str, limit: Limit) -> float | None:
+def _rate_to_show(metric: str, limit: Limit) -> float | None:
     """None for a limit on a mean."""
-    if figure == "success_rate" and limit.rate is None and isinstance(limit.min, float):
+    if metric == "success_rate" and limit.rate is None and isinstance(limit.min, float):
         return 1 - limit.min if 0 < limit.min < 1 else UNSEEN
-    return (limit.rate or UNSEEN) if limit.is_a_rate(figure) else None
+    return (limit.rate or UNSEEN) if limit.is_a_rate(metric) else None

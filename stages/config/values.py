@@ -101,7 +101,7 @@ Metric = Annotated[
 ACTION_FIGURES = ("action_change", "saturation")
 
 
-def is_step_figure(name: str) -> bool:
+def is_step_metric(name: str) -> bool:
     """Whether each step has a value of it."""
     return name in ACTION_FIGURES or is_signal(name)
 

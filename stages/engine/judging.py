@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ..errors import InputError
 from ..promotion import attempts
 from ..promotion.candidates import best_ever, due_confirmation, due_review, ranked
-from ..promotion.standing import Judged, Terms, judged, same_rules
+from ..promotion.standing import Criteria, Judged, judged, same_rules
 from ..store.entries import Look
 from ..store.round_order import shards_of
 from ..store.run import Run
@@ -77,7 +77,7 @@ class Judging:
 
     def _looks(self) -> list[Look]:
         state = self._run.state
-        if not Terms.today(state).rules.exist:
+        if not Criteria.today(state).rules.exist:
             return []
         return attempts.plan_looks(
             self._run.config().evaluate, len(state.attempts) + 1, state.test_cases
@@ -87,15 +87,15 @@ class Judging:
 def probe_steps(run: Run) -> list[Step]:
     """For the start of a flow run, if there is a score that a change of the code would outdate."""
     state = run.log.refresh()
-    terms, newest = Terms.today(state), range(state.last_trained, 0, -1)
-    scored = (n for n in (state.promoted_round, *newest) if n and terms.score(state, n))
+    criteria, newest = Criteria.today(state), range(state.last_trained, 0, -1)
+    scored = (n for n in (state.promoted_round, *newest) if n and criteria.score(state, n))
     return [Step("probe", round)] if (round := next(scored, None)) else []
 
 
 def review_steps(run: Run, round: int) -> Iterator[list[Step]]:
     """Until the round has a score under today's rules."""
     judging = Judging(run)
-    while not Terms.today(run.log.refresh()).score(run.state, round):
+    while not Criteria.today(run.log.refresh()).score(run.state, round):
         judging.require_steady_code()
         yield missing_shards(run, "review", round)
 
@@ -118,7 +118,7 @@ def certify(
         for number in filter(None, (round, run.state.promoted_round)):
             for steps in review_steps(run, number):
                 execute(steps)
-        if not Terms.today(run.state).rules.exist:
+        if not Criteria.today(run.state).rules.exist:
             return judged(run.state, round)
         # An attempt that was stopped ends first, so that none is dropped for looking bad.
         attempt = attempts.begin_attempt(run, round, episodes)
@@ -150,7 +150,7 @@ def missing_shards(
     else:
         assert this_round
         parts = this_round.review_parts if stage == "review" else this_round.parts
-        ours = same_rules(state.configs[digest], Terms.today(state).config)
+        ours = same_rules(state.configs[digest], Criteria.today(state).config)
         done = {
             n
             for n, x in parts.items()

@@ -30,7 +30,7 @@ _SAMPLED_EPISODES, _SAMPLED_STEPS, _MOST_VALUES = 3, 60, 20_000
 
 
 @dataclass
-class Record:
+class BaselinePlay:
     """One agent's observations in an episode, and the baseline's actions before clipping."""
 
     policy: str
@@ -39,7 +39,7 @@ class Record:
     actions: list[np.ndarray] = field(default_factory=list)
 
 
-def try_baseline(process: SimulatorProcess, config: Config) -> Record | None:
+def try_baseline(process: SimulatorProcess, config: Config) -> BaselinePlay | None:
     """Returns an episode in which it read a clock, if it did."""
     description = process.simulators(config, 1)[0].description
     episodes, failures = [], []
@@ -81,7 +81,7 @@ _WALL_CLOCK = (
 )
 
 
-def check_clock(process: SimulatorProcess, config: Config, record: Record) -> None:
+def check_clock(process: SimulatorProcess, config: Config, record: BaselinePlay) -> None:
     """Play the episode as if each step took an hour. It spoils the process that it runs in."""
     advance = _replace_clocks()
     actions = []
@@ -115,14 +115,14 @@ def _play(
     steps: int,
     seconds: float,
     disturbed: bool = False,
-) -> list[Record]:
+) -> list[BaselinePlay]:
     """Agents that the baseline does not stand in for act at random."""
     simulator = process.simulators(config, 1)[0]
     spaces = simulator.description.spaces
     mapping, at_random = map_policies(config, spaces), random_actions(spaces, number)
     policies = {agent: mapping.policy_for(agent, Episode("check")) for agent in spaces}
     records = {
-        agent: Record(policy, spaces[agent])
+        agent: BaselinePlay(policy, spaces[agent])
         for agent, policy in policies.items()
         if policy in (config.train.policies or mapping.policies)
     }
@@ -147,7 +147,7 @@ def _play(
 
 def _actions(
     config: Config,
-    record: Record,
+    record: BaselinePlay,
     steps: int | None = None,
     before_each: Callable[[], None] = lambda: None,
 ) -> list[np.ndarray]:
@@ -161,30 +161,30 @@ def _actions(
     return actions
 
 
-def _alike(record: Record, actions: list[np.ndarray]) -> bool:
+def _alike(record: BaselinePlay, actions: list[np.ndarray]) -> bool:
     tolerance = _CLOSE * action_scale(record.spaces.action).width
     pairs = zip(record.actions, actions, strict=False)
     return all((np.abs(first - second) <= tolerance).all() for first, second in pairs)
 
 
-def _outside(records: list[Record]) -> np.ndarray:
+def _outside(records: list[BaselinePlay]) -> np.ndarray:
     """[steps, actions], of the agents that have the first one's spaces."""
     scale = action_scale(records[0].spaces.action)
     actions = _stacked(records)
     return np.abs(actions - actions.clip(scale.low, scale.high)) > _CLOSE * scale.width
 
 
-def _stacked(records: list[Record]) -> np.ndarray:
+def _stacked(records: list[BaselinePlay]) -> np.ndarray:
     spaces = records[0].spaces
     rows = [row for each in records if each.spaces == spaces for row in each.actions]
     return np.array(rows, float).reshape(-1, spaces.action.size)
 
 
-def _never_inside(records: list[Record]) -> np.ndarray:
+def _never_inside(records: list[BaselinePlay]) -> np.ndarray:
     return np.asarray(_outside(records).all(axis=0)) if records else np.zeros(0, bool)
 
 
-def _check_units(config: Config, records: list[Record], description: Description) -> None:
+def _check_units(config: Config, records: list[BaselinePlay], description: Description) -> None:
     """A controller that often saturates is ordinary. One in other units is clipped to nonsense."""
     space, actions = records[0].spaces.action, _stacked(records)
     scale, wrong = action_scale(space), _never_inside(records)

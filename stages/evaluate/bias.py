@@ -14,19 +14,20 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..envs.playing.episode import Episode, followed_column
-from ..envs.playing.figures import Figures
+from ..envs.playing.metrics import EpisodeMetrics
 from ..envs.playing.scoring import Match, episodes
 from ..envs.processes.simulator_process import SimulatorProcess
 from ..model.ops.numpy_ops import NUMPY
 from ..model.tensors import under
 from ..model.value_scale import value_scale
 from ..plan.charges import charges_of
-from ..plan.costs import step_figure
+from ..plan.costs import step_metric
+from ..plan.shaping import Steps
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..policy.seen import as_seen
 from ..spaces.definitions import Spaces
 from ..store.plan import Plan
-from ..store.results import Calibration
+from ..store.results import BiasSums
 
 _ROWS_AT_ONCE = 4096
 
@@ -39,11 +40,11 @@ def calibrate(
     learners: Mapping[str, LearnerFile],
     plans: Mapping[str, Plan],
     trained: Config,
-) -> dict[str, list[Calibration]]:
+) -> dict[str, list[BiasSums]]:
     """`trained` is the config that the critics were trained with, under these plans."""
     found = {name: [] for name in learners}
     for episode in episodes(
-        process, config, match, skip, Figures(trained, match.spaces, traced=True)
+        process, config, match, skip, EpisodeMetrics(trained, match.spaces, traced=True)
     ):
         for agent in episode.get_agents():
             name, rows = episode.policy_for(agent), episode.trajectory(agent)
@@ -69,13 +70,14 @@ def _charges(
     numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
     signals = SampleBatch({name: rows[name] for name in ("actions", "t")})
     signals["new_obs"] = rows["new_obs"][:, numbers]
-    for name in {x.figure for x in plan.multipliers if x.figure.startswith("info_")}:
+    for name in {x.metric for x in plan.multipliers if x.metric.startswith("info_")}:
         signals[name] = followed_column(episode, agent, name.removeprefix("info_"), rows.count)
-    figure = partial(step_figure, rows=signals, spaces=spaces)
-    return charges_of(plan, rows["t"], lambda: rows["obs"][:, numbers], figure).amounts
+    metric = partial(step_metric, rows=signals, spaces=spaces)
+    steps = Steps(rows["obs"][:, numbers], rows["new_obs"][:, numbers], rows["terminateds"])
+    return charges_of(plan, rows["t"], lambda: steps, metric).amounts
 
 
-def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float) -> Calibration:
+def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float) -> BiasSums:
     rewards, log_probs = rows["rewards"], rows["action_logp"].astype(float)
     ended = rows["terminateds"][-1]
     realised = np.full(rows.count, rewards[-1] if ended else predicted[-1], float)
@@ -84,7 +86,7 @@ def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float
     weights = np.ones(rows.count) if ended else 1 - gamma ** np.arange(rows.count)[::-1]
     level = float(weights @ predicted)
     error = float((predicted - realised).sum())
-    return Calibration(weight=float(weights.sum()), predicted=level, realised=level - error)
+    return BiasSums(weight=float(weights.sum()), predicted=level, realised=level - error)
 
 
 def predict(learner: LearnerFile, policy: PolicyFile, rows: SampleBatch) -> np.ndarray:

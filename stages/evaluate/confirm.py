@@ -7,7 +7,7 @@ from ..envs.processes.worker_pool import Workers
 from ..promotion.attempts import complete_parts, ending, missing_shards, under_way
 from ..promotion.decision import decide_on_confirmation
 from ..promotion.findings import Sample, all_kept
-from ..promotion.standing import Terms, judged, served
+from ..promotion.standing import Criteria, judged, served
 from ..store.entries import Attempt, Confirmation, ConfirmationPart
 from ..store.results import Finding, Results
 from ..store.run import Assignment, Run, Settled
@@ -15,7 +15,7 @@ from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .matches import Matches
 from .pooling import pooled, same_episodes
-from .probe import current_terms
+from .probe import current_criteria
 from .review import findings_with
 from .traces import pick
 
@@ -26,10 +26,10 @@ def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Play one shard up to the attempt's next look. Whoever finds it decided ends it."""
     if work.step.rerun:
         return _play_again(run, work, workers)
-    terms, attempt = current_terms(run, work, workers), under_way(run.state)
+    criteria, attempt = current_criteria(run, work, workers), under_way(run.state)
     if not attempt or attempt.round != work.step.round:
         return Outcome.DISCARDED if run.state.attempt else Outcome.ALREADY_DONE
-    if not terms.hold_for(run.state, attempt.config, attempt.stamp):
+    if not criteria.hold_for(run.state, attempt.config, attempt.stamp):
         return Outcome.DISCARDED
     matches, outcome = Matches(run, work, workers, attempt.round), Outcome.ALREADY_DONE
     if not _ending(run.state, attempt) and work.step.shard in missing_shards(run.state, attempt):
@@ -70,9 +70,9 @@ def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Findin
     parts = complete_parts(state, attempt)
     if not parts or len(parts) < len(state.attempt_parts):
         return None
-    terms, look = Terms(state.configs[attempt.config], attempt.stamp), parts[-1].look
+    criteria, look = Criteria(state.configs[attempt.config], attempt.stamp), parts[-1].look
     fresh = Sample(attempt.number, pooled(parts, intervals=False), attempt.looks[look].risk)
-    findings = ending(attempt.looks, look, fresh, terms.samples(state, attempt.round), terms)
+    findings = ending(attempt.looks, look, fresh, criteria.samples(state, attempt.round), criteria)
     return None if findings is None else (fresh.results, fresh.risk, findings)
 
 
@@ -84,7 +84,7 @@ def _end(
     results: Results,
     confirmed: bool,
 ) -> Outcome:
-    series, rules = f"confirm-{attempt.number}", Terms.today(run.state).rules
+    series, rules = f"confirm-{attempt.number}", Criteria.today(run.state).rules
     traces = [matches.trace(picked, series) for picked in pick(results, rules)]
     study, results = matches.study(results, series, confirmed), _without_signals(pooled([results]))
 
@@ -132,7 +132,7 @@ def _without_signals(results: Results) -> Results:
 
 def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Other episodes than the stored ones count against the round, and give it no second chance."""
-    step, watch, terms = work.step, Stopwatch(), current_terms(run, work, workers)
+    step, watch, criteria = work.step, Stopwatch(), current_criteria(run, work, workers)
     stored = run.state.rounds[step.round - 1].confirmation
     assert stored
     assert stored.attempt
@@ -149,12 +149,12 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
             round=step.round,
             attempt=attempt,
             config=work.digest,
-            stamp=terms.stamp,
+            stamp=criteria.stamp,
             inputs=work.inputs,
             seconds=watch.seconds(),
             risk=0,
             rerun=True,
-            findings=findings_with(state, terms, results, attempt),
+            findings=findings_with(state, criteria, results, attempt),
             promoted=False,
             reason="it was played again",
             **results.results(),

@@ -18,7 +18,7 @@ from ..plan.surveyed import surveyed
 from ..policy.loading import policies_after
 from ..policy.policy_file import LearnerFile
 from ..store.results import (
-    Calibration,
+    BiasSums,
     FailedEpisode,
     Margin,
     Played,
@@ -128,7 +128,7 @@ class Matches:
         except (SimulatorError, InputError):
             return None
 
-    def calibration(self) -> dict[str, list[Calibration]]:
+    def calibration(self) -> dict[str, list[BiasSums]]:
         """Empty if the critics are pruned, or learn other rewards than the simulator's."""
         run, this_round = self._run, self._run.state.rounds[self._round - 1]
         collected, trained = (

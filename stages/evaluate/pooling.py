@@ -42,7 +42,7 @@ def _joined(shares: Sequence[P], with_intervals: bool) -> P:
 
 
 def same_episodes(first: Results, second: Results, tolerance: float = 0.0) -> bool:
-    """In the usual conditions and each scenario. Figures that only one has are left out."""
+    """In the usual conditions and each scenario. EpisodeMetrics that only one has are left out."""
     ours, theirs = first.sets(), second.sets()
     return ours.keys() == theirs.keys() and all(
         _same(x, theirs[key], tolerance) for key, x in ours.items()

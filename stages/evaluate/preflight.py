@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from ..config.model import Config
 from ..config.proof import refuse_too_few_cases
 from ..envs.adapters.cases import load_cases
-from ..envs.playing.figures import Figures
+from ..envs.playing.metrics import EpisodeMetrics
 from ..envs.processes.inspection import check_variant
 from ..envs.processes.worker_pool import Workers
 from ..errors import InputError, SimulatorError
@@ -24,7 +24,7 @@ def check_simulator(
     workers: Workers, config: Config, spaces: Mapping[str, Spaces], stored_limits: Collection[str]
 ) -> None:
     """`stored_limits` are those that the run already has without `of`."""
-    Figures(config, spaces)
+    EpisodeMetrics(config, spaces)
     if cases := load_cases(config.env):
         refuse_too_few_cases(config.evaluate, len(cases.test))
     if any(name.startswith("info_") for name in config.evaluate.limits):

@@ -8,7 +8,7 @@ from ..envs.adapters.cases import load_cases
 from ..envs.processes.simulator_process import SimulatorProcess
 from ..envs.processes.worker_pool import Workers
 from ..promotion.episodes import Episodes
-from ..promotion.standing import Judged, Terms, judged, same_rules
+from ..promotion.standing import Criteria, Judged, judged, same_rules
 from ..promotion.statistics import mean_at_least, mean_at_most
 from ..store.entries import Code
 from ..store.results import Results, without_corners
@@ -25,13 +25,13 @@ _MOST_EPISODES, _MOST_CONFIRMED = 20, 200
 logger = logging.getLogger("tqcflow")
 
 
-def current_terms(run: Run, work: Assignment, workers: Workers) -> Terms:
+def current_criteria(run: Run, work: Assignment, workers: Workers) -> Criteria:
     """What this step plays under. If the run's own code has changed, the log hears of it first."""
     parts, config = workers.code(work.config), work.config.as_json()
 
     def is_news(state: State) -> bool:
         known = state.code and (state.code.parts, state.code.inspected)
-        ours = same_rules(config, Terms.today(state).config)
+        ours = same_rules(config, Criteria.today(state).config)
         return ours and known != (parts, _inspected(work.config))
 
     before, committed = run.state.code, None
@@ -43,7 +43,7 @@ def current_terms(run: Run, work: Assignment, workers: Workers) -> Terms:
         logger.info(
             "The code has changed, so earlier scores no longer hold: %s.", ", ".join(changed)
         )
-    return Terms(config, run.state.stamp_of(parts))
+    return Criteria(config, run.state.stamp_of(parts))
 
 
 def _code(workers: Workers, config: Config, replay_differs: bool = False) -> Code:
@@ -73,10 +73,10 @@ def _inspected(config: Config) -> str:
 
 def probe(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Compare the code's hashes, and then replay stored episodes, which also sees data files."""
-    stamp, terms = run.state.stamp, current_terms(run, work, workers)
-    if terms.stamp != stamp:
+    stamp, criteria = run.state.stamp, current_criteria(run, work, workers)
+    if criteria.stamp != stamp:
         return Outcome.COMMITTED
-    now = judged(run.state, work.step.round, terms)
+    now = judged(run.state, work.step.round, criteria)
     if not now.score or not _is_outdated(Matches(run, work, workers, now.round), now):
         return Outcome.UNCHANGED
     entry = _code(workers, work.config, replay_differs=True)

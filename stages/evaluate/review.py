@@ -2,7 +2,7 @@
 
 from ..envs.processes.worker_pool import Workers
 from ..promotion.findings import Sample, assess
-from ..promotion.standing import Terms
+from ..promotion.standing import Criteria
 from ..store.entries import Review
 from ..store.results import Finding, Results
 from ..store.run import Assignment, Run, Settled
@@ -10,42 +10,42 @@ from ..store.state import State, with_part
 from ..store.steps import Outcome, Stopwatch
 from .matches import Matches
 from .pooling import pooled
-from .probe import current_terms
+from .probe import current_criteria
 
 
 def review(run: Run, work: Assignment, workers: Workers, round: int | None = None) -> Outcome:
     """Of the step's round, or of another that the step's round must be compared with."""
     round, shard, watch = round or work.step.round, work.step.shard, Stopwatch()
-    terms, inputs = current_terms(run, work, workers), run.state.inputs("review", round)
-    if terms.score(run.state, round):
+    criteria, inputs = current_criteria(run, work, workers), run.state.inputs("review", round)
+    if criteria.score(run.state, round):
         return Outcome.ALREADY_DONE
     results = Matches(run, work, workers, round).fixed_seeds()
     part = Review(
         round=round,
         shard=shard,
         config=work.digest,
-        stamp=terms.stamp,
+        stamp=criteria.stamp,
         inputs=inputs or [],
         seconds=watch.seconds(),
         **results.results(),
     )
 
     def settle(state: State) -> Settled:
-        if terms.score(state, round) or state.inputs("review", round) != part.inputs:
+        if criteria.score(state, round) or state.inputs("review", round) != part.inputs:
             return Outcome.DISCARDED, None
         parts = with_part(state.rounds[round - 1].review_parts, shard, part)
         if len(parts) < work.config.evaluate.shards:
             return Outcome.COMMITTED, part
         whole = pooled([*parts.values()])
-        changes = {"shard": None, "findings": findings_with(state, terms, whole)}
+        changes = {"shard": None, "findings": findings_with(state, criteria, whole)}
         return Outcome.COMMITTED, part.model_copy(update=whole.results() | changes)
 
     return run.commit(work, settle)[0]
 
 
 def findings_with(
-    state: State, terms: Terms, results: Results, attempt: int | None = None
+    state: State, criteria: Criteria, results: Results, attempt: int | None = None
 ) -> list[Finding]:
     """How a round stands once these episodes, which prove nothing, are added to its others."""
-    samples = [*terms.samples(state, results.scores.round), Sample(attempt, results)]
-    return assess(samples, terms.rules) if terms.rules.exist else []
+    samples = [*criteria.samples(state, results.scores.round), Sample(attempt, results)]
+    return assess(samples, criteria.rules) if criteria.rules.exist else []

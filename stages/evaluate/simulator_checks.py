@@ -12,7 +12,7 @@ from ..envs.adapters.cases import load_cases
 from ..envs.adapters.time_step import TimeStep
 from ..envs.adapters.varied import unvaried, usual_arguments
 from ..envs.playing.episode import describe_reading, info_number
-from ..envs.playing.figures import ONE_READING
+from ..envs.playing.metrics import ONE_READING
 from ..envs.playing.sampling import (
     Act,
     new_baseline,

@@ -4,7 +4,7 @@ import logging
 
 from ..envs.processes.worker_pool import Workers
 from ..promotion.decision import Decision, decide_on_score
-from ..promotion.standing import Terms, judged, same_rules
+from ..promotion.standing import Criteria, judged, same_rules
 from ..store.entries import Evaluation, EvaluationPart, File
 from ..store.results import chained
 from ..store.run import Assignment, Run, Settled
@@ -12,7 +12,7 @@ from ..store.state import State, with_part
 from ..store.steps import Outcome, Stopwatch
 from .matches import Matches
 from .pooling import pooled, same_episodes
-from .probe import current_terms
+from .probe import current_criteria
 from .review import findings_with, review
 
 logger = logging.getLogger("tqcflow.stage")
@@ -20,9 +20,11 @@ logger = logging.getLogger("tqcflow.stage")
 
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     step, config, watch = work.step, work.config, Stopwatch()
-    terms = current_terms(run, work, workers)
+    criteria = current_criteria(run, work, workers)
     if promoted_round := _promoted_before(run.state, step.round):
-        review(run, work, workers, promoted_round)  # if its score does not hold under these terms
+        review(
+            run, work, workers, promoted_round
+        )  # if its score does not hold under these criteria
 
     matches = Matches(run, work, workers, step.round)
     results, calibration = matches.fixed_seeds(), matches.calibration()
@@ -32,7 +34,7 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         round=step.round,
         shard=step.shard,
         config=work.digest,
-        stamp=terms.stamp,
+        stamp=criteria.stamp,
         inputs=work.inputs,
         calibration=calibration,
         video=video,
@@ -40,7 +42,7 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         **results.results(),
     )
     logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
-    outcome, entry = run.commit(work, lambda state: _settle(state, work, terms, part))
+    outcome, entry = run.commit(work, lambda state: _settle(state, work, criteria, part))
     if (
         isinstance(entry, Evaluation) and entry.round != run.state.promoted_round
     ):  # a `Watcher` logs that one
@@ -69,7 +71,7 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
     return file, known and missing
 
 
-def _settle(state: State, work: Assignment, terms: Terms, part: EvaluationPart) -> Settled:
+def _settle(state: State, work: Assignment, criteria: Criteria, part: EvaluationPart) -> Settled:
     if state.inputs("evaluate", part.round) != part.inputs:
         return Outcome.DISCARDED, None
     this_round = state.rounds[part.round - 1]
@@ -77,14 +79,14 @@ def _settle(state: State, work: Assignment, terms: Terms, part: EvaluationPart) 
     if old and not work.step.rerun:
         return Outcome.ALREADY_DONE, None
     if not (
-        work.step.rerun or same_rules(terms.config, state.configs[state.digest_for(work.step)])
+        work.step.rerun or same_rules(criteria.config, state.configs[state.digest_for(work.step)])
     ):
         return Outcome.DISCARDED, None
 
     parts = [*with_part(this_round.parts, part.shard, part).values()]
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
-    if (promoted_round := _promoted_before(state, part.round)) and not terms.score(
+    if (promoted_round := _promoted_before(state, part.round)) and not criteria.score(
         state, promoted_round
     ):
         return Outcome.DISCARDED, None  # it was pinned meanwhile, and must be reviewed first
@@ -99,12 +101,12 @@ def _settle(state: State, work: Assignment, terms: Terms, part: EvaluationPart) 
         seconds={"total": max(each.seconds["total"] for each in parts)},
         calibration=chained([each.calibration for each in parts]),
         video=video,
-        findings=findings_with(state, terms, results),
+        findings=findings_with(state, criteria, results),
         promoted=False,
         reason="",
         **results.results(),
     )
-    entry = entry.model_copy(update=_decide(state, work, terms, entry)._asdict())
+    entry = entry.model_copy(update=_decide(state, work, criteria, entry)._asdict())
     if old and _repeats(state, old, entry):
         # Only an Evaluation clears the other shards' parts, so then the old one is repeated.
         kept = {name: getattr(old, name) for name in (*Decision._fields, "calibration")}
@@ -112,14 +114,14 @@ def _settle(state: State, work: Assignment, terms: Terms, part: EvaluationPart) 
     return Outcome.SUPERSEDED if old else Outcome.COMMITTED, entry
 
 
-def _decide(state: State, work: Assignment, terms: Terms, entry: Evaluation) -> Decision:
+def _decide(state: State, work: Assignment, criteria: Criteria, entry: Evaluation) -> Decision:
     promoted_round, old = (
         state.promotions.before(entry.round),
         state.rounds[entry.round - 1].evaluation,
     )
-    today = Terms.today(state)
+    today = Criteria.today(state)
     # Only a confirmation under the run's own rules promotes, so a rerun cannot set them aside.
-    set_aside = today.rules.exist and not same_rules(terms.config, today.config)
+    set_aside = today.rules.exist and not same_rules(criteria.config, today.config)
     if old and (entry.round != state.last_trained or set_aside or entry.round == promoted_round):
         return Decision(old.promoted, old.reason, old.regressed, old.candidate)
     if entry.round != state.last_trained:
@@ -128,14 +130,14 @@ def _decide(state: State, work: Assignment, terms: Terms, entry: Evaluation) -> 
         return Decision(False, "it was scored under other rules than the run's")
     if entry.round == promoted_round:
         return Decision(False, "it is promoted already")
-    promoted = judged(state, promoted_round, terms) if promoted_round else None
+    promoted = judged(state, promoted_round, criteria) if promoted_round else None
     return decide_on_score(entry, entry.findings, promoted, work.config.evaluate, state.pinned)
 
 
 def _repeats(state: State, old: Evaluation, new: Evaluation) -> bool:
     lasting = any(each.lasting for each in state.promotions.line[-1:])
     alike = (lasting or old.promoted == new.promoted) and old.video == new.video
-    same_terms = old.stamp in (None, new.stamp) and same_rules(
+    same_criteria = old.stamp in (None, new.stamp) and same_rules(
         *(state.configs[x.config] for x in (old, new))
     )
-    return alike and same_terms and same_episodes(old, new)
+    return alike and same_criteria and same_episodes(old, new)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..config.model import Config
 from ..envs.playing.episode import actions_of
-from ..envs.playing.figures import Figures
+from ..envs.playing.metrics import EpisodeMetrics
 from ..envs.playing.profiles import named_observations, scored_agent
 from ..envs.playing.scoring import Match, episodes, return_of
 from ..envs.processes.simulator_process import SimulatorProcess
@@ -44,9 +44,9 @@ def pick(results: Results, rules: Rules) -> Iterator[Picked]:
         for x in zip(ours.numbers(), ours.returns, strict=True)
     ]
     nearness = [np.full(len(places), -np.inf)]
-    for figure, limit in rules.limits.items():
-        if figure != "std" and not limit.uses_baseline:
-            excess = np.concatenate([each.excess(figure, limit) for each in sets.values()])
+    for metric, limit in rules.limits.items():
+        if metric != "std" and not limit.uses_baseline:
+            excess = np.concatenate([each.excess(metric, limit) for each in sets.values()])
             nearness += [excess / excess.std()] if np.ptp(excess) else []
     pairs = (pair for each in sets.values() for pair in zip(each.ours, each.theirs, strict=True))
     deficits = [(theirs["return"] if theirs else 0) - ours["return"] for ours, theirs in pairs]
@@ -57,12 +57,12 @@ def trace(
     process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]
 ) -> tuple[float, dict[str, Signal]]:
     """The return and the signals of the match's one episode, for its first agent that is scored."""
-    figures, scored = (
-        Figures(config, match.spaces, traced=True),
+    metrics, scored = (
+        EpisodeMetrics(config, match.spaces, traced=True),
         config.train.policies or match.policies,
     )
-    for episode in episodes(process, config, match, skip, figures):
-        steps, signals = figures.steps(episode), {}
+    for episode in episodes(process, config, match, skip, metrics):
+        steps, signals = metrics.steps(episode), {}
         for name, limit in config.evaluate.limits.items():
             if agents := steps.get(name):
                 signals[name] = np.cumsum(agents[0]) if limit.of == "sum" else agents[0]

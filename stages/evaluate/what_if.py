@@ -14,7 +14,7 @@ from ..promotion.rules import Rules
 from ..promotion.screening import objections
 from ..promotion.standing import same_rules
 from ..store.entries import Evaluation
-from ..store.results import Calibration, Results, chained
+from ..store.results import BiasSums, Results, chained
 from ..store.run import Assignment, Run
 from ..store.steps import Step
 from ..workers.machine import shards_at_once
@@ -42,7 +42,7 @@ def round_and_config(
 def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
     state, (number, config) = run.state, round_and_config(run, round, overrides)
 
-    def play(shard: int) -> tuple[Results, dict[str, list[Calibration]]]:
+    def play(shard: int) -> tuple[Results, dict[str, list[BiasSums]]]:
         work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])
         matches = Matches(run, work, workers, number)
         return matches.fixed_seeds(), matches.calibration()

@@ -18,7 +18,7 @@ from ..store.entries import FORMAT, Imported
 from ..store.run import Run
 from ..store.state import State
 from .finding import find_sources
-from .reading import Reading, Survey
+from .reading import Inventory, Reading
 from .source import Options
 
 logger = logging.getLogger("tqcflow")
@@ -28,15 +28,18 @@ logger = logging.getLogger("tqcflow")
 class _Candidate:
     reading: Reading
     sha256: str
-    survey: Survey
+    inventory: Inventory
 
     def is_from(self, earlier: Imported) -> bool:
         """Whether that import read this source, or a shorter log that it begins with."""
-        same = earlier.sha256 == self.sha256 or earlier.contents == self.survey.contents
-        return same or self.survey.begins_with(earlier.extents)
+        same = earlier.sha256 == self.sha256 or earlier.contents == self.inventory.contents
+        return same or self.inventory.begins_with(earlier.extents)
 
     def continues(self, earlier: Imported) -> bool:
-        return self.survey.begins_with(earlier.extents) and earlier.extents != self.survey.extents
+        return (
+            self.inventory.begins_with(earlier.extents)
+            and earlier.extents != self.inventory.extents
+        )
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,9 @@ def import_sources(run: Run, config: Config, names: Sequence[str], options: Opti
         for source in find_sources(names, options, Path(scratch)):
             reading = Reading(source, spaces, config, options)
             candidates.append(
-                new := _Candidate(reading, _sha256(source.paths), reading.survey(counts))
+                new := _Candidate(reading, _sha256(source.paths), reading.inventory(counts))
             )
-            counts |= {extent.rows for extent in new.survey.extents.values()}
+            counts |= {extent.rows for extent in new.inventory.extents.values()}
         plans = [_plan(run.state, each) for each in candidates]
         if options.replace and all(plans) and not any(plan and plan.replaces for plan in plans):
             earlier = ", ".join(each.name for each in _in_replay(run.state)) or "none"
@@ -106,7 +109,7 @@ def _in_replay(state: State) -> list[Imported]:
 def _plan(state: State, new: _Candidate) -> _Plan | None:
     """None if the run has all of it."""
     earlier, name = _in_replay(state), new.reading.source.name
-    if any(each.contents == new.survey.contents for each in earlier):
+    if any(each.contents == new.inventory.contents for each in earlier):
         return None
     related, known, replaced = [each for each in earlier if new.is_from(each)], {}, []
     if new.reading.options.replace:
@@ -119,20 +122,22 @@ def _plan(state: State, new: _Candidate) -> _Plan | None:
     elif related:
         known = {policy_id: extent.rows for policy_id, extent in related[-1].extents.items()}
     everything = [each for group in state.imports.values() for each in group]
-    repeated = any(each.contents == new.survey.contents for each in everything)
-    label = fingerprint([new.survey.contents, len(everything)])[:8] if repeated else None
+    repeated = any(each.contents == new.inventory.contents for each in everything)
+    label = fingerprint([new.inventory.contents, len(everything)])[:8] if repeated else None
     return _Plan(known, replaced, label)
 
 
 def _commit(run: Run, new: _Candidate) -> None:
-    name, survey = new.reading.source.name, new.survey
+    name, inventory = new.reading.source.name, new.inventory
     if not (plan := _plan(run.state, new)):
         logger.info("The run already has %s, so nothing is added.", name)
         return
-    for warning in survey.warnings:
+    for warning in inventory.warnings:
         logger.warning("%s", warning)
-    samples, episodes, label = {}, 0, plan.label or survey.contents[:8]
-    for policy_id, part, data, so_far in new.reading.files(label, plan.known_rows, survey.extents):
+    samples, episodes, label = {}, 0, plan.label or inventory.contents[:8]
+    for policy_id, part, data, so_far in new.reading.files(
+        label, plan.known_rows, inventory.extents
+    ):
         run.save(part.file, data)
         samples.setdefault(policy_id, []).append(part)
         episodes = so_far
@@ -146,11 +151,11 @@ def _commit(run: Run, new: _Candidate) -> None:
             config=new.reading.config.digest(),
             name=name,
             sha256=new.sha256,
-            contents=survey.contents,
+            contents=inventory.contents,
             spaces=dict(new.reading.spaces),
             samples=samples,
             episode_count=episodes,
-            extents=survey.extents,
+            extents=inventory.extents,
             known_rows=plan.known_rows,
             label=plan.label,
             replaces=plan.replaces,

@@ -40,7 +40,7 @@ class _Hash:
 
 
 @dataclass
-class Survey:
+class Inventory:
     """What a whole pass over a source found."""
 
     contents: str = ""
@@ -62,11 +62,11 @@ class Reading:
     config: Config
     options: Options
 
-    def survey(self, counts: Collection[int]) -> Survey:
+    def inventory(self, counts: Collection[int]) -> Inventory:
         """It checks every row."""
-        survey, contents, left_out, endings = Survey(), _Hash(), [], Counter()
+        inventory, contents, left_out, endings = Inventory(), _Hash(), [], Counter()
         for name in self._policies():
-            chunks = _hashed(self._chunks(name), name, counts, survey)
+            chunks = _hashed(self._chunks(name), name, counts, inventory)
             for batch in self._episodes(chunks, name, left_out):
                 contents.add(batch, name)
                 last = np.roll(batch["t"], -1) == 0
@@ -77,8 +77,8 @@ class Reading:
                 f"{self.source.name} holds no transition. Each needs new_obs, or a next row in its "
                 "episode."
             )
-        survey.contents, survey.warnings = str(contents), [*self._doubts(endings, left_out)]
-        return survey
+        inventory.contents, inventory.warnings = str(contents), [*self._doubts(endings, left_out)]
+        return inventory
 
     def files(
         self, label: str, known: Mapping[str, int], extents: Mapping[str, RowPrefix]
@@ -160,7 +160,7 @@ class Reading:
 
 
 def _hashed(
-    chunks: Iterable[SampleBatch], policy_id: str, counts: Collection[int], survey: Survey
+    chunks: Iterable[SampleBatch], policy_id: str, counts: Collection[int], inventory: Inventory
 ) -> Iterator[SampleBatch]:
     """Pass the chunks on, and note the hash of all their rows, and of the first `counts`."""
     running, seen = _Hash(), 0
@@ -168,10 +168,10 @@ def _hashed(
         start, ends = 0, {n - seen for n in counts if seen < n < seen + chunk.count}
         for end in *sorted(ends), chunk.count:
             running.add(chunk.take(range(start, end)), policy_id)
-            survey.beginnings.add((policy_id, seen + end, str(running)))
+            inventory.beginnings.add((policy_id, seen + end, str(running)))
             start = end
         seen += chunk.count
-        survey.extents[policy_id] = RowPrefix(rows=seen, hash=str(running))
+        inventory.extents[policy_id] = RowPrefix(rows=seen, hash=str(running))
         yield chunk
 
 

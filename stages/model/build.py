@@ -62,7 +62,7 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
 def _needs_last_action(config: Config) -> bool:
     policy = config.policy
     can_see = not (policy.connectors or policy.user_encoder or config.rollout.hindsight)
-    return bool(policy.max_change) or (can_see and "action_change" in config.priced_limits)
+    return bool(policy.max_change) or (can_see and "action_change" in config.learnt_limits)
 
 
 def _max_change(given: float | list[float] | None, spaces: Spaces) -> tuple[float, ...] | None:

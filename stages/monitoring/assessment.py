@@ -28,7 +28,7 @@ from .actions import CLOSE, ActionCheck
 from .limits import LimitCheck
 from .logs import logged_episodes
 from .prediction import STEPS, Prediction, windows_of
-from .reference import Reference, references
+from .reference import Expectation, references
 from .scanning import Scan
 from .shifts import RISK, Shift, beyond, shifts, table, usually_moves
 
@@ -50,7 +50,7 @@ class Assessment:
     round: int
     logs: list[str]
     date: str
-    reference: Reference
+    reference: Expectation
     signals: list[str]
     episodes: list[Profile]
     limits: dict[str, LimitCheck]

@@ -5,14 +5,14 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Limit
 from ..config.proof import UNSEEN
-from ..envs.playing.figures import OVER_STEPS
+from ..envs.playing.metrics import OVER_STEPS
 from ..promotion.rules import describe_limit
 from ..promotion.statistics import mean_at_least, rate_at_least
 from ..spaces.action_range import ActionRange
 from ..spaces.definitions import Spaces
 from ..spaces.names import observed_signal
 from ..store.results import Played, Status
-from .reference import Reference
+from .reference import Expectation
 from .shifts import RISK
 
 _FEWEST = 10  # episodes. Fewer too often agree by chance.
@@ -21,26 +21,26 @@ _FEWEST = 10  # episodes. Fewer too often agree by chance.
 class LimitCheck:
     def __init__(self, name: str, limit: Limit, spaces: Spaces) -> None:
         self.name, self.limit, self._spaces = name, limit, spaces
-        self.figures: list[float] = []
+        self.metrics: list[float] = []
         """Of each episode."""
         self._missing = 0
 
     def add(self, piece: SampleBatch, whole: bool) -> None:
         """An extreme counts in a piece of any length, such as one that a trip cut short."""
         if whole or self.limit.of in ("max", "min"):
-            self.figures.append(_figure(piece, self.name, self.limit, self._spaces))
+            self.metrics.append(_metric(piece, self.name, self.limit, self._spaces))
             steps = _steps(piece, self.name, self._spaces)
             self._missing += int(np.isnan(steps).sum()) if self.limit.of != "last" else 0
 
-    def judge(self, reference: Reference, limits: int) -> tuple[Status, str]:
-        figures = np.array(self.figures, float)
-        status, text = _judge(self.name, self.limit, figures, reference, limits)
+    def judge(self, reference: Expectation, limits: int) -> tuple[Status, str]:
+        metrics = np.array(self.metrics, float)
+        status, text = _judge(self.name, self.limit, metrics, reference, limits)
         if status == "kept" and self._missing:
             return "open", f"{text}, but {self._missing:,} readings are missing"
         return status, text
 
 
-def _figure(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> float:
+def _metric(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> float:
     """NaN if the log does not have it."""
 
     if name in ("mean", "min", "max"):
@@ -63,7 +63,7 @@ def _steps(episode: SampleBatch, name: str, spaces: Spaces) -> np.ndarray:
 
 
 def _judge(
-    name: str, limit: Limit, values: np.ndarray, reference: Reference, limits: int
+    name: str, limit: Limit, values: np.ndarray, reference: Expectation, limits: int
 ) -> tuple[Status, str]:
     """A limit is broken if the log shows that it is, and open if the log only lies beyond it."""
     values, asked = values[~np.isnan(values)], f"{name} {describe_limit(limit)}"
@@ -98,4 +98,4 @@ def _judge(
 
 
 def _mean(played: Played | None, name: str) -> float | None:
-    return played.figures().get(name) if played else None
+    return played.metrics().get(name) if played else None

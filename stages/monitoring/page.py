@@ -50,7 +50,7 @@ def _page(
 
 
 def charts(result: Assessment, width: int = 356) -> Iterator[str]:
-    """A figure of each of the log's episodes, and where most of the reference's lie."""
+    """A metric of each of the log's episodes, and where most of the reference's lie."""
     logged, known = result.episodes, result.reference.profiles
 
     def chart(title: str, values: np.ndarray, levels: Sequence[Level]) -> list[str]:
@@ -75,13 +75,13 @@ def charts(result: Assessment, width: int = 356) -> Iterator[str]:
         texts = {each.name: each.text for each in result.checks}
         order = sorted(enumerate(result.signals), key=lambda x: x[1] not in result.shifted)
         for n, name in order[:_MOST_SIGNALS]:
-            figure = "deviation" if ": its deviation" in texts.get(name, "") else "mean"
-            ours, theirs = (table(each, f"{figure}s")[:, n] for each in (logged, known))
-            title = f"{name}: {figure}{', shifted' * (name in result.shifted)}"
+            metric = "deviation" if ": its deviation" in texts.get(name, "") else "mean"
+            ours, theirs = (table(each, f"{metric}s")[:, n] for each in (logged, known))
+            title = f"{name}: {metric}{', shifted' * (name in result.shifted)}"
             yield from chart(title, ours, usual(theirs))
         yield from chart("Return", table(logged, "reward"), usual(table(known, "reward")))
         yield from chart("% of steps out of range", 100 * table(logged, "out_of_range"), ())
     for name, check in result.limits.items():
         ends = ("at least", check.limit.min), ("at most", check.limit.max)
         levels = [Level("limit", words, x) for words, x in ends if isinstance(x, int | float)]
-        yield from chart(name, np.array(check.figures), levels)
+        yield from chart(name, np.array(check.metrics), levels)

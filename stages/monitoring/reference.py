@@ -17,7 +17,7 @@ logger = logging.getLogger("tqcflow")
 
 
 @dataclass(frozen=True)
-class Reference:
+class Expectation:
     scenario: str | None
     profiles: list[Profile]
     ours: Played
@@ -25,12 +25,12 @@ class Reference:
     confirmed: bool
 
 
-def references(run: Run, found: Found, subject: Judged) -> list[Reference]:
+def references(run: Run, found: Found, subject: Judged) -> list[Expectation]:
     """For the usual conditions, for each scenario, and for each corner of `env.randomize`."""
     entry = subject.confirmation and run.log.read(subject.confirmation.entry)
     if isinstance(entry, Confirmation):
         stored = [
-            Reference(scenario, _of(ours, found), ours, theirs, True)
+            Expectation(scenario, _of(ours, found), ours, theirs, True)
             for scenario, ours, theirs in entry.conditions()
         ]
         if len(stored[0].profiles) >= _FEWEST:
@@ -45,7 +45,7 @@ def references(run: Run, found: Found, subject: Judged) -> list[Reference]:
     with simulating(in_process=False) as call:
         played = call(score, config, match, ())
     baseline = subject.score and subject.score.baseline
-    return [Reference(None, _of(played, found), played, baseline, False)]
+    return [Expectation(None, _of(played, found), played, baseline, False)]
 
 
 def _of(played: Played, found: Found) -> list[Profile]:

@@ -29,7 +29,7 @@ class Shift(NamedTuple):
 
 
 def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> Side | None:
-    """On which side a figure of each episode has left the reference, if it has."""
+    """On which side a metric of each episode has left the reference, if it has."""
     logged = logged[np.isfinite(logged)]
     for sign in 1, -1:
         ours, theirs = sign * logged, sign * known

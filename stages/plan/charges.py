@@ -8,6 +8,7 @@ import numpy as np
 from ..store.plan import Plan
 from .costs import UNKNOWN, Cost
 from .exogenous import evaluate_polynomial
+from .shaping import Steps, shaping
 
 
 class Charges(NamedTuple):
@@ -21,18 +22,22 @@ class Charges(NamedTuple):
 
 
 def charges_of(
-    plan: Plan, t: np.ndarray, obs: Callable[[], np.ndarray], figure: Callable[[str], np.ndarray]
+    plan: Plan, t: np.ndarray, steps: Callable[[], Steps], metric: Callable[[str], np.ndarray]
 ) -> Charges:
-    """For rows of whole episodes. `figure` gives each row's value of a limit's metric."""
+    """For rows of whole episodes. `metric` gives each row's value of a limit's metric."""
     charges = Charges(np.zeros(len(t)), np.zeros(len(t), bool), np.zeros(len(t), bool))
     if plan.exogenous_reward:
-        charges.amounts[:] = evaluate_polynomial(plan.exogenous_reward, obs())
+        charges.amounts[:] = evaluate_polynomial(plan.exogenous_reward, steps().obs)
+    if plan.potential:
+        gamma = plan.settings["train.gamma"]
+        assert isinstance(gamma, int | float)
+        charges.amounts[:] -= shaping(plan.potential, gamma, steps())
     for multiplier in plan.multipliers:
-        values = figure(multiplier.figure)
-        if multiplier.price and (cost := Cost.of_rows(multiplier, values, t)):
+        values = metric(multiplier.metric)
+        if multiplier.value and (cost := Cost.of_rows(multiplier, values, t)):
             known, amounts = values != UNKNOWN, cost.amounts()
-            charges.amounts[known] += multiplier.price * amounts
-            charges.amounts[~known] += multiplier.price * amounts.mean()
+            charges.amounts[known] += multiplier.value * amounts
+            charges.amounts[~known] += multiplier.value * amounts.mean()
             charges.unknown[~known] = True
             if cost.margin is not None:
                 charges.near[known] |= amounts > 0

@@ -15,7 +15,7 @@ UNKNOWN = np.inf
 SIGNS = {"min": -1, "max": 1}
 
 
-def step_figure(name: str, rows: SampleBatch, spaces: Spaces) -> np.ndarray:
+def step_metric(name: str, rows: SampleBatch, spaces: Spaces) -> np.ndarray:
     """Each row's value, of whole episodes."""
     if name.startswith("info_") or name == SEED:
         if name not in rows or rows[name].dtype == object or rows[name].size != rows.count:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..store.plan import Polynomial
 
-_MOST_SQUARED = 12  # signals. With more, the polynomial is linear.
+MOST_SQUARED = 12  # signals. With more, the polynomial is linear.
 _RIDGE = 1e-6
 
 
@@ -17,7 +17,7 @@ def fit_polynomial(obs: np.ndarray, rewards: np.ndarray, columns: list[int]) -> 
     signals = obs[:, columns].astype(float)
     means, deviations = signals.mean(axis=0), signals.std(axis=0)
     deviations[deviations == 0] = 1
-    terms = quadratic_terms((signals - means) / deviations, _MOST_SQUARED)
+    terms = quadratic_terms((signals - means) / deviations, MOST_SQUARED)
     return Polynomial(
         columns=columns,
         means=means.tolist(),
@@ -30,7 +30,7 @@ def evaluate_polynomial(polynomial: Polynomial, obs: np.ndarray) -> np.ndarray:
     signals = (obs[:, polynomial.columns] - polynomial.means) / polynomial.deviations
     parts = np.array_split(signals, len(signals) // 50_000 + 1)
     return np.concatenate(
-        [quadratic_terms(x, _MOST_SQUARED) @ polynomial.coefficients for x in parts]
+        [quadratic_terms(x, MOST_SQUARED) @ polynomial.coefficients for x in parts]
     )
 
 

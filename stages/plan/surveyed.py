@@ -6,6 +6,7 @@ from ..config.model import USUAL_DISCOUNT, Config
 from ..store.plan import Survey
 
 _SHORTEST, _LONGEST = 5.0, 500.0  # horizons, in steps
+_CYCLES = 2  # in a horizon, so that what pays half a cycle later keeps three quarters of its worth
 _HOLDS_IN_A_HORIZON = 20
 _LONGEST_HOLD, _MOST_RETURN_STEPS = 4, 3  # longer ones learnt worse on plants that answer at once
 _HOLDS_IN_A_RISE, _LONGEST_IF_SLOW = 2, 16
@@ -32,6 +33,10 @@ def survey_choices(config: Config, survey: Survey) -> list[Choice]:
         hold = min(max(round(horizon / _HOLDS_IN_A_HORIZON), 1), _LONGEST_HOLD)
         why = f"it suits a horizon of {horizon:.0f} steps"
         discount = round(1 - 1 / horizon, 4), f"an action matters for {survey.horizon:.0f} steps"
+        # A baseline seldom plans ahead for a tariff or a load, so pushing it cannot show the need.
+        if survey.exogenous and horizon < (cycles := min(_CYCLES * survey.cycle, _LONGEST)):
+            discount = round(1 - 1 / cycles, 4), f"the reward has a cycle of {survey.cycle} steps"
+
     elif survey.time_limit:  # arXiv 2502.15280
         gamma = min(max(1 - 5 / survey.time_limit, 0.95), USUAL_DISCOUNT)
         discount = gamma, f"episodes are cut off after {survey.time_limit:,} steps"

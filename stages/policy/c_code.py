@@ -82,7 +82,7 @@ class _View:
     dtype: np.dtype
 
 
-class Program:
+class CProgram:
     """A function's parameters, its buffers and its body, and the constants that it reads."""
 
     def __init__(self, model: bytes) -> None:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..model.ops.onnx_ops import onnx_runner
 from ..spaces.names import signal_names
 from .batch_actions import action_scale
-from .c_code import Program, c_type, literal
+from .c_code import CProgram, c_type, literal
 from .export_check import play_model
 from .history import History
 from .policy_file import PolicyFile
@@ -39,7 +39,7 @@ def c_files(
             f"{out.name} also names the C function, so begin it with a letter, and use only "
             "ASCII letters, digits, spaces and . _ -"
         )
-    program, trained = Program(model), TrainedRange(policy)
+    program, trained = CProgram(model), TrainedRange(policy)
     scale, spaces = action_scale(policy.spaces.action), policy.spaces
     vectors = _vectors(model, policy, trained, obs, masked, program)
     # Both sides round to the action's own precision.
@@ -96,7 +96,7 @@ def _vectors(
     trained: TrainedRange,
     obs: np.ndarray,
     masked: bool,
-    program: Program,
+    program: CProgram,
 ) -> dict[str, np.ndarray]:
     """Each input and output, as [vectors, flat]. The last steps have broken readings."""
     rows = obs.reshape(-1, obs.shape[-1])[:_VECTORS].astype(trained.dtype)

@@ -21,10 +21,10 @@ from ..user_code import find, is_imported
 from .categorical import CategoricalPolicy
 from .controller import Maker, find_baseline, maker_of
 from .policy_file import PolicyFile
+from .residual_baseline import require_same_actions, warn_if_edited
 from .serving import Policy
 from .tensor_file import tensor_digest
 from .trained_range import union
-from .trimmed_baseline import require_same_actions, warn_if_edited
 
 
 def policies_after(

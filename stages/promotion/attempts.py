@@ -10,7 +10,7 @@ from ..store.results import Finding
 from ..store.run import Run
 from ..store.state import State
 from .findings import Sample, all_hold, all_kept, assess, broken
-from .standing import Terms
+from .standing import Criteria
 
 _FIRST_GLANCE = 10  # episodes
 
@@ -93,7 +93,7 @@ def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt 
 def under_way(state: State) -> Attempt | None:
     """An attempt lapses when the rules or the code change."""
     attempt = state.attempt
-    holds = attempt and Terms.today(state).hold_for(state, attempt.config, attempt.stamp)
+    holds = attempt and Criteria.today(state).hold_for(state, attempt.config, attempt.stamp)
     return attempt if holds else None
 
 
@@ -112,10 +112,10 @@ def missing_shards(state: State, attempt: Attempt) -> list[int]:
 
 
 def ending(
-    looks: Sequence[Look], look: int, fresh: Sample, earlier: Sequence[Sample], terms: Terms
+    looks: Sequence[Look], look: int, fresh: Sample, earlier: Sequence[Sample], criteria: Criteria
 ) -> list[Finding] | None:
     """The findings that an attempt ends with at this look, or None if it goes on."""
-    rules, here, last = terms.rules, looks[look], looks[-1]
+    rules, here, last = criteria.rules, looks[look], looks[-1]
     against = [each._replace(risk=0) for each in earlier]
     findings = assess([*against, fresh], rules)
     if not (broken(findings) or all_kept(findings) or here == last):

@@ -32,12 +32,12 @@ def still_stands(breach: Breach, config: Mapping[str, Any], stamp: str | None) -
     return _is_no_looser(new, old, rule)
 
 
-def _is_no_looser(new: Limit, old: Limit, figure: str) -> bool:
+def _is_no_looser(new: Limit, old: Limit, metric: str) -> bool:
     def ends(limit: Limit) -> tuple[float, float]:
         low = -math.inf if limit.min is None else float(limit.min)
         return low, math.inf if limit.max is None else float(limit.max)
 
-    alike = new.over_steps(figure) == old.over_steps(figure)
-    alike &= new.on_each_episode(figure) == old.on_each_episode(figure)
+    alike = new.over_steps(metric) == old.over_steps(metric)
+    alike &= new.on_each_episode(metric) == old.on_each_episode(metric)
     inside = ends(new)[0] >= ends(old)[0] and ends(new)[1] <= ends(old)[1]
     return alike and inside and (new.rate or 0) <= (old.rate or 0)

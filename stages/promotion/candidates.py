@@ -8,7 +8,7 @@ from .episodes import Episodes
 from .findings import all_hold
 from .rules import Rules
 from .screening import against_round, least_slack, objections, on_equal_episodes
-from .standing import Judged, Terms, judged, reaches, served
+from .standing import Criteria, Judged, judged, reaches, served
 from .statistics import mean_at_least
 
 _GROWTH = 1.5
@@ -20,19 +20,19 @@ _CLEARLY = 0.05
 
 def due_review(state: State, ending: bool) -> int | None:
     """A round that must play the fixed seeds under today's rules. `ending`: the flow run is."""
-    terms, wanted = Terms.today(state), [state.promoted_round]
-    if ending and terms.rules.exist and not _is_fit(served(state)):
+    criteria, wanted = Criteria.today(state), [state.promoted_round]
+    if ending and criteria.rules.exist and not _is_fit(served(state)):
         wanted += [best_ever(state), state.last_trained]
-    return next((n for n in wanted if n and not terms.score(state, n)), None)
+    return next((n for n in wanted if n and not criteria.score(state, n)), None)
 
 
 def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -> int | None:
-    terms, promoted = Terms.today(state), served(state)
-    if not terms.rules.exist:
+    criteria, promoted = Criteria.today(state), served(state)
+    if not criteria.rules.exist:
         return None
     if promoted and promoted.standing == "unproven" and not promoted.confirmation:
         return promoted.round
-    if state.pinned or terms.config["evaluate"]["promote"] == "manual" or not state.last_trained:
+    if state.pinned or criteria.config["evaluate"]["promote"] == "manual" or not state.last_trained:
         return None
     if ending:
         return _last_try(state, promoted)
@@ -41,10 +41,10 @@ def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -
         return None
     if stop_at is not None and reaches(state, newest.round, stop_at):
         return newest.round
-    if terms.rules.by_cases:  # they can show only so much, so no attempt is spent on the way
+    if criteria.rules.by_cases:  # they can show only so much, so no attempt is spent on the way
         return None
     spaced = not state.attempts or newest.round >= _GROWTH * state.attempts[-1].after
-    if not (spaced and _clearly_ahead(newest.score, promoted, terms.rules.metric)):
+    if not (spaced and _clearly_ahead(newest.score, promoted, criteria.rules.metric)):
         return None
     return next(x.round for x in ranked(state) if _untried(x) and _would_win(x, promoted))
 
@@ -54,18 +54,18 @@ def ranked(state: State) -> list[Judged]:
 
     They are ranked by their worst margin where that is below 0, and otherwise by their score.
     """
-    terms = Terms.today(state)
-    rounds = [judged(state, number, terms) for number in range(1, state.last_trained + 1)]
+    criteria = Criteria.today(state)
+    rounds = [judged(state, number, criteria) for number in range(1, state.last_trained + 1)]
     bars = _bars(rounds)
 
     def merit(each: Judged) -> tuple[float, float, float, int]:
         assert each.score
-        score = each.score.part(range(terms.config["evaluate"]["episodes"]))
+        score = each.score.part(range(criteria.config["evaluate"]["episodes"]))
         if each.standing == "breach" or not score.scores.returns:
             return -math.inf, 0.0, 0.0, each.round
-        figures = score.scores.figures()
+        metrics = score.scores.metrics()
         margin = min(_worst_margin(score, each.rules, bars), 0.0)
-        return margin, figures[each.rules.metric] or 0.0, figures["mean"], each.round
+        return margin, metrics[each.rules.metric] or 0.0, metrics["mean"], each.round
 
     return sorted((each for each in rounds if each.score), key=merit, reverse=True)
 
@@ -74,8 +74,8 @@ def _worst_margin(score: Results, rules: Rules, bars: dict[str, float]) -> float
     """Below 0 if its slack lies under a bar, and below −1 if it does not look fit."""
     if faults := objections(score, rules):
         return -1.0 - len(faults)
-    slacks = {figure: least_slack(score, figure, rules) or 0.0 for figure in bars}
-    return min((slacks[figure] / bar - 1 for figure, bar in bars.items()), default=0.0)
+    slacks = {metric: least_slack(score, metric, rules) or 0.0 for metric in bars}
+    return min((slacks[metric] / bar - 1 for metric, bar in bars.items()), default=0.0)
 
 
 def _bars(rounds: list[Judged]) -> dict[str, float]:
@@ -86,11 +86,11 @@ def _bars(rounds: list[Judged]) -> dict[str, float]:
     """
     bars: dict[str, float] = {}
     for each in rounds:
-        for figure in _failed_limits(each):
-            if each.score and (slack := least_slack(each.score, figure, each.rules)) is not None:
-                spread = Episodes.of([(None, each.score.scores, None)]).values(figure).std()
-                bars[figure] = max(bars.get(figure, 0.0), slack + spread / 2)
-    return {figure: bar for figure, bar in bars.items() if bar > 0}
+        for metric in _failed_limits(each):
+            if each.score and (slack := least_slack(each.score, metric, each.rules)) is not None:
+                spread = Episodes.of([(None, each.score.scores, None)]).values(metric).std()
+                bars[metric] = max(bars.get(metric, 0.0), slack + spread / 2)
+    return {metric: bar for metric, bar in bars.items() if bar > 0}
 
 
 def best_ever(state: State) -> int | None:

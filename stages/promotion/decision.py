@@ -87,5 +87,5 @@ def _regressed(ours: Results, theirs: Results, settings: EvaluateConfig) -> bool
     both = [each.scores for each in on_equal_episodes(ours, theirs)]
     if not all(each.returns for each in both):
         return False
-    new, old = (each.figures()[settings.metric] or 0.0 for each in both)
+    new, old = (each.metrics()[settings.metric] or 0.0 for each in both)
     return old - new > (abs(old) / 10 if settings.tolerance is None else settings.tolerance)

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from ..config.model import Limit
-from ..config.values import is_step_figure
+from ..config.values import is_step_metric
 from ..store.estimates import describe_returns
 from ..store.results import Played, Results
 from .statistics import contributions
@@ -69,15 +69,15 @@ class Episodes:
         ours, theirs = [self.ours[i] for i in kept], [self.theirs[i] for i in kept]
         return replace(self, ours=ours, theirs=theirs)
 
-    def values(self, figure: str, theirs: bool = False) -> np.ndarray:
-        """What each episode has of a figure: for `iqm` and its kin, that is its return."""
-        own = is_step_figure(figure) or figure in ("length", "success_rate")
+    def values(self, metric: str, theirs: bool = False) -> np.ndarray:
+        """What each episode has of a metric: for `iqm` and its kin, that is its return."""
+        own = is_step_metric(metric) or metric in ("length", "success_rate")
         rows = self.theirs if theirs else self.ours
-        return np.array([row[figure if own else "return"] for row in rows if row], float)
+        return np.array([row[metric if own else "return"] for row in rows if row], float)
 
-    def differences(self, figure: str) -> np.ndarray:
-        """Of paired episodes. Their mean is our figure minus the opponent's."""
-        ours, theirs = (contributions(figure, self.values(figure, x)) for x in (False, True))
+    def differences(self, metric: str) -> np.ndarray:
+        """Of paired episodes. Their mean is our metric minus the opponent's."""
+        ours, theirs = (contributions(metric, self.values(metric, x)) for x in (False, True))
         return ours - theirs
 
     def leads(self, metric: str) -> tuple[str, np.ndarray]:
@@ -85,42 +85,42 @@ class Episodes:
         leads = self.differences(metric)
         return (metric, leads) if leads.any() else ("mean", self.differences("mean"))
 
-    def excess(self, figure: str, limit: Limit) -> np.ndarray:
+    def excess(self, metric: str, limit: Limit) -> np.ndarray:
         """How far each episode lies outside a limit. It is negative inside."""
-        values = self.values(figure)
+        values = self.values(metric)
         low, high = (
-            self.values(figure, True) if end == "baseline" else default if end is None else end
+            self.values(metric, True) if end == "baseline" else default if end is None else end
             for end, default in ((limit.min, -np.inf), (limit.max, np.inf))
         )
         # One episode is enough to keep a `max` of the lowest return, or a `min` of the highest.
-        if figure == "min" and limit.rate is None and (values <= high).any():
+        if metric == "min" and limit.rate is None and (values <= high).any():
             high = np.inf
-        if figure == "max" and limit.rate is None and (values >= low).any():
+        if metric == "max" and limit.rate is None and (values >= low).any():
             low = -np.inf
         return np.maximum(low - values, values - high)
 
-    def slack(self, figure: str, limit: Limit) -> float | None:
+    def slack(self, metric: str, limit: Limit) -> float | None:
         """How far inside the limit these episodes lie. Below 0, they break it.
 
         It is the one measure of distance from a limit. None if no episode can tell.
         """
         episodes = self.paired() if limit.uses_baseline else self
-        if not len(episodes) or (is_step_figure(figure) and figure not in episodes.ours[0]):
+        if not len(episodes) or (is_step_metric(metric) and metric not in episodes.ours[0]):
             return None
-        if limit.on_each_episode(figure):
-            worst_first = np.sort(episodes.excess(figure, limit))[::-1]
+        if limit.on_each_episode(metric):
+            worst_first = np.sort(episodes.excess(metric, limit))[::-1]
             return -float(worst_first[int((limit.rate or 0) * len(episodes))])
         slacks = []
         for end, sign in (limit.min, -1), (limit.max, 1):
             if end is not None:
-                level = episodes.metric(figure, theirs=True) if isinstance(end, str) else end
-                slacks.append(sign * (level - episodes.metric(figure)))
+                level = episodes.metric(metric, theirs=True) if isinstance(end, str) else end
+                slacks.append(sign * (level - episodes.metric(metric)))
         return min(slacks)
 
-    def metric(self, figure: str, theirs: bool = False) -> float:
+    def metric(self, metric: str, theirs: bool = False) -> float:
         """Of all the episodes together."""
-        values = self.values(figure, theirs).tolist()
-        return describe_returns(values).get(figure, fmean(values))
+        values = self.values(metric, theirs).tolist()
+        return describe_returns(values).get(metric, fmean(values))
 
 
 def by_condition(

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ..store.results import Results, Scores
 from ..store.state import State
-from .rules import Rules, describe_figure, describe_limit
+from .rules import Rules, describe_limit, describe_metric
 from .screening import least_slack
-from .standing import Terms
+from .standing import Criteria
 
 _NEWEST = 100  # rounds
 _IF_OUT_OF_REACH = (
@@ -29,20 +29,20 @@ class Missed(NamedTuple):
 
 def never_kept(state: State) -> Iterator[Missed]:
     """Each such limit, once several rounds have been scored."""
-    terms = Terms.today(state)
+    criteria = Criteria.today(state)
     newest = range(1, len(state.rounds) + 1)[-_NEWEST:]
-    scores = {number: score for number in newest if (score := terms.score(state, number))}
-    for figure, limit in terms.rules.limits.items() if len(scores) > 1 else ():
-        slacks = {number: least_slack(x, figure, terms.rules) for number, x in scores.items()}
+    scores = {number: score for number in newest if (score := criteria.score(state, number))}
+    for metric, limit in criteria.rules.limits.items() if len(scores) > 1 else ():
+        slacks = {number: least_slack(x, metric, criteria.rules) for number, x in scores.items()}
         misses = {number: -slack for number, slack in slacks.items() if slack is not None}
         nearest = min(misses, key=misses.__getitem__, default=None)
         if nearest and misses[nearest] > 0:
             text = (
                 f"None of the last {len(scores)} scored rounds has kept its "
-                f"{describe_figure(figure, limit)} {describe_limit(limit)}: "
+                f"{describe_metric(metric, limit)} {describe_limit(limit)}: "
                 f"round {nearest} came nearest, and missed by {misses[nearest]:.4g}."
             )
-            slack = _baselines_slack(scores[nearest], figure, terms.rules)
+            slack = _baselines_slack(scores[nearest], metric, criteria.rules)
             if slack is not None and slack < 0:
                 text += (
                     f" The baseline misses it too, by {-slack:.4g}, so the plant may not allow it."
@@ -56,10 +56,10 @@ def never_kept(state: State) -> Iterator[Missed]:
             yield Missed(text, advice)
 
 
-def _baselines_slack(score: Results, figure: str, rules: Rules) -> float | None:
-    if not score.baseline or rules.limits[figure].uses_baseline:
+def _baselines_slack(score: Results, metric: str, rules: Rules) -> float | None:
+    if not score.baseline or rules.limits[metric].uses_baseline:
         return None
     theirs = Results(
         scores=Scores(**dict(score.baseline), round=0), scenarios=score.baseline_scenarios
     )
-    return least_slack(theirs, figure, rules)
+    return least_slack(theirs, metric, rules)

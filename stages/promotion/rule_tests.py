@@ -16,9 +16,9 @@ from .rules import (
     STATUSES,
     TOLERATED_FAILURES,
     Rules,
-    describe_figure,
     describe_limit,
     describe_mean,
+    describe_metric,
     describe_share,
     where,
 )
@@ -53,8 +53,8 @@ class RuleTests:
             said["baseline"] = self._paired().lead()
         elif self.rules.baseline and not is_corner(self.scenario):
             said["baseline"] = self._paired().no_loss()
-        for figure, limit in self.rules.limits_in(self.scenario).items():
-            said[figure] = (self._paired() if limit.uses_baseline else self).limit(figure, limit)
+        for metric, limit in self.rules.limits_in(self.scenario).items():
+            said[metric] = (self._paired() if limit.uses_baseline else self).limit(metric, limit)
         if text := self.failures():
             said["failed_episodes"] = "open", text
         return said
@@ -90,14 +90,14 @@ class RuleTests:
         gap = self._gap(metric, leads)
         return "kept", f"it is not shown worse than the baseline{self.place}: {gap}"
 
-    def limit(self, figure: str, limit: Limit) -> Said:
+    def limit(self, metric: str, limit: Limit) -> Said:
         if not len(self.episodes):
-            return "open", f"it has no episode{self.place} to judge {figure} by"
-        if limit.on_each_episode(figure):
-            outside = self.episodes.excess(figure, limit) > 0
-            what = f"its {describe_figure(figure, limit)}{self.place} was {describe_limit(limit)}"
+            return "open", f"it has no episode{self.place} to judge {metric} by"
+        if limit.on_each_episode(metric):
+            outside = self.episodes.excess(metric, limit) > 0
+            what = f"its {describe_metric(metric, limit)}{self.place} was {describe_limit(limit)}"
             return self._rate(outside, limit.rate or 0.0, what)
-        sides = [*self._sides(figure, limit)]
+        sides = [*self._sides(metric, limit)]
         worst = STATUSES[max(STATUSES.index(status) for status, _ in sides)]
         return worst, "; ".join(text for status, text in sides if status == worst)
 
@@ -130,23 +130,23 @@ class RuleTests:
             f"in {METRICS[metric]}, on {len(leads):,} {self.noun}"
         )
 
-    def _sides(self, figure: str, limit: Limit) -> Iterator[Said]:
+    def _sides(self, metric: str, limit: Limit) -> Iterator[Said]:
         """A limit on a metric of all episodes. Where that metric is a rate, the test is exact."""
-        values = self.episodes.values(figure)
-        flags = figure.startswith(("info_", "success_rate")) and np.isin(values, (0, 1)).all()
-        counts = figure.startswith("info_") and values.min() == 0
-        what = f"its {describe_figure(figure, limit)}{self.place} was"
+        values = self.episodes.values(metric)
+        flags = metric.startswith(("info_", "success_rate")) and np.isin(values, (0, 1)).all()
+        counts = metric.startswith("info_") and values.min() == 0
+        what = f"its {describe_metric(metric, limit)}{self.place} was"
         if isinstance(limit.min, float) and flags and 0 < limit.min <= 1:
-            text = f"it succeeded{self.place}" if figure == "success_rate" else f"{what} 1"
+            text = f"it succeeded{self.place}" if metric == "success_rate" else f"{what} 1"
             yield self._rate(values == 0, 1 - limit.min, text)
         elif limit.min is not None:
-            yield self._mean(figure, limit, limit.min, -1)
+            yield self._mean(metric, limit, limit.min, -1)
         if limit.max == 0 and counts:
             yield self._rate(values > 0, 0.0, f"{what} 0")
         elif isinstance(limit.max, float) and flags and 0 <= limit.max < 1:
             yield self._rate(values > 0, self._allowed_rate(limit.max, values), f"{what} 0")
         elif limit.max is not None:
-            yield self._mean(figure, limit, limit.max, 1)
+            yield self._mean(metric, limit, limit.max, 1)
 
     def _allowed_rate(self, most: float, values: np.ndarray) -> float:
         """Zeros may be amounts, with `most` as a tolerance. Where it is too small to be shown as a
@@ -155,14 +155,14 @@ class RuleTests:
             return most
         return most if clean_episodes(most, self.risk) <= self.rules.max_episodes else 0.0
 
-    def _mean(self, figure: str, limit: Limit, end: float | str, sign: int) -> Said:
+    def _mean(self, metric: str, limit: Limit, end: float | str, sign: int) -> Said:
         """`sign` is 1 for an upper end, and −1 for a lower one."""
-        ours = contributions(figure, self.episodes.values(figure))
-        values = self.episodes.differences(figure) if isinstance(end, str) else ours
+        ours = contributions(metric, self.episodes.values(metric))
+        values = self.episodes.differences(metric) if isinstance(end, str) else ours
         level = 0.0 if isinstance(end, str) else end
         offset = ours.mean() - values.mean()  # the baseline's metric, or 0
         name = f"the baseline's {offset:.4g}" if isinstance(end, str) else f"the limit of {end:g}"
-        stated = f"its {describe_mean(figure, limit)} of {ours.mean():.4g}"
+        stated = f"its {describe_mean(metric, limit)} of {ours.mean():.4g}"
         count = f"on {len(values):,} {self.noun}"
         if len(values) >= FEWEST and mean_at_least(sign * values, SURELY) > sign * level:
             side = "above" if sign > 0 else "below"

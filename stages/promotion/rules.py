@@ -73,13 +73,13 @@ def describe_end(end: float | str) -> str:
     return "the baseline's" if isinstance(end, str) else f"{end:g}"
 
 
-def describe_figure(figure: str, limit: Limit) -> str:
+def describe_metric(metric: str, limit: Limit) -> str:
     """What one episode has of it."""
-    if figure in ("mean", "iqm", "worst_tenth", "min", "max"):
+    if metric in ("mean", "iqm", "worst_tenth", "min", "max"):
         return "return"
     words = {"max": "highest", "min": "lowest", "sum": "summed", "mean": "mean", "last": "last"}
-    said = limit.of or is_signal(figure)
-    return f"{words[limit.over_steps(figure)]} {figure}" if said else figure
+    said = limit.of or is_signal(metric)
+    return f"{words[limit.over_steps(metric)]} {metric}" if said else metric
 
 
 def worst_corners(findings: Sequence[Finding]) -> list[Finding]:
@@ -93,9 +93,9 @@ def worst_corners(findings: Sequence[Finding]) -> list[Finding]:
     return [each for each in findings if not is_corner(each.scenario) or worst[each.rule] is each]
 
 
-def describe_mean(figure: str, limit: Limit) -> str:
+def describe_mean(metric: str, limit: Limit) -> str:
     """Its mean over episodes, such as "average last info_T"."""
-    return f"average {describe_figure(figure, limit)}" if is_signal(figure) else figure
+    return f"average {describe_metric(metric, limit)}" if is_signal(metric) else metric
 
 
 def describe_share(count: int, total: int) -> str:

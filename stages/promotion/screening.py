@@ -8,9 +8,9 @@ from .episodes import Episodes
 from .rules import (
     TOLERATED_FAILURES,
     Rules,
-    describe_figure,
     describe_limit,
     describe_mean,
+    describe_metric,
     describe_share,
     where,
     worst_corners,
@@ -52,7 +52,7 @@ def compare(
     ours: Played, theirs: Played, name: str, metric: str, scenario: str | None = None
 ) -> Finding:
     """A tie goes to the higher mean, and then to the opponent."""
-    new, old = ours.figures(), theirs.figures()
+    new, old = ours.metrics(), theirs.metrics()
     metric = metric if new[metric] != old[metric] else "mean"
     a, b = new[metric] or 0.0, old[metric] or 0.0
     relation = "is above" if a > b else "is below" if a < b else "only equals"
@@ -94,27 +94,27 @@ def _limits(
         text = f"the simulator failed in {episodes}, too many to judge the limits"
         yield _finding("failed_episodes", False, text, scenario)
     episodes = Episodes.of([(None, played, baseline)])
-    for figure, limit in limits.items() if played.returns else ():
-        slack = episodes.slack(figure, limit)
+    for metric, limit in limits.items() if played.returns else ():
+        slack = episodes.slack(metric, limit)
         passed = slack is None or slack >= 0
         text = _words(
-            episodes.paired() if limit.uses_baseline else episodes, figure, limit, place, passed
+            episodes.paired() if limit.uses_baseline else episodes, metric, limit, place, passed
         )
-        yield _finding(figure, passed, text, scenario).model_copy(update={"slack": slack})
+        yield _finding(metric, passed, text, scenario).model_copy(update={"slack": slack})
 
 
-def _words(episodes: Episodes, figure: str, limit: Limit, place: str, passed: bool) -> str:
+def _words(episodes: Episodes, metric: str, limit: Limit, place: str, passed: bool) -> str:
     if not len(episodes):
-        return f"it has no episode{place} to judge {figure} by"
-    if limit.on_each_episode(figure):
-        inside = int((episodes.excess(figure, limit) <= 0).sum())
-        stated = f"its {describe_figure(figure, limit)}{place} was {describe_limit(limit)}"
+        return f"it has no episode{place} to judge {metric} by"
+    if limit.on_each_episode(metric):
+        inside = int((episodes.excess(metric, limit) <= 0).sum())
+        stated = f"its {describe_metric(metric, limit)}{place} was {describe_limit(limit)}"
         only = "only " if inside and not passed else ""
         return f"{stated} in {only}{describe_share(inside, len(episodes))} episodes"
-    value = episodes.metric(figure)
-    stated = f"its {describe_mean(figure, limit)} of {value:.6g}{place}"
+    value = episodes.metric(metric)
+    stated = f"its {describe_mean(metric, limit)} of {value:.6g}{place}"
     for end, sign, side in (limit.min, -1, "below"), (limit.max, 1, "above"):
-        level = episodes.metric(figure, theirs=True) if isinstance(end, str) else end
+        level = episodes.metric(metric, theirs=True) if isinstance(end, str) else end
         if level is not None and sign * (value - level) > 0:
             whose = (
                 f"the baseline's {level:.6g}" if isinstance(end, str) else f"the limit of {level:g}"
@@ -123,12 +123,12 @@ def _words(episodes: Episodes, figure: str, limit: Limit, place: str, passed: bo
     return f"{stated} keeps the limit of {describe_limit(limit)}"
 
 
-def least_slack(results: Results, figure: str, rules: Rules) -> float | None:
+def least_slack(results: Results, metric: str, rules: Rules) -> float | None:
     """In the condition that comes nearest to the limit."""
     slacks = (
-        Episodes.of([(None, played, baseline)]).slack(figure, rules.limits[figure])
+        Episodes.of([(None, played, baseline)]).slack(metric, rules.limits[metric])
         for scenario, played, baseline in results.conditions()
-        if figure in rules.limits_in(scenario)
+        if metric in rules.limits_in(scenario)
     )
     return min((each for each in slacks if each is not None), default=None)
 

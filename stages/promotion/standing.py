@@ -18,14 +18,14 @@ Standing = Literal["fit", "no_rules", "unproven", "breach"]
 
 
 @dataclass(frozen=True)
-class Terms:
+class Criteria:
     """What a round is judged under: a stored config, and the code."""
 
     config: Mapping[str, Any]
     stamp: str | None
 
     @classmethod
-    def today(cls, state: State) -> "Terms":
+    def today(cls, state: State) -> "Criteria":
         assert state.current
         return cls(state.current.config, state.stamp)
 
@@ -64,9 +64,9 @@ class Judged:
     rules: Rules
     standing: Standing
     score: Evidence | None
-    """Its fixed seeds, if it has played them under these terms."""
+    """Its fixed seeds, if it has played them under these criteria."""
     confirmation: Evidence | None
-    """The newest attempt that has ended under these terms."""
+    """The newest attempt that has ended under these criteria."""
     findings: list[Finding]
     breach: str | None
     """The rules that it broke, in words."""
@@ -79,13 +79,17 @@ class Judged:
         return bool(self.score) and all_hold(self.findings)
 
 
-def judged(state: State, round: int, terms: Terms | None = None) -> Judged:
+def judged(state: State, round: int, criteria: Criteria | None = None) -> Judged:
     """It reads the findings that were stored with the newest episodes, and works out none."""
-    terms = terms or Terms.today(state)
-    rules, evidence, score = terms.rules, terms.evidence(state, round), terms.score(state, round)
+    criteria = criteria or Criteria.today(state)
+    rules, evidence, score = (
+        criteria.rules,
+        criteria.evidence(state, round),
+        criteria.score(state, round),
+    )
     findings = evidence[-1].findings if evidence else []
     if not broken(findings):
-        findings = _with_earlier_breaches(findings, state, round, terms)
+        findings = _with_earlier_breaches(findings, state, round, criteria)
     faults = [each.text for each in broken(findings)]
     standing: Standing = "breach" if faults else "unproven"
     if score and not rules.exist:
@@ -100,7 +104,7 @@ def judged(state: State, round: int, terms: Terms | None = None) -> Judged:
 
 
 def _with_earlier_breaches(
-    findings: list[Finding], state: State, round: int, terms: Terms
+    findings: list[Finding], state: State, round: int, criteria: Criteria
 ) -> list[Finding]:
     """Those found under other rules, or in the run that this one was forked from.
 
@@ -110,8 +114,8 @@ def _with_earlier_breaches(
     earlier = {
         (each.finding.rule, each.finding.scenario): each.finding
         for each in state.breaches(round)
-        if (each in inherited or not same_rules(each.config, terms.config))
-        and still_stands(each, terms.config, terms.stamp)
+        if (each in inherited or not same_rules(each.config, criteria.config))
+        and still_stands(each, criteria.config, criteria.stamp)
     }
     return [*earlier.values(), *(x for x in findings if (x.rule, x.scenario) not in earlier)]
 
@@ -122,6 +126,8 @@ def served(state: State) -> Judged | None:
 
 def reaches(state: State, round: int, value: float) -> bool:
     """Whether the metric is at least this in every set of episodes that the round has played."""
-    terms = Terms.today(state)
-    sets = [x for each in terms.evidence(state, round) for x in (each.scores, each.held_out) if x]
-    return all((each.figures()[terms.rules.metric] or 0.0) >= value for each in sets)
+    criteria = Criteria.today(state)
+    sets = [
+        x for each in criteria.evidence(state, round) for x in (each.scores, each.held_out) if x
+    ]
+    return all((each.metrics()[criteria.rules.metric] or 0.0) >= value for each in sets)

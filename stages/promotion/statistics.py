@@ -46,23 +46,23 @@ def mean_at_most(values: np.ndarray, risk: float, times: float = 1.0) -> float:
     return -mean_at_least(-values, risk, times)
 
 
-def contributions(figure: str, values: np.ndarray) -> np.ndarray:
-    """A value for each episode, whose mean is the figure and varies as the figure does.
+def contributions(metric: str, values: np.ndarray) -> np.ndarray:
+    """A value for each episode, whose mean is the metric and varies as the metric does.
 
-    That is the figure plus the episode's influence on it. So the bounds of a mean serve for the
+    That is the metric plus the episode's influence on it. So the bounds of a mean serve for the
     trimmed means and the deviation too.
     """
-    if figure not in ("iqm", "worst_tenth", "std") or not len(values):
+    if metric not in ("iqm", "worst_tenth", "std") or not len(values):
         return values
-    estimate = describe_returns(values.tolist())[figure]
-    if figure == "std":
+    estimate = describe_returns(values.tolist())[metric]
+    if metric == "std":
         # Between two equal peaks all values lie equally far from the sample's mean, but not from
         # the true one.
         shift = _REACH * estimate / np.sqrt(len(values))
         squares = ((values - values.mean() + side * shift) ** 2 for side in (-1, 1))
         influence = max(squares, key=np.var) / (2 * estimate or 1)
     else:
-        low, high = SHARES[figure]
+        low, high = SHARES[metric]
         # The true quantiles may lie across a gap between two peaks from the sample's own.
         reach = _REACH * np.sqrt(np.array([low * (1 - low), high * (1 - high)]) / len(values))
         shares = np.clip([low - reach[0], high + reach[1]], 0, 1)

@@ -15,7 +15,7 @@ from .findings import broken
 from .nearest import never_kept
 from .rules import Rules, where
 from .screening import compare, screen
-from .standing import Judged, Standing, Terms, judged, served
+from .standing import Criteria, Judged, Standing, judged, served
 
 STANDINGS: dict[Standing | None, str] = {
     "fit": "fit",
@@ -121,7 +121,7 @@ def describe_score(results: Results, metric: str = "mean") -> str:
     text = f"a mean return of {played.mean:.5g} over {count} {kind}{'s' if count > 1 else ''}"
     if count > 1 and (ends := played.intervals.get("mean")):
         text += f" (95% interval {ends[0]:.5g} to {ends[1]:.5g})"
-    value = played.figures()[metric]
+    value = played.metrics()[metric]
     if metric == "success_rate":
         return f"{text}, and a success rate of {value:.0%}"
     return (
@@ -176,9 +176,9 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
 
 def _trained_in(state: State) -> Iterator[str]:
     """A scenario is a condition to meet, and is easily taken for a hold-out."""
-    scenarios = Terms.today(state).config["evaluate"]["scenarios"]
+    scenarios = Criteria.today(state).config["evaluate"]["scenarios"]
     if names := sorted(state.collected_in.intersection(scenarios)):
-        cases = Terms.today(state).rules.by_cases
+        cases = Criteria.today(state).rules.by_cases
         kept_apart = (
             "though never on a test case" if cases else "so that is no hold-out (see env.cases)"
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..config.resolve import resolve
 from ..config.settings import flatten
 from ..promotion.rules import METRICS
-from .figures import Groups
+from .round_charts import Groups
 
 
 class _Standing(NamedTuple):

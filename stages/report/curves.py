@@ -1,4 +1,4 @@
-"""A run's figures by name, and runs that differ only in their seed put together."""
+"""A run's metrics by name, and runs that differ only in their seed put together."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _WITH_INTERVALS = ("mean", "iqm", "worst_tenth", "success_rate")
 
 
 @dataclass(frozen=True)
-class History:
+class RunHistory:
     """A run's address, what `show --json` prints of it, its verdict, and its policy's video."""
 
     url: str
@@ -55,21 +55,21 @@ class History:
         return list(accumulate(each[counted] or 0 for each in self.summary["rounds"]))
 
     @cached_property
-    def figures(self) -> list[dict[Key, float]]:
+    def metrics(self) -> list[dict[Key, float]]:
         """Every single number of each round."""
         return [dict(numbers_in(each)) for each in self.summary["rounds"]]
 
     def series(self, *key: str) -> Series:
         """With its interval, if it has one."""
         ends = [(*key[:-1], "intervals", key[-1], end) for end in ("low", "high")]
-        rounds = list(zip(self.steps, self.figures, strict=True))
+        rounds = list(zip(self.steps, self.metrics, strict=True))
         return Series(
             [(x, each[key]) for x, each in rounds if key in each],
             [(x, each[ends[0]], each[ends[1]]) for x, each in rounds if ends[0] in each],
         )
 
 
-def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> list[History]:
+def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> list[RunHistory]:
     """With `damaged`, such a run's error goes there, unless no run is left."""
     records, urls = [], run_addresses(addresses)
     for url in urls:
@@ -82,14 +82,14 @@ def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> 
     return records
 
 
-def _read_record(run: Run) -> History:
+def _read_record(run: Run) -> RunHistory:
     promoted, video = run.state.round(run.state.promoted_round or 0), None
     file = promoted and promoted.evaluation and promoted.evaluation.video
     if file and file.path not in run.state.dropped:
         video = run.load(file)
     words = verdict(run.state, run.url)
     dossier = words.subject and read_dossier(run, words.subject)
-    return History(
+    return RunHistory(
         run.url, summarize(run.state), words, video, dossier, describe_newest_plan(run.state)
     )
 
@@ -104,9 +104,9 @@ def numbers_in(tree: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, 
             yield from zip([(*above, name, "low"), (*above, name, "high")], value, strict=True)
 
 
-def by_settings(records: Sequence[History]) -> list[list[History]]:
+def by_settings(records: Sequence[RunHistory]) -> list[list[RunHistory]]:
     """Runs with one seed are never pooled: a fork shares its history, and is no second sample."""
-    groups: dict[tuple[str, int], list[History]] = {}
+    groups: dict[tuple[str, int], list[RunHistory]] = {}
     seen = []
     for record in records:
         config = resolve([], record.summary["config"])
@@ -116,7 +116,7 @@ def by_settings(records: Sequence[History]) -> list[list[History]]:
     return list(groups.values())
 
 
-def pooled_series(group: Sequence[History], *key: str) -> Series:
+def pooled_series(group: Sequence[RunHistory], *key: str) -> Series:
     """The mean over seeds, over the steps that all of them have.
 
     The band holds every seed's own interval. Resampling a few seeds would give one far too narrow.

@@ -135,11 +135,11 @@ def _signals(trace: Trace, rules: Rules, period: float | None) -> Iterator[str]:
         series = {"policy": Series(_points(signal, unit))}
         if name in trace.baseline:
             series["baseline"] = Series(_points(trace.baseline[name], unit))
-        figures = _OF_THE_RETURN if name == "return so far" else (name,)
+        metrics = _OF_THE_RETURN if name == "return so far" else (name,)
         levels = [
-            Level("limit", f"{figure} {words}" if figure != name else words, end)
-            for figure in figures
-            if (limit := rules.limits.get(figure))
+            Level("limit", f"{metric} {words}" if metric != name else words, end)
+            for metric in metrics
+            if (limit := rules.limits.get(metric))
             for words, end in (("at least", limit.min), ("at most", limit.max))
             if isinstance(end, float)
         ]

@@ -37,7 +37,7 @@ class MLflow:
         for points in (each for each in points_from(run.state, sent[0]) if each.place > sent):
             metrics = [
                 entities.Metric(_name(name), value, int(1000 * points.time), points.step)
-                for name, value in points.figures.items()
+                for name, value in points.metrics.items()
             ]
             for start in range(0, len(metrics), _METRICS_AT_ONCE):
                 client.log_batch(identity, metrics[start : start + _METRICS_AT_ONCE])

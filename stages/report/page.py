@@ -13,8 +13,8 @@ from ..promotion.beside import KINDS
 from ..promotion.rules import METRICS
 from ..promotion.verdict import sentence
 from .comparison import compare_in_words, differing_settings
-from .curves import History, by_settings
-from .figures import score_charts, training_charts
+from .curves import RunHistory, by_settings
+from .round_charts import score_charts, training_charts
 
 
 def templates() -> Environment:
@@ -27,7 +27,7 @@ def templates() -> Environment:
     )
     jinja.filters |= {
         "sentence": sentence,
-        "label": lambda figure: METRICS.get(figure, figure),
+        "label": lambda metric: METRICS.get(metric, metric),
         "kind": KINDS.__getitem__,
         "svg": Markup,  # `line_chart` escapes the text that it is given
         "number": _number,
@@ -37,7 +37,7 @@ def templates() -> Environment:
     return jinja
 
 
-def render(records: Sequence[History], damaged: Sequence[str] = ()) -> str:
+def render(records: Sequence[RunHistory], damaged: Sequence[str] = ()) -> str:
     groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
     page = (
         templates()

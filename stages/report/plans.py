@@ -38,7 +38,7 @@ def _lines(plan: Plan) -> Iterator[str]:
     for name, reason in sorted(plan.reasons.items(), key=lambda item: "." not in item[0]):
         value = plan.settings[name] if name in plan.settings else getattr(plan, name)
         if name == "multipliers":
-            value = ", ".join(f"{x.figure} {x.end} {x.price:.4g}" for x in plan.multipliers)
+            value = ", ".join(f"{x.metric} {x.end} {x.value:.4g}" for x in plan.multipliers)
         elif name == "scenarios":
             value = ", ".join(
                 f"{scenario} {share:.0%}" for scenario, share in plan.scenarios.items()

@@ -1,4 +1,4 @@
-"""A round's figures as the points that a tracker is sent."""
+"""A round's metrics as the points that a tracker is sent."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ class Points(NamedTuple):
     """The round, and 0 or 1."""
     step: int
     time: float
-    figures: dict[str, float]
+    metrics: dict[str, float]
 
 
 def points_from(state: State, first: int) -> Iterator[Points]:
@@ -28,13 +28,13 @@ def points_from(state: State, first: int) -> Iterator[Points]:
         summary = summarize_round(state, this_round)
         if this_round.evaluation:  # as it was decided then, since a point is sent only once
             summary["evaluation"] = summarize_evaluation(this_round.evaluation)
-        figures = {"/".join(k): x for k, x in numbers_in(summary)}
+        metrics = {"/".join(k): x for k, x in numbers_in(summary)}
         collects = state.configs[this_round.config]["rollout"]["steps"]
         step = state.steps_through(number) + (0 if collects else number)
         for part, entry in enumerate((this_round.train, this_round.evaluation)):
             if entry:
                 scored = ("evaluation/", "seconds/evaluate")
-                own = {name: x for name, x in figures.items() if name.startswith(scored) == part}
+                own = {name: x for name, x in metrics.items() if name.startswith(scored) == part}
                 yield Points(
                     (number, part), step, datetime.fromisoformat(entry.time).timestamp(), own
                 )

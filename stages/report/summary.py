@@ -14,7 +14,7 @@ from ..promotion.findings import all_kept
 from ..promotion.standing import Judged, served
 from ..promotion.verdict import verdict
 from ..store.entries import Distribution, Evaluation, File, Train
-from ..store.results import Calibration, Played, Results, Study
+from ..store.results import BiasSums, Played, Results, Study
 from ..store.rounds import Evidence, Round
 from ..store.state import State
 from .plans import summarize_plans
@@ -106,8 +106,8 @@ def _limits(train: Train) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for policy_id in train.metrics:
         for each in train.plan_of(policy_id).multipliers:
-            ends = found.setdefault(policy_id, {}).setdefault(each.figure, {})
-            ends[each.end] = {"figure": each.measured, "limit": each.level, "price": each.price}
+            ends = found.setdefault(policy_id, {}).setdefault(each.metric, {})
+            ends[each.end] = {"figure": each.measured, "limit": each.level, "price": each.value}
     return found
 
 
@@ -164,9 +164,9 @@ def summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
     return {
         **_summarize_results(evaluation),
         "critics": {
-            policy_id: figures
+            policy_id: metrics
             for policy_id, episodes in evaluation.calibration.items()
-            if (figures := _bias(episodes))
+            if (metrics := _bias(episodes))
         },
         "video": evaluation.video and evaluation.video.path,
         "promoted": evaluation.promoted,
@@ -178,7 +178,7 @@ def summarize_evaluation(evaluation: Evaluation) -> dict[str, Any]:
 
 def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> dict[str, Any]:
     result = {
-        **played.figures(),
+        **played.metrics(),
         "intervals": {name: list(ends) for name, ends in played.intervals.items()},
         "extremes": {name: {"min": min(x), "max": max(x)} for name, x in played.infos.items()},
         "returns": list(played.returns),
@@ -198,7 +198,7 @@ def _played(played: Played, scenarios: Mapping[str, Played] | None = None) -> di
     return result
 
 
-def _bias(episodes: list[Calibration]) -> dict[str, float] | None:
+def _bias(episodes: list[BiasSums]) -> dict[str, float] | None:
     if not (weight := sum(each.weight for each in episodes)):
         return None
     predicted = sum(each.predicted for each in episodes) / weight
@@ -207,7 +207,7 @@ def _bias(episodes: list[Calibration]) -> dict[str, float] | None:
 
 
 def _pooled(shards: list[dict[str, Distribution]]) -> dict[str, dict[str, Any]]:
-    """Each name's figures over all shards, and for a histogram its `edges` and `counts`."""
+    """Each name's metrics over all shards, and for a histogram its `edges` and `counts`."""
     result = {}
     for name in sorted({name for shard in shards for name in shard}):
         parts = [shard[name] for shard in shards if name in shard]

@@ -54,7 +54,7 @@ def _record(points: Points) -> bytes:
     event = import_module("tensorboardX.proto.event_pb2").Event(
         wall_time=points.time, step=points.step
     )
-    for name, value in points.figures.items():
+    for name, value in points.metrics.items():
         event.summary.value.add(tag=name, simple_value=value)
     checksum, data = (
         import_module("tensorboardX.record_writer").masked_crc32c,

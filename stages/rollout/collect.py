@@ -41,14 +41,14 @@ def collect(
     finished, metrics, truncated = [], UserMetrics(), []
     for episode in env_runner.episodes():
         by_agent = postprocess(
-            episode, config.rollout, env_runner.hooks, source, config.priced_infos
+            episode, config.rollout, env_runner.hooks, source, config.learnt_infos
         )
         rows = [(episode.policy_for(agent), batch) for agent, batch in by_agent.items()]
         if config.rollout.hindsight:
             process.heartbeat.enter(episode.id, episode.seed, episode.length)
             rows += _hindsight(config, episode, by_agent, simulators[episode.env_id])
             process.heartbeat.leave()
-        for _, batch in rows if config.priced_limits else ():
+        for _, batch in rows if config.learnt_limits else ():
             batch[SEED] = np.full(batch.count, episode.seed)
         metrics.add(episode)
         truncated += [
@@ -136,7 +136,7 @@ def _env_runner(
     stand_ins = baseline_actors(config, policies) if source == "baseline" else None
     mode = "random" if source == "random" else "sample"
     return EnvRunner(
-        config, slots, policies, mode, process.heartbeat, stand_ins, config.priced_infos
+        config, slots, policies, mode, process.heartbeat, stand_ins, config.learnt_infos
     )
 
 

@@ -1,4 +1,4 @@
-"""What a shard's worker hands back: its rows as Parquet, and figures about its episodes."""
+"""What a shard's worker hands back: its rows as Parquet, and metrics about its episodes."""
 
 from dataclasses import dataclass, field
 from typing import Literal

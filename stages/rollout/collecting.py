@@ -44,7 +44,7 @@ def collecting(
     scenario = _scenario(plans, config, round)
     config = surveyed(config, survey or state.survey_for(round - 1))
     config = config.collecting_at(state.steps_through(round - 1)).in_scenario(scenario)
-    seeds = sorted({seed for plan in plans for seed in plan.seeds}) if config.priced_limits else []
+    seeds = sorted({seed for plan in plans for seed in plan.seeds}) if config.learnt_limits else []
     return Collecting(config, source, scenario, seeds)
 
 
@@ -58,7 +58,7 @@ def _source(state: State, round: int, config: Config) -> Source:
 
 
 def _scenario(plans: list[Plan], config: Config, round: int) -> str | None:
-    names = [*config.evaluate.scenarios] if config.priced_limits and plans else []
+    names = [*config.evaluate.scenarios] if config.learnt_limits and plans else []
     shares = [np.mean([plan.scenarios.get(name, 0) for plan in plans]) for name in names]
     place = np.searchsorted(np.cumsum(shares), generator(config.seed, "scenario", round).random())
     return names[place] if place < len(names) else None

@@ -18,19 +18,23 @@ _RESERVED = ("n_step_", "discounted_return", SEED)
 
 
 def postprocess(
-    episode: Episode, settings: RolloutConfig, hooks: Hooks, source: str, priced: Sequence[str] = ()
+    episode: Episode,
+    settings: RolloutConfig,
+    hooks: Hooks,
+    source: str,
+    limited: Sequence[str] = (),
 ) -> dict[str, SampleBatch]:
     """The rows of each agent that is to be trained on, with their `train_rewards`.
 
-    `priced` are keys of the info that the episode has followed.
+    `limited` are keys of the info that the episode has followed.
     """
     originals = {}
     for agent in episode.get_agents():
         if (batch := episode.trajectory(agent)).count:
             batch["source"] = np.full(batch.count, source, object)
-            for key in priced:
+            for key in limited:
                 batch[f"info_{key}"] = followed_column(episode, agent, key, batch.count)
-            for key in (key for key in settings.info_columns if key not in priced):
+            for key in (key for key in settings.info_columns if key not in limited):
                 batch[f"info_{key}"] = _info_column(episode, agent, key)
             originals[agent] = SampleBatch({name: read_only(x) for name, x in batch.items()})
 

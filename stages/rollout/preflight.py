@@ -58,8 +58,8 @@ def observe_range(
         firsts.append(next(iter(simulator.reset(len(firsts)).obs.values())))
         process.heartbeat.leave()
     seen, starts = np.concatenate([x["obs"] for x in played], dtype=float), np.array(firsts, float)
-    figures = seen.mean(0), seen.std(0), starts.mean(0), starts.std(0), changes.max(0)
-    return ObservedRange(*(each.tolist() for each in figures))
+    metrics = seen.mean(0), seen.std(0), starts.mean(0), starts.std(0), changes.max(0)
+    return ObservedRange(*(each.tolist() for each in metrics))
 
 
 def _play_briefly(

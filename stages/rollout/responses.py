@@ -33,13 +33,16 @@ class Responses:
     horizon: float
     rise: int
     """The steps until an action has had most of its effect on the slowest signal."""
+    cycle: int
+    """The period with which a signal that no action moves drives the reward, or 0."""
     unmoved: list[int]
+
     """The observed numbers that no disturbance changed."""
     same_lengths: bool
     """Whether all its episodes were equally long."""
 
     def survey(self, round: int) -> Survey:
-        return Survey(round=round, horizon=self.horizon, rise=self.rise)
+        return Survey(round=round, horizon=self.horizon, rise=self.rise, cycle=self.cycle)
 
 
 class _Play(NamedTuple):
@@ -58,11 +61,11 @@ def measure_responses(process: SimulatorProcess, config: Config) -> Responses | 
     (spaces,) = simulator.description.spaces.values()
     rng = generator(config.seed, "responses")
     effects: dict[bool, list[tuple[np.ndarray, np.ndarray]]] = {True: [], False: []}
-    lengths, observed = set(), []
+    lengths, plays = set(), []
     for number in range(_EPISODES):
         seed = sample_seed(config, 100 + number)
         usual = _play(process, config, simulator, seed)
-        observed.append(usual.obs)
+        plays.append(usual)
         for _ in range(_DISTURBANCES):
             step = int(rng.integers(max(len(usual.rewards) // 2, 1)))
             action = _disturbed(spaces, usual.actions[step], usual.masks[step], rng)
@@ -74,14 +77,15 @@ def measure_responses(process: SimulatorProcess, config: Config) -> Responses | 
                     return None
                 lengths |= {len(usual.rewards), len(other.rewards)}
                 effects[reacts].append(_effect(usual, other, step))
-    spread = np.concatenate(observed).std(axis=0)
+    spread = np.concatenate([each.obs for each in plays]).std(axis=0)
     moved = np.any([(obs != 0).any(axis=0) for each in effects.values() for obs, _ in each], axis=0)
     horizons = [_horizon(each, spread) for each in effects.values() if each]
     if not any(horizons):
         return None
     horizon = min(each for each in horizons if each)
     rise = min(_rise(each) for each in effects.values() if each)
-    return Responses(horizon, rise, np.flatnonzero(~moved).tolist(), len(lengths) == 1)
+    cycle = _cycle(plays, ~moved) if len(lengths) == 1 else 0
+    return Responses(horizon, rise, cycle, np.flatnonzero(~moved).tolist(), len(lengths) == 1)
 
 
 def _play(
@@ -132,6 +136,17 @@ def _effect(usual: _Play, other: _Play, step: int) -> tuple[np.ndarray, np.ndarr
     return (other.obs[:both] - usual.obs[:both])[step:], rewards[step:]
 
 
+def _cycle(plays: list[_Play], unmoved: np.ndarray) -> int:
+    """The longest period of such a signal that comes round twice, and that the rewards follow."""
+    signals = np.array([np.column_stack([x.rewards, x.obs[:, unmoved]]) for x in plays])
+    signals -= signals[:, :1]  # a constant then has no rounding errors to show a period
+    power = (np.abs(np.fft.rfft(signals, axis=1)) ** 2).sum(axis=0)
+    power[0] = 0
+    of_rewards, *others = power.argmax(axis=0).tolist()
+    repeats = [each for each in others if of_rewards >= each >= 2 and of_rewards % each == 0]
+    return round(signals.shape[1] / min(repeats)) if repeats else 0
+
+
 def _rise(effects: list[tuple[np.ndarray, np.ndarray]]) -> int:
     rises = []
     for obs, _ in effects:
@@ -157,8 +172,9 @@ def _horizon(effects: list[tuple[np.ndarray, np.ndarray]], spread: np.ndarray) -
             [rewards @ gamma ** np.arange(len(rewards)) for _, rewards in effects]
         )
         needed = float(horizon)
-        # A discount that shrinks all worths alike changes no choice.
-        discounted *= max(discounted @ worth, 0) / max(discounted @ discounted, 1e-300)
+        # A discount that shrinks all worths alike changes no choice. One that inflates them has
+        # lost what they cost later.
+        discounted *= max(discounted @ worth / max(discounted @ discounted, 1e-300), 1)
         if np.abs(discounted - worth).sum() <= _TOLERANCE * np.abs(worth).sum():
             break
     traces = np.zeros((max(len(obs) for obs, _ in effects), len(spread)))

@@ -62,8 +62,8 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         )
         if surveys:
             survey = make_survey(config, step.round, spaces, collected, responses)
-        if config.priced_limits and how.source == "policy" and step.shard == 0:
-            trial = play_trial(run, work, workers, policies, len(collected.returns))
+        if config.learnt_limits and how.source == "policy" and step.shard == 0:
+            trial = play_trial(run, work, workers, policies, len(collected.returns), how.seeds)
         watch.lap("play")
     else:
         _require_rows(run, step.round, drops_replay)

@@ -9,17 +9,18 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..envs.processes.worker_pool import Workers
 from ..errors import SimulatorError, TqcflowError
-from ..plan.exogenous import quadratic_terms, ridge
+from ..plan.exogenous import MOST_SQUARED, quadratic_terms, ridge
+from ..plan.shaping import Steps, fit_potential, shaping
 from ..policy.history import past_actions
 from ..spaces.definitions import Spaces
-from ..store.plan import Survey
+from ..store.plan import Potential, Survey
 from .collected import Collected
 from .responses import Responses, measure_responses
 
 _FEWEST_ROWS, _MOST_ROWS = 400, 5000
 _HISTORIES = (1, 2, 4, 8, 16, 32)
 _FOLDS, _CURVES = 5, 100
-_MOST_SQUARED = 12  # inputs. With more, the first rows cannot tell a curve from a past.
+
 _MUCH = 0.5  # of the error, which the past must remove, or the unmoved signals
 _NOTICEABLE = 0.01  # of a signal's variance
 _RIDGE = 1e-5
@@ -62,14 +63,18 @@ def make_survey(
     policy = config.policy
     may_remember = round == 1 and not (config.start_from or policy.recurrent or policy.user_encoder)
     history = _history(rows, unmoved) if may_remember and policy.history == "auto" else 0
-    exogenous = _exogenous(rows, unmoved) if responses and responses.same_lengths else []
-    return survey.model_copy(update={"history": history, "exogenous": exogenous})
+    survey = survey.model_copy(update={"history": history})
+    if not (responses and responses.same_lengths):
+        return survey
+    varying = [column for column in unmoved if np.ptp(rows["obs"][:, column])]
+    found = {"exogenous": _exogenous(rows, varying), "potential": _potential(rows, varying)}
+    return survey.model_copy(update=found)
 
 
 def _history(rows: SampleBatch, unmoved: list[int]) -> int:
     """The fewest past steps that predict the reward and the next observation as well as more."""
     obs, actions = rows["obs"].astype(float), _standardized(rows["actions"].reshape(rows.count, -1))
-    if obs.shape[1] + actions.shape[1] > _MOST_SQUARED:
+    if obs.shape[1] + actions.shape[1] > MOST_SQUARED:
         return 0
     changes = np.delete(rows["new_obs"] - obs, unmoved, axis=1)
     histories = [steps for steps in _HISTORIES if (rows["t"] >= steps).sum() >= rows.count / 2]
@@ -77,7 +82,7 @@ def _history(rows: SampleBatch, unmoved: list[int]) -> int:
         return 0
     later = rows["t"] >= histories[-1]
     targets = _standardized(np.column_stack([changes, rows["train_rewards"]])[later])
-    present = quadratic_terms(np.hstack([_standardized(obs), actions]), _MOST_SQUARED)
+    present = quadratic_terms(np.hstack([_standardized(obs), actions]), MOST_SQUARED)
     last_changes = _standardized(np.roll(changes, 1, axis=0) * later[:, None])
     without = _errors(present[later], targets)
     # The past also stands in for a curve that the present's terms lack, so it must beat those too.
@@ -105,13 +110,27 @@ def _random_features(inputs: np.ndarray) -> np.ndarray:
     return np.maximum(inputs @ weights + rng.uniform(-2, 2, _CURVES), 0)
 
 
-def _exogenous(rows: SampleBatch, unmoved: list[int]) -> list[int]:
-    columns = [column for column in unmoved if np.ptp(rows["obs"][:, column])]
+def _exogenous(rows: SampleBatch, columns: list[int]) -> list[int]:
+
     if not columns:
         return []
-    terms = quadratic_terms(_standardized(rows["obs"][:, columns]), _MOST_SQUARED)
+    terms = quadratic_terms(_standardized(rows["obs"][:, columns]), MOST_SQUARED)
     (error,) = _errors(terms, _standardized(rows["train_rewards"][:, None]))
     return columns if error < _MUCH and np.ptp(rows["train_rewards"]) else []
+
+
+def _potential(rows: SampleBatch, unmoved: list[int]) -> Potential | None:
+    """If it removes much of the rewards' variance, beyond what the unmoved signals explain."""
+    obs, rewards = rows["obs"], rows["train_rewards"].astype(float)
+    moved = [n for n in range(obs.shape[1]) if n not in unmoved and np.ptp(obs[:, n])]
+    if not moved or obs.shape[1] > MOST_SQUARED:
+        return None
+    steps = Steps(obs, rows["new_obs"], np.zeros(rows.count, bool))
+    potential = fit_potential(steps, rewards, moved, unmoved)
+    both = np.column_stack([rewards, rewards + shaping(potential, 1, steps)])
+    terms = quadratic_terms(_standardized(obs[:, unmoved]), MOST_SQUARED)
+    plain, shaped = _errors(terms, both - both.mean(axis=0))
+    return potential if shaped < _MUCH * plain and np.ptp(rewards) else None
 
 
 def _errors(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:

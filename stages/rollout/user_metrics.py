@@ -41,7 +41,7 @@ def _distribution(ordered: np.ndarray, quantiles: int) -> Distribution:
 
 
 def _numbers(value: Any, what: str, episode: Episode) -> list[float]:
-    """The finite ones: a NaN stands for a figure that an episode does not have."""
+    """The finite ones: a NaN stands for a metric that an episode does not have."""
     try:
         array = np.asarray(to_numpy(value), np.float64).ravel()
     except Exception:

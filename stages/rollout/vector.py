@@ -96,7 +96,7 @@ def play_vector(
         process.heartbeat.leave()
         return result
 
-    take_step = partial(simulator.step, keys=config.priced_infos)
+    take_step = partial(simulator.step, keys=config.learnt_infos)
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
     seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
     noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
@@ -132,7 +132,7 @@ def play_vector(
         watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
 
     *columns, real = map(np.array, zip(*steps, strict=True))
-    names = [*_RECORDED, *(f"info_{key}" for key in config.priced_infos)]
+    names = [*_RECORDED, *(f"info_{key}" for key in config.learnt_infos)]
     return Recording(dict(zip(names, columns, strict=True)), real, returns, time_limit or None)
 
 

@@ -18,9 +18,9 @@ def signal_names(space: Space, name: str) -> list[str]:
     return [each for prefix, part in parts for each in signal_names(part, prefix)]
 
 
-def observed_signal(space: Space, figure: str) -> int | None:
+def observed_signal(space: Space, metric: str) -> int | None:
     """Where the signal of a limit `obs_NAME` or `obs_INDEX` lies among a row's numbers."""
-    name, names = figure.removeprefix("obs_"), observed_names(space)
+    name, names = metric.removeprefix("obs_"), observed_names(space)
     if name in names:
         return names.index(name)
     return int(name) if name.isdecimal() and int(name) < len(names) else None

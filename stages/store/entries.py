@@ -11,8 +11,8 @@ from pydantic import Field, TypeAdapter
 from ..spaces.definitions import Spaces
 from .plan import Multiplier, Plan, Survey
 from .results import (
+    BiasSums,
     Breach,
-    Calibration,
     FailedEpisode,
     Finding,
     Played,
@@ -285,7 +285,7 @@ class _Scored(Results, _Manifest):
 
 
 class _Evaluated(_Scored):
-    calibration: dict[str, list[Calibration]] = {}
+    calibration: dict[str, list[BiasSums]] = {}
     """By policy, and then by episode."""
     video: File | None = None
 

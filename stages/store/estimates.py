@@ -21,9 +21,9 @@ def describe_returns(returns: Sequence[float]) -> dict[str, float]:
     ordered = np.sort(returns)
     # From the lowest, so that equal returns give exactly that value and meet a limit of it.
     means = ordered[0] + (ordered - ordered[0]) @ _weights(len(ordered))
-    figures = dict(zip(SHARES, means.tolist(), strict=True))
+    metrics = dict(zip(SHARES, means.tolist(), strict=True))
     extremes = {"min": float(ordered[0]), "max": float(ordered[-1])}
-    return figures | {"mean": sum(returns) / len(returns), "std": float(ordered.std()), **extremes}
+    return metrics | {"mean": sum(returns) / len(returns), "std": float(ordered.std()), **extremes}
 
 
 def bootstrap(values: Sequence[float]) -> dict[str, tuple[float, float]]:

@@ -2,9 +2,19 @@
 
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import AliasChoices, Field, JsonValue
 
 from .results import Record
+
+
+class Potential(Record):
+    """The worth of what is stored, in standardised observations. `plan/shaping.py` explains it."""
+
+    moved: list[int]
+    unmoved: list[int]
+    means: list[float]
+    deviations: list[float]
+    coefficients: list[float]
 
 
 class Survey(Record):
@@ -17,26 +27,33 @@ class Survey(Record):
     """The steps over which an action matters, if that could be measured."""
     rise: int = 0
     """The steps until an action has had most of its effect."""
+    cycle: int = 0
+    """The period of the reward, if a signal that no action moves repeats with it."""
     history: int = 0
     """How many past steps help to predict the next observation or reward."""
     exogenous: list[int] = []
     """Observed numbers that no action moves, if they explain much of the reward."""
+    potential: Potential | None = None
+    """If much of the reward is the price of what an action stores."""
 
 
 class Multiplier(Record):
     """The Lagrange multiplier of one end of a limit."""
 
-    figure: str
+    metric: str = Field(validation_alias=AliasChoices("metric", "figure"))  # as format 3 has it
+
     of: str
     end: Literal["min", "max"]
-    price: float
-    """The multiplier itself: reward for each unit of cost."""
+    value: float = Field(validation_alias=AliasChoices("value", "price"))
+    """Reward for each unit of cost."""
     level: float | None = None
     """The end itself, or the baseline's metric in the last trial."""
     margin: float | None = None
     """For a limit on single episodes, how far inside it the cost begins."""
     measured: float | None = None
     """The metric in the round's trial, in the condition where it was worst."""
+    worst: float | None = None
+    """That, or what is remembered of an earlier trial that was worse."""
 
 
 class Polynomial(Record):
@@ -56,6 +73,8 @@ class Plan(Record):
     multipliers: list[Multiplier] = []
     exogenous_reward: Polynomial | None = None
     """The part of the reward that no action changes. It is taken out."""
+    potential: Potential | None = None
+    """The rewards are shaped with it."""
     imitation: float = 0.0
     """Behaviour cloning's share of the actor's loss."""
     recent_rows: int = 0

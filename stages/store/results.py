@@ -85,7 +85,7 @@ class Played(Record):
         failed = {_number(each) for each in self.failed_episodes}
         return [n for n in range(self.first, self.first + self.count) if n not in failed]
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         """Every metric. `success_rate` is None if the simulator never reports on success."""
         reported = any(flag is not None for flag in self.successes)
         return {
@@ -151,7 +151,7 @@ class Scores(Played):
     round: int
 
 
-class Calibration(Record):
+class BiasSums(Record):
     """Weighted sums over the steps of some episodes. `evaluate/bias.py` explains them."""
 
     weight: float
@@ -212,7 +212,7 @@ class Finding(Record):
     """How a round stands to one rule, in the usual conditions or in one scenario."""
 
     rule: str
-    """A limit's figure, `baseline`, or `failed_episodes`."""
+    """A limit's metric, `baseline`, or `failed_episodes`."""
     scenario: str | None
     status: Status
     text: str

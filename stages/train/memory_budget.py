@@ -28,8 +28,8 @@ def check_memory(spaces: Mapping[str, Spaces], config: Config, backend: Backend)
             f"Lower {_NETWORKS}."
         )
     row = sum(kind.itemsize for each in seen for kind in row_types(each, train).values())
-    figures = len(config.priced_limits) + bool(config.priced_limits)  # with the seed
-    row += (pixels := sum(map(frame_bytes, spaces.values()))) + 8 * figures
+    metrics = len(config.learnt_limits) + bool(config.learnt_limits)  # with the seed
+    row += (pixels := sum(map(frame_bytes, spaces.values()))) + 8 * metrics
     capacity = max(replay_capacity(each, train) for each in spaces.values())
     key = "frame_capacity" if capacity < train.replay_capacity and pixels else "replay_capacity"
     drawn = train.updates_per_epoch(config.rollout.steps) * train.minibatch_size

@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..learner.columns import REPLAY_ONLY, Column
 from ..learner.setup import learner_columns
 from ..model.build import action_head
-from ..plan.costs import step_figure
+from ..plan.costs import step_metric
 from ..policy.policy_file import PolicyFile
 from ..policy.seen import GIVEN_COLUMNS, as_seen
 from ..spaces.definitions import Spaces
@@ -69,9 +69,9 @@ class Replay:
     """A ring of rows, ordered by round, shard and row. Reloading it gives the same order."""
 
     def __init__(
-        self, policy_id: str, policy: PolicyFile, train: TrainConfig, figures: Collection[str] = ()
+        self, policy_id: str, policy: PolicyFile, train: TrainConfig, metrics: Collection[str] = ()
     ) -> None:
-        """With `figures` that limits are on, it keeps each step's value of them, and its seed."""
+        """With `metrics` that limits are on, it keeps each step's value of them, and its seed."""
         self._policy_id, self._policy, self._train = policy_id, policy, train
         spaces, self._space = policy.seen, policy.seen.observation
         self._declared = replay_columns(spaces, train)
@@ -79,7 +79,7 @@ class Replay:
         # Memory is only taken as rows arrive.
         types = row_types(spaces, train).items()
         self.columns = {name: np.empty((capacity, *kind.shape), kind.base) for name, kind in types}
-        self._figures = {name: np.empty(capacity) for name in _with_seed(figures)}
+        self._metrics = {name: np.empty(capacity) for name in _with_seed(metrics)}
         self._written = self._reported = 0
         self._round = 0
         self._held: object = None
@@ -90,10 +90,10 @@ class Replay:
     def size(self) -> int:
         return min(self._written, self._capacity)
 
-    def suits(self, train: TrainConfig, figures: Collection[str] = ()) -> bool:
+    def suits(self, train: TrainConfig, metrics: Collection[str] = ()) -> bool:
         keys = ("discount", "return_steps", "replay_capacity", "frame_capacity", "terms")
         alike = all(getattr(train, key) == getattr(self._train, key) for key in keys)
-        return alike and {*_with_seed(figures)} == {*self._figures}
+        return alike and {*_with_seed(metrics)} == {*self._metrics}
 
     def update(self, run: Run, round: int, known: Mapping[File, SampleBatch]) -> None:
         """Hold the rows up to this round's, reading only files that are neither held nor known."""
@@ -116,8 +116,8 @@ class Replay:
     def load(self, run: Run, file: File) -> SampleBatch:
         """A file's rows, in the replay's columns."""
         sources = [*(each.source for each in self._declared), *_FOR_RETURNS, *GIVEN_COLUMNS]
-        if self._figures or self._policy.spec.last_action or self._policy.spec.history:
-            sources += ["actions", *self._figures]
+        if self._metrics or self._policy.spec.last_action or self._policy.spec.history:
+            sources += ["actions", *self._metrics]
         samples, _ = from_parquet(run.load(file), [*dict.fromkeys(sources)])
         as_seen(samples, self._policy)
         add_n_step_returns(samples, self._train.discount, self._train.return_steps)
@@ -138,8 +138,8 @@ class Replay:
             elif column.over_n_steps == "last":
                 values = values[np.arange(samples.count) + offsets]
             batch[column.name] = values.reshape(samples.count, *self.columns[column.name].shape[1:])
-        for name in self._figures:
-            batch[f"figure {name}"] = step_figure(name, samples, self._policy.spaces)
+        for name in self._metrics:
+            batch[f"metric {name}"] = step_metric(name, samples, self._policy.spaces)
         if (overflows := np.abs(batch["n_step_return"]) > np.finfo(np.float32).max).any():
             logger.warning(
                 "the return of row %d of %s is too large for float32, and training will diverge "
@@ -186,10 +186,10 @@ class Replay:
 
         return (self._written - self.size + indices) % self._capacity
 
-    def figures(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+    def metrics(self, indices: np.ndarray) -> dict[str, np.ndarray]:
         """These rows' values of the metrics that limits are on, and their seeds."""
         places = self.places(indices)
-        return {name: column[places] for name, column in self._figures.items()}
+        return {name: column[places] for name, column in self._metrics.items()}
 
     def charge(self, indices: np.ndarray, charges: np.ndarray) -> None:
         """Make the returns of the newest rows those of their rewards less this much in each."""
@@ -212,10 +212,10 @@ class Replay:
         with np.errstate(over="ignore"):  # the stage reports what is no longer finite
             for name, column in self.columns.items():
                 column[places] = batch[name][-rows:]
-        for name, column in self._figures.items():
-            column[places] = batch[f"figure {name}"][-rows:]
+        for name, column in self._metrics.items():
+            column[places] = batch[f"metric {name}"][-rows:]
         self._written += rows
 
 
-def _with_seed(figures: Collection[str]) -> list[str]:
-    return [*figures, SEED] if figures else []
+def _with_seed(metrics: Collection[str]) -> list[str]:
+    return [*metrics, SEED] if metrics else []

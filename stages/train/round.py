@@ -33,9 +33,7 @@ from .settings import hyperparameters, learner_setup
 
 _KEPT_VALUES = 10**7  # a larger round is read twice, rather than held in memory twice
 _RECENT_ROWS = 20_000
-_FEWEST_FRESH = (
-    2000  # rows. Stale ones make up the number, so that a first round is not overfitted.
-)
+_FEWEST_FRESH = 2000  # rows. Stale ones make up the number, against overfitting.
 
 logger = logging.getLogger("tqcflow")
 
@@ -60,7 +58,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundTrainer:
     run: Run
     number: int
     config: Config
@@ -102,6 +100,7 @@ class Round:
         plan = make_plan(facts)
         planned = config.with_settings(plan.settings)
         sampler = self._sampler(planned, plan, facts, agent)
+        # The rows are a view of the replay, so they now have the charged returns.
         agent = Agent(agent.policy, rescaled(agent.learner, facts.rows, planned.train))
         settings = hyperparameters(planned.train, facts.head, progress)
 
@@ -133,12 +132,13 @@ class Round:
         indices = np.arange(first, size)
         return Facts(
             config=self.config,
+            round=self.number,
             survey=state.survey_for(self.number),
             last=before.plan_of(self.policy_id) if before else Plan(),
             head=agent.policy.spec.head,
             learner=agent.learner.tensors,
             rows=self.replay.rows(indices),
-            figures=self.replay.figures(indices),
+            metrics=self.replay.metrics(indices),
             faded=first > 0,
             trial=this_round.shards[0].trial,
             at_random=any(shard.random for shard in this_round.shards),
@@ -150,9 +150,7 @@ class Round:
         """It also charges the replay's returns."""
         rows, replay = facts.rows, self.replay
         indices = np.arange(replay.size - rows.count, replay.size)
-        charges = charges_of(
-            plan, rows["t"], lambda: replay.numbers(indices)[0], facts.figures.__getitem__
-        )
+        charges = charges_of(plan, rows["t"], lambda: facts.steps, facts.metrics.__getitem__)
         replay.charge(indices, charges.amounts)
         priorities = None
         if config.train.prioritized:

@@ -17,7 +17,7 @@ from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .memory_budget import check_memory
 from .replay import Replay
-from .round import Agent, Round
+from .round import Agent, RoundTrainer
 from .settings import initial_learner
 
 logger = logging.getLogger("tqcflow.stage")
@@ -36,16 +36,16 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
     }
     agents, plans, metrics = dict(before), {}, {}  # a frozen policy keeps its tensors
     for name in sorted(set(config.train.policies or agents) & set(agents)):
-        if name not in replays or not replays[name].suits(config.train, config.priced_limits):
-            replays[name] = Replay(name, policies[name], config.train, config.priced_limits)
-        this_round = Round(run, number, work.config, name, replays[name], backend)
+        if name not in replays or not replays[name].suits(config.train, config.learnt_limits):
+            replays[name] = Replay(name, policies[name], config.train, config.learnt_limits)
+        this_round = RoundTrainer(run, number, work.config, name, replays[name], backend)
         agents[name] = Agent(this_round.take_in(policies[name]), before[name].learner)
         watch.lap("load")
         if replays[name].size:
             with backend.in_use():
                 agents[name], plans[name], metrics[name] = this_round.train(agents[name])
-            figures = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
-            logger.info("Trained %s with the %s: %s.", name, backend, figures)
+            listed = ", ".join(f"{key} {value:.4g}" for key, value in metrics[name].items())
+            logger.info("Trained %s with the %s: %s.", name, backend, listed)
         watch.lap("update")
 
     contents, checkpoints, digest = _checkpoints(number, agents)

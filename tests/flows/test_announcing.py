@@ -23,7 +23,9 @@ from servers import running, wait_for
 from tqcflow.flows import stage_flow, training_flow
 from tqcflow.flows.server.labels import ALIVE
 from tqcflow.flows.server.pulse import pulsing
+from tqcflow.flows.ui.events import Announcer
 from tqcflow.flows.ui.names import run_key, short_name
+from tqcflow.flows.ui.outbox import send
 from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.run import Run
@@ -112,6 +114,32 @@ def test_a_confirmation_is_a_stage_in_the_ui_and_the_next_flow_announces_certify
     assert not certify(run)
     training_flow(run=run, rounds=1)
     wait_for(lambda: events(prefect, run) == [("breached", 1), ("promoted", 1)])
+
+
+def test_a_change_of_standing_is_announced_and_outdates_the_older_summary(prefect, run):
+    config = tiny("scripted:Plant").evaluation(baseline="scripted:zero")
+    training_flow(config, run, rounds=1)
+    config.evaluation(limits={"info_heat": {"of": "max", "max": 9}}).build(run).close()
+    Announcer(Run.existing(run)).catch_up(last=True)
+    wait_for(lambda: ("unproven", 1) in events(prefect, run))
+
+    assert training_flow(run=run, rounds=1)["standing"] == "fit"
+    wait_for(lambda: ("confirmed", 1) in events(prefect, run))
+    ours = ArtifactFilter(key={"like_": run_key(str(run))}, type={"any_": ["markdown"]})
+    pages = sorted(prefect.read_artifacts(artifact_filter=ours), key=lambda each: each.created)
+    assert [each.data.startswith("**Outdated.**") for each in pages] == [True, False]
+
+
+def test_an_event_that_the_server_missed_is_sent_by_the_next_monitor(prefect, run, monkeypatch):
+    def away(*arguments, **options):
+        raise ConnectionError
+
+    with monkeypatch.context() as patched:
+        patched.setattr(type(prefect), "request", away)
+        send(str(run), "drifted", {"round": 3})
+    assert events(prefect, run) == []
+    send(str(run), None, {})
+    wait_for(lambda: events(prefect, run) == [("drifted", 3)])
 
 
 def test_a_rerun_adds_no_round_and_the_summary_names_it(prefect, run):

@@ -13,6 +13,7 @@ from servers import prefect_server, running, wait_for
 from tqcflow.stages.store.run import Run
 
 pytestmark = pytest.mark.services
+SILENCE = 15
 
 
 @pytest.fixture
@@ -20,6 +21,9 @@ def pool(tmp_path, monkeypatch):
     """Gives a way to start the server again, and the stack that it runs in."""
     url, serve = prefect_server(tmp_path)
     monkeypatch.setenv("PREFECT_API_URL", url)
+    monkeypatch.setenv("TQCFLOW_SILENCE_SECONDS", str(SILENCE))
+    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "4")  # they then last 30 seconds
+
     command = [sys.executable, "-m", "prefect", "worker", "start", "-p", "plant", "-t", "process"]
     environment, log = os.environ | {"PREFECT_WORKER_QUERY_SECONDS": "2"}, tmp_path / "worker.log"
     with ExitStack() as server:
@@ -40,18 +44,20 @@ def jobs(url):
         return [each for each in flow_runs(api) if each.work_pool_name]
 
 
-def test_outages_of_40_and_110_seconds_lose_no_step(pool, run, tmp_path):
+def test_outages_beyond_the_silence_and_beyond_the_retries_lose_no_step(pool, run, tmp_path):
     (url, serve, server), pause, said = pool, tmp_path / "pause", tmp_path / "said"
     config = tiny("Patient", pause=str(pause))
     with running([*pooled(config, run), "--rounds=40"], said) as flow:
-        for round, seconds in (2, 40), (4, 110):
+        for round, seconds in (2, SILENCE + 2), (4, 45):
             wait_for(lambda: Run.existing(run).state.last_trained >= round, 200)  # noqa: B023
             pause.touch()
             (waiting,) = wait_for(lambda: list(tmp_path.glob("pause.*")))
             server.close()
             time.sleep(seconds)
             server.enter_context(serve())
-            time.sleep(35)  # a job that took the outage for its flow's death would end by now
+            time.sleep(
+                SILENCE + 3
+            )  # a job that took the outage for its flow's death would end by now
             pause.unlink(), waiting.unlink()
         assert flow.wait(300) == 0, said.read_text()
     assert "tried again" not in said.read_text()

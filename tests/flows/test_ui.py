@@ -69,6 +69,8 @@ def test_a_run_is_watched_and_rerun_from_the_browser(page, bucket, tmp_path, mon
             page.wait_for_url(re.compile("tab=Runs"))
             (rerun,) = wait_for(lambda: flow_runs(api, deployment_id={"any_": [reruns.id]}))
             wait_for(lambda: api.read_flow_run(rerun.id).state.is_completed(), 120)
+            assert api.read_flow_run(rerun.id).name.startswith("pendulum: round 2 evaluate")
+
         page.goto(f"{site}/v2/runs/flow-run/{rerun.id}")
         expect(page.get_by_text(re.compile("Round 2 has .* over 3 held-out"))).to_be_visible()
         page.screenshot(path=pictures / "rerun.png")

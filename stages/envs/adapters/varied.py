@@ -32,9 +32,10 @@ def usual_arguments(config: Config, whole: Collection[str]) -> dict[str, Any]:
 
 
 def episode_arguments(config: Config, whole: Collection[str], seed: int) -> dict[str, Any]:
-    drawn = drawn_arguments(config.env.randomize, seed, whole)
     cases = load_cases(config.env)
-    return drawn | (_free(config, cases.of_seed(config.seed, seed), whole) if cases else {})
+    fixed = _free(config, cases.of_seed(config.seed, seed), whole) if cases else {}
+    ranges = {key: ends for key, ends in config.env.randomize.items() if key not in fixed}
+    return drawn_arguments(ranges, seed, whole) | fixed
 
 
 def unvaried(config: Config, arguments: Mapping[str, Any]) -> Config:

@@ -72,6 +72,6 @@ def summarized(
     found = {}
     for name, values in islice(steps.items(), _COMPARED):
         if len(known := values[np.isfinite(values)].astype(float)):
-            figures = known.mean(), known.min(), known.max(), known[-1]
-            found[name] = tuple(float(f"{x:.7g}") for x in figures)
+            metrics = known.mean(), known.min(), known.max(), known[-1]
+            found[name] = tuple(float(f"{x:.7g}") for x in metrics)
     return found

@@ -30,7 +30,7 @@ from ..processes.simulator_process import SimulatorProcess
 from .baseline import baseline_actors
 from .env_runner import EnvRunner, EpisodeSpec, Slot
 from .episode import EVERY_KEY, Episode, actions_of, info_number, observations_of
-from .figures import Figures
+from .metrics import EpisodeMetrics
 from .profiles import PROFILED, profile, signal_count, signals, summarized
 from .success import succeeded
 
@@ -123,19 +123,19 @@ def episodes(
     config: Config,
     match: Match,
     skip: Collection[str],
-    figures: Figures | None = None,
+    metrics: EpisodeMetrics | None = None,
 ) -> Iterator[Episode]:
     simulator = simulator_for(process, config, match)
     if match.disturbance:
         simulator = disturbed(simulator, match.disturbance)
-    followed = [*(figures.followed if figures else ()), *[EVERY_KEY] * _is_compared(config, match)]
+    followed = [*(metrics.followed if metrics else ()), *[EVERY_KEY] * _is_compared(config, match)]
 
     return env_runner(process, config, match, skip, simulator, followed).episodes()
 
 
 def score(process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]) -> Played:
-    figures = Figures(config, match.spaces)
-    infos = {name: [] for name in figures.names}
+    metrics = EpisodeMetrics(config, match.spaces)
+    infos = {name: [] for name in metrics.names}
     by_policy = {name: [] for name in match.policies}
     returns, lengths, successes, profiles = [], [], [], []
     ranges = _profiled(match)
@@ -144,14 +144,14 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
     drawn = {key: [] for key in config.env.randomize if confirming}
     digests, observed, compared = [], {}, []
 
-    for episode in episodes(process, config, match, skip, figures):
+    for episode in episodes(process, config, match, skip, metrics):
         for name, policy_returns in by_policy.items():
             policy_returns.append(return_of(episode, [name]))
         # Only the policies that learn count, so a frozen opponent's rewards are left out.
         returns.append(sum(by_policy[name][-1] for name in config.train.policies or by_policy))
         lengths.append(episode.length)
         successes.append(succeeded(episode, config))
-        for name, value in figures.of(episode).items():
+        for name, value in metrics.of(episode).items():
             infos[name].append(value)
         profiles += _profiles(episode, match, ranges) if ranges else []
         if _is_compared(config, match) and _number(episode) < PROFILED:
@@ -190,9 +190,9 @@ def _number(episode: Episode) -> int:
     return int(episode.id.rpartition("-")[2])
 
 
-def _digest(episode: Episode, arguments: dict[str, Any], figures: list[float]) -> str:
+def _digest(episode: Episode, arguments: dict[str, Any], metrics: list[float]) -> str:
     """Scored play has no noise, so two episodes that began alike get the same."""
-    digest = hashlib.sha256(repr((arguments, figures)).encode())
+    digest = hashlib.sha256(repr((arguments, metrics)).encode())
     for agent in episode.get_agents():
         digest.update(observations_of(episode, agent, with_last=True).tobytes())
         digest.update(np.array(episode.reward_history[agent]).tobytes())

@@ -21,7 +21,7 @@ from ..setup import LearnerSetup
 from .distributed import DistributedLearner, Ranks
 
 
-class Replay(Protocol):
+class ReplayRows(Protocol):
     """What a backend needs in order to keep a copy of the replay."""
 
     columns: dict[str, ndarray]
@@ -51,7 +51,7 @@ class Backend(ABC):
         return torch_threads(self.threads)
 
     @abstractmethod
-    def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
+    def make(self, setup: LearnerSetup, replay: ReplayRows, batch: int, rng: Generator) -> Any:
         """A `TQCLearner` for one round, on minibatches of this size from this replay."""
 
     def close(self) -> None:  # noqa: B027 (most keep nothing)
@@ -64,7 +64,7 @@ class Backend(ABC):
 class Reference(Backend):
     name = "reference"
 
-    def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
+    def make(self, setup: LearnerSetup, replay: ReplayRows, batch: int, rng: Generator) -> Any:
         from .reference import ReferenceLearner
 
         return ReferenceLearner(setup, rng, self.devices[0])
@@ -89,7 +89,7 @@ class Tuned(Backend):
     def in_use(self) -> Any:
         return nullcontext()
 
-    def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
+    def make(self, setup: LearnerSetup, replay: ReplayRows, batch: int, rng: Generator) -> Any:
         from .tuned import TunedLearner
 
         return TunedLearner(setup, rng, self.threads)
@@ -100,7 +100,7 @@ class Graph(Backend):
 
     def __init__(self, devices: tuple[str, ...], threads: int) -> None:
         super().__init__(devices, threads)
-        self._graphs: WeakKeyDictionary[Replay, tuple[Any, Any]] = WeakKeyDictionary()
+        self._graphs: WeakKeyDictionary[ReplayRows, tuple[Any, Any]] = WeakKeyDictionary()
         # Destroying a graph frees a cuBLAS workspace that a later one may share.
         self._captured: list[Any] = []
 
@@ -114,7 +114,7 @@ class Graph(Backend):
             }
         )
 
-    def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
+    def make(self, setup: LearnerSetup, replay: ReplayRows, batch: int, rng: Generator) -> Any:
         from .graph import DeviceReplay, GraphLearner
 
         constants = (setup.settings.unplanned(), batch)
@@ -155,7 +155,7 @@ class Distributed(Backend):
     def in_use(self) -> Any:
         return nullcontext()
 
-    def make(self, setup: LearnerSetup, replay: Replay, batch: int, rng: Generator) -> Any:
+    def make(self, setup: LearnerSetup, replay: ReplayRows, batch: int, rng: Generator) -> Any:
         if not (self._ranks and self._ranks.alive):
             self.close()
             self._ranks = Ranks(self.devices, self.threads)

@@ -4,12 +4,23 @@ A rule reads the `Facts`, and never another rule's choices, so their order does 
 """
 
 from ...store.plan import Plan
-from . import entropy, exogenous, horizon, imitation, multipliers, pessimism, searching, starts
+from . import (
+    entropy,
+    exogenous,
+    horizon,
+    imitation,
+    multipliers,
+    pessimism,
+    searching,
+    shaping,
+    starts,
+)
 from .facts import Facts
 
 RULES = [
     horizon.decide,
     exogenous.decide,
+    shaping.decide,
     pessimism.decide,
     entropy.decide,
     multipliers.decide,

@@ -40,7 +40,8 @@ def _excess(facts: Facts) -> float:
     """From −1 to 1: how far α is too high, as a logarithm."""
     units = value_scale(facts.learner)
     # Where each step earns about the same, what is at stake is the value that a termination loses.
-    deviation = (facts.rewards - units.offset * (facts.rows["n_step_discount"] == 0)).std()
+    lost = units.offset * (facts.rows["n_step_discount"] == 0)
+    deviation = (facts.rewards + facts.shaping - lost).std()
     if facts.learner["updates"][0] < _SETTLED or not deviation:
         return 0.0
     alpha = np.exp(facts.learner["log_alpha"][0]) * units.scale

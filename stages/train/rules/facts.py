@@ -11,10 +11,13 @@ from ...model.heads import ActionHead
 from ...model.outliers import sane_range
 from ...model.tensors import Tensors
 from ...plan.exogenous import evaluate_polynomial, fit_polynomial
+from ...plan.shaping import Steps, shaping
+from ...plan.surveyed import surveyed
 from ...store.plan import Plan, Polynomial, Survey
 from ...store.results import Results
 
 _MOST_FITTED = 20_000  # rows
+_UNSUITED = 2  # times the rewards' deviation
 _LEAST_ERROR, _NEGLIGIBLE = 1e-3, 1e-3
 
 
@@ -22,7 +25,9 @@ _LEAST_ERROR, _NEGLIGIBLE = 1e-3, 1e-3
 class Facts:
     config: Config
     """As it is stored, so a key may be `auto`."""
+    round: int
     survey: Survey
+
     last: Plan
     """Of the round before."""
     head: ActionHead
@@ -30,7 +35,7 @@ class Facts:
     """As the round before left it."""
     rows: SampleBatch
     """The replay, oldest first, without rows that have faded. The rewards are not charged."""
-    figures: dict[str, np.ndarray]
+    metrics: dict[str, np.ndarray]
     """Each row's value of the metrics that limits are on, and its episode's seed."""
     faded: bool
     """Whether the replay has older rows, of an earlier simulator."""
@@ -44,18 +49,37 @@ class Facts:
     """The environment steps since round 1."""
 
     @cached_property
+    def steps(self) -> Steps:
+        """Only for observations without images."""
+        obs, ends_here = self.rows["obs"], self.rows["n_step_offset"] == 0
+        new_obs = np.where(ends_here[:, None], self.rows["n_step_obs"], np.roll(obs, -1, axis=0))
+        return Steps(obs, new_obs, ends_here & (self.rows["n_step_discount"] == 0))
+
+    @cached_property
+    def shaping(self) -> np.ndarray:
+        """What is added to each reward. It is 0 if the survey's potential suits them no more."""
+        rewards = self._sane(self.rows["rewards"])
+        if self.survey.potential:
+            gamma = surveyed(self.config, self.survey).train.discount
+            added = shaping(self.survey.potential, gamma, self.steps)
+            if (rewards + added).std() < _UNSUITED * rewards.std():
+                return added
+        return np.zeros(self.rows.count)
+
+    @cached_property
     def exogenous_reward(self) -> Polynomial | None:
         if not self.survey.exogenous:
             return None
-        some = self.rows.take(np.arange(0, self.rows.count, self.rows.count // _MOST_FITTED + 1))
-        return fit_polynomial(some["obs"], self._sane(some["rewards"]), self.survey.exogenous)
+        some = slice(None, None, self.rows.count // _MOST_FITTED + 1)
+        rewards = self._sane(self.rows["rewards"]) + self.shaping
+        return fit_polynomial(self.steps.obs[some], rewards[some], self.survey.exogenous)
 
     @cached_property
     def rewards(self) -> np.ndarray:
         """Without outliers, and without what no action changes."""
         rewards = self._sane(self.rows["rewards"])
         if self.exogenous_reward:
-            return rewards - evaluate_polynomial(self.exogenous_reward, self.rows["obs"])
+            return rewards - evaluate_polynomial(self.exogenous_reward, self.steps.obs)
         return rewards
 
     @cached_property

@@ -25,15 +25,16 @@ _FIRST, _LOWEST, _HIGHEST = 1.0, 0.02, 200.0
 _LOWEST_IF_LOCAL = 0.3
 _STEP = 0.35  # of the logarithm, in a round
 _MARGINS = 0.15, 0.5  # the narrowest and the widest, as shares of the metric's spread in the replay
+_FORGOTTEN = 1 / 8  # of the margin, in each round: a rare violation shows in few trials
 _SPARE = 0.1  # of the room under a limit on a mean, which the aim leaves free
 
 
 def decide(facts: Facts) -> Iterator[Choice]:
-    earlier = {(x.figure, x.of, x.end): x for x in facts.last.multipliers}
+    earlier = {(x.metric, x.of, x.end): x for x in facts.last.multipliers}
     multipliers = []
-    for name, limit in facts.config.priced_limits.items():
+    for name, limit in facts.config.learnt_limits.items():
         for end in ends_of(limit):
-            first = Multiplier(figure=name, of=limit.over_steps(name), end=end, price=0)
+            first = Multiplier(metric=name, of=limit.over_steps(name), end=end, value=0)
             multipliers.append(_steered(earlier.get((name, first.of, end), first), limit, facts))
     if multipliers:
         yield Choice("multipliers", multipliers, "each follows its limit in the trials")
@@ -47,7 +48,7 @@ def trial_excess(
     facts: Facts, name: str, end: str
 ) -> dict[str | None, tuple[np.ndarray, np.ndarray]]:
     """By condition: how far each episode of the trial lies beyond one end, and that end."""
-    limit, found = facts.config.priced_limits[name], {}
+    limit, found = facts.config.learnt_limits[name], {}
     level = getattr(limit, end)
     for scenario, ours, theirs in facts.trial.conditions() if facts.trial else ():
         episodes = Episodes.of([(None, ours, theirs)])
@@ -63,49 +64,84 @@ def trial_excess(
 
 
 def _steered(last: Multiplier, limit: Limit, facts: Facts) -> Multiplier:
-    trial = trial_excess(facts, last.figure, last.end)
+    trial = trial_excess(facts, last.metric, last.end)
     level = getattr(limit, last.end)
     if level == "baseline":
         level = fmean(ends.mean() for _, ends in trial.values()) if trial else last.level
-    now = last.model_copy(update={"level": level, "measured": None, "margin": None})
-    cost = Cost.of_rows(now, facts.figures[last.figure], facts.rows["t"])
+    now = last.model_copy(update={"level": level, "measured": None, "margin": None, "worst": None})
+    cost = Cost.of_rows(now, facts.metrics[last.metric], facts.rows["t"])
     if cost is None:
         return now
     excesses = [excess for excess, _ in trial.values()]
-    if limit.on_each_episode(last.figure):
-        cost = replace(cost, margin=_margin(cost, excesses, last.margin))
+    if limit.on_each_episode(last.metric):
+        cost = replace(
+            cost, margin=_margin(cost, excesses, last.margin, _baselines_slack(facts, last))
+        )
     scale = (facts.rewards.std() or np.abs(facts.rewards).max() or 1.0) / _unit(cost)
-    price = last.price or (_FIRST * scale if cost.is_local else 0.0)
-    measured = None
+    value, error, measured, worst = last.value, 0.0, None, None
     if excesses:
-        error, excess = max(_error(cost, each, limit.rate or 0) for each in excesses)
+        beyond = {_excess(cost, each, limit.rate or 0): each for each in excesses}
+        excess = max(beyond)
         measured = SIGNS[last.end] * (cost.level + excess)
-        if price:
-            lowest = _LOWEST_IF_LOCAL if cost.is_local else _LOWEST
-            price = np.clip(price * np.exp(_STEP * error), lowest * scale, _HIGHEST * scale)
-        elif error > 0:
-            price = _FIRST * scale
-    return now.model_copy(
-        update={"price": float(price), "margin": cost.margin, "measured": measured}
+        if cost.margin and last.worst is not None:
+            remembered = min(SIGNS[last.end] * last.worst - cost.level, 0)
+            excess = max(excess, remembered - _FORGOTTEN * cost.margin)
+        worst = SIGNS[last.end] * (cost.level + excess)
+        error = _error(cost, excess, beyond[max(beyond)].std())
+    if value:
+        lowest = _LOWEST_IF_LOCAL if cost.is_local else _LOWEST
+        value = np.clip(value * np.exp(_STEP * error), lowest * scale, _HIGHEST * scale)
+    elif _was_broken(cost, excesses) if cost.is_local else error > 0:
+        value = _FIRST * scale
+    found = {"value": float(value), "margin": cost.margin, "measured": measured, "worst": worst}
+    return now.model_copy(update=found)
+
+
+def _was_broken(cost: Cost, excesses: list[np.ndarray]) -> bool:
+    """Until it is, coming near is free: something else may keep it, such as `policy.bounds`."""
+    return bool((cost.of_episodes() > cost.level).any()) or any(x.max() > 0 for x in excesses)
+
+
+def _baselines_slack(facts: Facts, multiplier: Multiplier) -> float:
+    """Of a baseline that keeps the limit and beats the residual policy. Otherwise infinite."""
+    trial, level = (
+        facts.trial,
+        getattr(facts.config.learnt_limits[multiplier.metric], multiplier.end),
     )
+    if not (facts.config.policy.residual and trial and trial.baseline) or level == "baseline":
+        return np.inf
+    episodes = Episodes.of([(None, trial.scores, trial.baseline)]).paired()
+    if not len(episodes) or multiplier.metric not in trial.baseline.infos:
+        return np.inf
+    slack = (SIGNS[multiplier.end] * (level - episodes.values(multiplier.metric, True))).min()
+    return float(slack) if slack > 0 and episodes.leads("mean")[1].mean() < 0 else np.inf
 
 
-def _error(cost: Cost, excess: np.ndarray, rate: float) -> tuple[float, float]:
-    """Of one condition's episodes: the error, and the excess that it is taken from."""
+def _excess(cost: Cost, excess: np.ndarray, rate: float) -> float:
+    """Of one condition: the mean, the worst episode, or the quantile at a quarter of `rate`."""
+    if cost.margin is None:
+        return float(excess.mean())
+    return float(np.sort(excess)[::-1][int(rate / 4 * len(excess))])
+
+
+def _error(cost: Cost, excess: float, deviation: float) -> float:
+    """From −1 to 1: how far the trial lies beyond the aim."""
     if cost.margin is None:
         room = abs(_room(cost))
-        inside = min(max(_SPARE * room, excess.std() / 4), 0.75 * room)
-        beyond, width = float(excess.mean()), 2 * (room - inside)
-    else:  # the worst episode, or with a rate one that a quarter of that rate lies beyond
-        beyond = float(np.sort(excess)[::-1][int(rate / 4 * len(excess))])
+        inside = min(max(_SPARE * room, deviation / 4), 0.75 * room)
+        width = 2 * (room - inside)
+    else:
         inside = width = cost.margin / 2
     if not width:  # a count that must be 0 shows no distance, so a clean trial says little
-        return 1.0 if beyond > 0 else -_SPARE, beyond
-    return float(np.clip((beyond + inside) / width, -1, 1)), beyond
+        return 1.0 if excess > 0 else -_SPARE
+    return float(np.clip((excess + inside) / width, -1, 1))
 
 
-def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None) -> float:
-    """As wide as the trial's worse episodes differ, since a confirmation meets rarer ones."""
+def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None, most: float) -> float:
+    """As wide as the trial's worse episodes differ, since a confirmation meets rarer ones.
+
+    With a margin of `most`, the baseline costs nothing, so the best policy is no worse than it.
+    """
     room = _room(cost)
     if cost.of in ("sum", "mean"):
         return abs(room) / 4
@@ -117,8 +153,8 @@ def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None) -> float
     worst = max(excesses, key=np.max)
     # A replay that stays near the limit has little spread, so violations may widen it further.
     widest = max(widest, 2 * last if worst.max() > 0 else last)
-    wanted = 3 * float(worst.max() - np.median(worst))
-    return float(np.clip(last + (np.clip(wanted, narrowest, widest) - last) / 4, narrowest, widest))
+    wanted = min(float(np.clip(3 * (worst.max() - np.median(worst)), narrowest, widest)), most)
+    return last + (wanted - last) / 4
 
 
 def _room(cost: Cost) -> float:

@@ -21,7 +21,7 @@ def decide(facts: Facts) -> Iterator[Choice]:
     may_search = facts.at_random and config.rollout.random_steps == "auto"
     if not may_search or rows.count >= _MOST_ROWS:
         return
-    if any(map(is_signal, config.priced_limits)) and np.ptp(rows["rewards"]):
+    if any(map(is_signal, config.learnt_limits)) and np.ptp(rows["rewards"]):
         return
     telling = (rows["n_step_discount"] == 0) | _unexplained(rows["rewards"], rows["policy_actions"])
     episodes = np.unique(np.cumsum(rows["t"] == 0)[telling])

@@ -5,8 +5,11 @@ from itertools import groupby
 from operator import itemgetter
 
 from ...batches.sample_batch import SEED
+from ...config.corners import is_corner
 from ...plan.costs import UNKNOWN, Cost
 from ...plan.surveyed import Choice
+from ...seeds import trial_numbers, trial_seed
+from ...store.plan import Multiplier
 from .facts import Facts
 from .multipliers import ends_of, trial_excess
 
@@ -23,27 +26,41 @@ def decide(facts: Facts) -> Iterator[Choice]:
 
 
 def _near_misses(facts: Facts) -> Iterator[int]:
-    """The seeds whose newest episode came within half a margin of a limit on single episodes."""
+    """The seeds whose newest episode came near a limit on single episodes."""
     for multiplier in facts.last.multipliers:
         if (
             multiplier.margin is None
-            or not multiplier.price
-            or multiplier.figure not in facts.figures
+            or not multiplier.value
+            or multiplier.metric not in facts.metrics
         ):
             continue
-        values = facts.figures[multiplier.figure]
+        values, near = facts.metrics[multiplier.metric], -multiplier.margin / 2
         if cost := Cost.of_rows(multiplier, values, facts.rows["t"]):
-            seeds = facts.figures[SEED][values != UNKNOWN][cost.starts]
-            near = cost.of_episodes() > cost.level - multiplier.margin / 2
-            plays = groupby(zip(seeds, near, strict=True), itemgetter(0))
-            newest = {seed: any(x for _, x in agents) for seed, agents in plays}
+            seeds = facts.metrics[SEED][values != UNKNOWN][cost.starts]
+            plays = groupby(zip(seeds, cost.of_episodes() - cost.level, strict=True), itemgetter(0))
+            newest = {seed: any(x > near for _, x in agents) for seed, agents in plays}
             found = [int(seed) for seed, was_near in newest.items() if was_near and seed != UNKNOWN]
+            found += [seed for seed in facts.last.seeds if seed not in newest]  # still to be played
+            found += [seed for seed, excess in _trial_seeds(facts, multiplier) if excess > near]
             yield from found[-_MOST_SEEDS:]
+
+
+def _trial_seeds(facts: Facts, multiplier: Multiplier) -> Iterator[tuple[int, float]]:
+    """Those of the corners, where the trial plays more episodes than rollout. With their excess."""
+    excesses = trial_excess(facts, multiplier.metric, multiplier.end)
+    for number, corner in enumerate(
+        filter(is_corner, facts.trial.scenarios if facts.trial else ())
+    ):
+        assert facts.trial
+        played = facts.trial.scenarios[corner]
+        if corner in excesses and len(excess := excesses[corner][0]) == played.count:
+            for episode, each in zip(trial_numbers(played.count, number), excess, strict=True):
+                yield trial_seed(facts.config.seed, facts.round, episode), float(each)
 
 
 def _scenarios(facts: Facts) -> dict[str, float]:
     shares = {name: _FADING * share for name, share in facts.last.scenarios.items()}
-    for name, limit in facts.config.priced_limits.items():
+    for name, limit in facts.config.learnt_limits.items():
         for end in ends_of(limit):
             for scenario, (excess, _) in trial_excess(facts, name, end).items():
                 worst = excess.max() if limit.on_each_episode(name) else excess.mean()

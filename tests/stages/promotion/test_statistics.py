@@ -7,7 +7,7 @@ from tqcflow.stages.config.model import EvaluateConfig
 from tqcflow.stages.config.proof import attempt_risk, clean_episodes
 from tqcflow.stages.promotion.attempts import ending, plan_looks
 from tqcflow.stages.promotion.findings import Sample, all_kept, assess
-from tqcflow.stages.promotion.standing import Terms
+from tqcflow.stages.promotion.standing import Criteria
 from tqcflow.stages.promotion.statistics import contributions, mean_at_least, rate_at_most
 from tqcflow.stages.store.results import Played, Results, Scores
 
@@ -52,10 +52,13 @@ def confirmed(settings, ours, theirs=None):
     whole = Results(
         scores=played(kind=Scores, round=1, **ours), baseline=theirs and played(**theirs)
     )
-    looks, terms = plan_looks(settings, 1, None), Terms({"evaluate": settings.model_dump()}, None)
+    looks, criteria = (
+        plan_looks(settings, 1, None),
+        Criteria({"evaluate": settings.model_dump()}, None),
+    )
     for place, look in enumerate(looks):
         fresh = Sample(1, whole.part(range(look.episodes)), look.risk)
-        if (findings := ending(looks, place, fresh, [], terms)) is not None:
+        if (findings := ending(looks, place, fresh, [], criteria)) is not None:
             return all_kept(findings)
 
 
@@ -123,13 +126,13 @@ def test_a_mean_with_a_long_tail_just_over_its_limit_is_rarely_confirmed():
 
 def test_five_more_successes_than_the_baseline_are_not_enough():
     """The sign test gives 1/32, which is over the risk. Student's would let them pass."""
-    terms = Terms(
+    criteria = Criteria(
         {"evaluate": EvaluateConfig(baseline="a:b", metric="success_rate").model_dump()}, None
     )
 
     def shown(wins):
         ours = played([0] * 100, Scores, round=1, successes=[n < wins for n in range(100)])
         results = Results(scores=ours, baseline=played([0] * 100, successes=[False] * 100))
-        return all_kept(assess([Sample(1, results, 0.025)], terms.rules))
+        return all_kept(assess([Sample(1, results, 0.025)], criteria.rules))
 
     assert (shown(5), shown(6)) == (False, True)

@@ -9,7 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 from tqcflow.flows.ui.summary_page import summary_page
 from tqcflow.stages.engine.runner import LocalRunner
-from tqcflow.stages.report.curves import History, by_settings, pooled_series, read_records
+from tqcflow.stages.report.curves import RunHistory, by_settings, pooled_series, read_records
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.steps import Outcome, Step
 
@@ -38,7 +38,7 @@ def runs(tmp_path_factory):
 
 def test_only_runs_that_differ_in_seed_alone_are_pooled(runs):
     a, b, c = read_records([*runs, runs[0]])
-    twin = History("fork", a.summary, a.verdict)
+    twin = RunHistory("fork", a.summary, a.verdict)
     assert by_settings([a, c, b, twin]) == [[a, b], [c], [twin]]
     means = [[own["evaluation"]["mean"] for own in each.summary["rounds"]] for each in (a, b)]
     pooled = pooled_series([a, b], "evaluation", "mean")

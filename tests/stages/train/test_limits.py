@@ -1,4 +1,4 @@
-"""Limits become costs with prices, actions keep their rate limit, and arguments are drawn."""
+"""Limits become costs with multipliers, actions keep their rate limit, and arguments are drawn."""
 
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from tqcflow.stages.store.run import Run
 VALUES, STARTS = np.array([1.0, 3, 2, 1, 5, 4]), np.array([1, 0, 0, 1, 0, 0], bool)
 
 
-def prices(run, figure="info_effort"):
-    return [each["limits"]["default"][figure]["max"]["price"] for each in summary(run)["rounds"]]
+def multipliers(run, metric="info_effort"):
+    return [each["limits"]["default"][metric]["max"]["price"] for each in summary(run)["rounds"]]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_multiplier_falls_as_fast_as_it_rises(run):
         run,
         3,
     )
-    changes = np.diff(np.log(prices(run, "info_gain")))
+    changes = np.diff(np.log(multipliers(run, "info_gain")))
     assert changes[:3] == pytest.approx(-changes[3:])
 
 
@@ -71,7 +71,7 @@ def test_one_dead_reading_does_not_move_the_aim(tmp_path):
         config = tiny("plants:Glitching", gain=gain).rollouts(steps=400).training(actor_lr=1e-9)
         config.evaluation(limits={"info_effort": {"of": "mean", "max": 300.5}})
         train(config, run := tmp_path / str(gain), 3)
-        found.append(prices(run))
+        found.append(multipliers(run))
     assert found == [[0, 0, 0]] * 2
 
 
@@ -84,7 +84,9 @@ def test_the_first_multiplier_does_not_jump_with_the_rate(tmp_path):
             2,
         )
     assert (
-        prices(tmp_path / "0.05", "info_jolt") == prices(tmp_path / "0.051", "info_jolt") != [0, 0]
+        multipliers(tmp_path / "0.05", "info_jolt")
+        == multipliers(tmp_path / "0.051", "info_jolt")
+        != [0, 0]
     )
 
 
@@ -111,7 +113,7 @@ def test_a_price_follows_the_units(tmp_path):
         config = tiny("plants:Priced", rewards=rewards, efforts=efforts)
         config.evaluation(limits={"info_effort": {"of": "last", "max": 1e-3 * efforts}})
         train(config, run := tmp_path / str(rewards), 3)
-        found.append(np.array(prices(run)) * efforts / rewards)
+        found.append(np.array(multipliers(run)) * efforts / rewards)
     assert 0 == found[0][0] < found[0][1] < found[0][2]
     assert found[1] == pytest.approx(found[0], rel=0.01)
     assert found[2] == pytest.approx(found[0], rel=0.01)

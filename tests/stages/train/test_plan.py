@@ -180,7 +180,7 @@ def test_which_rewards_count_as_met(reward, searching, run):
 def test_a_reward_of_the_action_alone_learns_its_limit_from_the_first_round(run):
     limits = {"info_y": {"of": "max", "max": 900}}
     first, _ = plans(plant("Kiln", **{"evaluate.limits": limits}), run, 2)
-    assert first["multipliers"][0]["price"] > 0
+    assert first["multipliers"][0]["value"] > 0
     assert [entry["random"] for entry in entries(run, "rollout")] == [True, False]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...config.model import Config
-from ...config.values import ACTION_FIGURES, is_step_figure
+from ...config.values import ACTION_FIGURES, is_step_metric
 from ...errors import InputError
 from ...spaces.action_range import ActionRange
 from ...spaces.definitions import Spaces
@@ -34,12 +34,12 @@ OVER_STEPS = {
 }
 
 
-class Figures:
+class EpisodeMetrics:
     def __init__(self, config: Config, spaces: Mapping[str, Spaces], traced: bool = False) -> None:
-        """`spaces` are by policy. With `traced`, each limit's figure is kept at every step."""
+        """`spaces` are by policy. With `traced`, each limit's metric is kept at every step."""
         limits = config.evaluate.limits
         self._of: dict[str, str] = dict.fromkeys(ACTION_FIGURES, "mean")
-        self._of |= {k: limit.over_steps(k) for k, limit in limits.items() if is_step_figure(k)}
+        self._of |= {k: limit.over_steps(k) for k, limit in limits.items() if is_step_metric(k)}
         if config.policy.bounds:
             self._of["bounded"] = "mean"
         self.names = [*self._of]
@@ -79,14 +79,14 @@ class Figures:
 
     def of(self, episode: Episode) -> dict[str, float]:
         """Several agents give their mean, or with `max` and `min` the most extreme of them."""
-        steps, figures = self.steps(episode), {}
+        steps, metrics = self.steps(episode), {}
         for name, of in self._of.items():
             agents = steps.get(name, [])
             if name.startswith("info_"):
                 agents = _readings(episode, name, of, agents)
             each = [OVER_STEPS[of](x) for x in agents if len(x)] or [0.0]
-            figures[name] = float(OVER_STEPS[of if self._is_extreme(name) else "mean"](each))
-        return figures
+            metrics[name] = float(OVER_STEPS[of if self._is_extreme(name) else "mean"](each))
+        return metrics
 
     def _is_extreme(self, name: str) -> bool:
         """Such a limit holds at all times, so at the reset too."""

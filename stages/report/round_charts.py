@@ -7,9 +7,9 @@ from ..config.model import Limit
 from ..promotion.beside import KINDS
 from ..promotion.rules import METRICS
 from .charts import Level, line_chart
-from .curves import History, Key, numbers_in, pooled_series
+from .curves import Key, RunHistory, numbers_in, pooled_series
 
-Groups = Mapping[str, Sequence[History]]
+Groups = Mapping[str, Sequence[RunHistory]]
 _LEARNER = {
     "critic_loss": "Critic loss",
     "actor_loss": "Actor loss",
@@ -41,7 +41,7 @@ def score_charts(groups: Groups) -> Iterator[str]:
 
 def training_charts(groups: Groups) -> Iterator[str]:
     records = [record for group in groups.values() for record in group]
-    keys = dict.fromkeys(key for each in records for figures in each.figures for key in figures)
+    keys = dict.fromkeys(key for each in records for metrics in each.metrics for key in metrics)
     policies = [key[1] for key in keys if key[0] == "metrics" and key[2:] == ("alpha",)]
     wanted: dict[str, Key] = {"Return while collecting": ("rollout_return",)}
     for policy in policies:
@@ -51,7 +51,7 @@ def training_charts(groups: Groups) -> Iterator[str]:
     wanted |= {k[1]: k for k in keys if k[0] == "custom_metrics" and k[2:] == ("mean",)}
     for key in (key[:-1] for key in keys if key[0] == "limits" and key[-1] == "price"):
         title = limit_title(key[1], key[2], key[3], len(policies))
-        ends = [x[(*key, "limit")] for x in records[0].figures if (*key, "limit") in x]
+        ends = [x[(*key, "limit")] for x in records[0].metrics if (*key, "limit") in x]
         levels = [Level("limit", "limit", end) for end in ends[-1:]]
         yield from _chart(groups, title, (*key, "figure"), levels)
         yield from _chart(groups, f"Lagrange multiplier of {title}", (*key, "price"))
@@ -59,12 +59,12 @@ def training_charts(groups: Groups) -> Iterator[str]:
         yield from _chart(groups, title, key)
 
 
-def limit_title(policy: str, figure: str, end: str, policies: int) -> str:
+def limit_title(policy: str, metric: str, end: str, policies: int) -> str:
     whose = f" of {policy}" if policies > 1 else ""
-    return f"{figure}{whose} against its {'upper' if end == 'max' else 'lower'} limit"
+    return f"{metric}{whose} against its {'upper' if end == 'max' else 'lower'} limit"
 
 
-def _shown(records: Sequence[History], metric: str) -> Key:
+def _shown(records: Sequence[RunHistory], metric: str) -> Key:
     """Under a limit on every episode, the most extreme of them."""
     given = next((x.rules["limits"][metric] for x in records if metric in x.rules["limits"]), None)
     limit = given and Limit.model_validate(given)
@@ -81,7 +81,7 @@ def _levels(groups: Groups, name: str, metric: str, scenario: str | None) -> Ite
         yield level if shared else level._replace(label=f"{name}: {level.label}")
 
 
-def _lines(group: Sequence[History], metric: str, scenario: str | None) -> Iterator[Level]:
+def _lines(group: Sequence[RunHistory], metric: str, scenario: str | None) -> Iterator[Level]:
     for end, words in ("min", "at least"), ("max", "at most"):
         value = group[0].rules["limits"].get(metric, {}).get(end)
         if isinstance(value, int | float):
@@ -95,14 +95,14 @@ def _lines(group: Sequence[History], metric: str, scenario: str | None) -> Itera
 
 
 def _chart(groups: Groups, title: str, key: Key, levels: Sequence[Level] = ()) -> Iterator[str]:
-    """The chart, unless no run has the figure."""
+    """The chart, unless no run has the metric."""
     series = {name: pooled_series(group, *key) for name, group in groups.items()}
     if not any(each.points for each in series.values()):
         return
     first, *others = (record for group in groups.values() for record in group)
     number, star = first.summary["promoted_round"], []
-    if number and not others and key[0] == "evaluation" and key in first.figures[number - 1]:
-        star = [(first.steps[number - 1], first.figures[number - 1][key])]
+    if number and not others and key[0] == "evaluation" and key in first.metrics[number - 1]:
+        star = [(first.steps[number - 1], first.metrics[number - 1][key])]
     named = series if len(groups) > 1 else {"": next(iter(series.values()))}
     units = dict.fromkeys("updates" if x.offline else "environment steps" for x in (first, *others))
     yield line_chart(title, named, star, " or ".join(units), levels, () if others else first.steps)
