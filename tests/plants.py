@@ -326,3 +326,53 @@ class Glitching(Throttle):
         return *rest, {
             "effort": -1e4 if self.steps == 150 and self.gain < 1 else 300 + info["effort"]
         }
+
+
+class Market(gym.Env):
+    """A store of 10 units, and a price that swings every 24 steps. A site's own use adds a bill."""
+
+    observation_space, action_space = spaces.Box(-99, 99, (4,)), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, swing=0.2, use=0.0):
+        self.swing, self.use = swing, use
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stored, self.t, self.phase = self.np_random.uniform(4, 6), 0, self.np_random.random()
+        return self.observe(), {}
+
+    def observe(self):
+        angle = 2 * np.pi * (self.t / 24 + self.phase)
+        self.price = 1 + self.swing * np.sin(angle)
+        return np.float32([self.stored, self.price, np.sin(angle), np.cos(angle)])
+
+    def step(self, action):
+        bought = float(np.clip(action[0], -self.stored, 10 - self.stored))
+        reward = -self.price * (bought + self.use)
+        self.stored, self.t = self.stored + bought, self.t + 1
+        return self.observe(), reward, False, self.t == 96, {"stored": self.stored}
+
+
+def trade(obs):
+    """It buys and sells only near the price's extremes."""
+    return np.float32([-np.sign(obs[2]) * (abs(obs[2]) > 0.9)])
+
+
+
+
+
+def keep_a_reserve(obs):
+    return max(4.001 - float(obs[0]), -1), 1
+
+
+class Brittle(Cart):
+    """Whatever it does, half of the episodes are strained where `wear` and `load` are highest."""
+
+    def __init__(self, wear=0.0, load=0.0):
+        super().__init__()
+        self.wear, self.load = wear, load
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        strained = min(self.wear, self.load) == 1 and self.seed % 2 == 0
+        return *result, {"strain": strained + (self.wear + 2 * self.load) / 100}

@@ -205,7 +205,7 @@ class RolloutConfig(Section):
     schedule such as `[[0, 0.1], [50000, 1]]`, which is read at the start of each round. Such
     a list is a schedule if the argument is a number in `env.kwargs`, or else by default."""
     noise_repeat: Count | Literal["auto"] = "auto"
-    """Hold the policy's noise, and a random action, for this many steps. `auto` is 1, and up to 4
+    """Hold the policy's noise, and a random action, for this many steps. `auto` is 1, and more
     where [the horizon](concepts.md#the-plan) is long."""
     hindsight: Copies = 0
     """Relabelled copies of each step of a goal environment. `true` is 4."""
@@ -297,8 +297,9 @@ class TrainConfig(Section):
     """d: the target leaves out the highest N·d atoms. Raise it if values are overestimated. `auto`
     is a fifth of `n_quantiles` [where episodes can fail](concepts.md#the-plan), and
     otherwise 0."""
-    critic_hidden: Annotated[Widths, FIXED] = [128]
-    """Widths of each critic's hidden layers."""
+    critic_hidden: Annotated[Widths | Literal["auto"], FIXED] = "auto"
+    """Widths of each critic's hidden layers. `auto` is `[128]`, or `[256]` for a large task: one
+    with over 128 observed numbers and actions."""
     critic_blocks: Annotated[Blocks, FIXED] = 1
     """Each critic's residual blocks, as in `policy.blocks`."""
     normalize_returns: Annotated[bool, FIXED] = True
@@ -336,8 +337,8 @@ class TrainConfig(Section):
     tau: Rate = 0.02
     """How far the target critics move towards the critics in each update."""
     n_step: Annotated[int, Field(ge=1, le=1000), NUMBER] | Literal["auto"] = "auto"
-    """Steps of real reward in a target before it bootstraps. `auto` is 1, and up to 3 where the
-    horizon is long."""
+    """Steps of real reward in a target before it bootstraps. `auto` is 1, and more [where the
+    horizon is long or the task is large](concepts.md#the-plan)."""
     actor_lr: Rate | RateSchedule = 5e-4
     """Adam's rate for the actor. Each rate may be a schedule, such as `[[0, 1e-3], [1e6, 1e-4]]`:
     straight lines between environment steps. It is read at the start of each round."""

@@ -18,6 +18,7 @@ from .spec import ModelSpec
 from .tensors import Tensors
 from .user_encoder import describe_encoder
 
+_CRITIC_WIDTH = 128
 _MEMORIES = {"gru": GRU, "lstm": LSTM}
 _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
@@ -28,6 +29,8 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
     for key, value in ("residual", policy.residual), ("bounds", policy.bounds):
         if value and spaces.discrete:
             raise InputError(f"policy.{key} needs continuous actions, not {spaces.action}.")
+    usual = [2 * _CRITIC_WIDTH if is_large(spaces) else _CRITIC_WIDTH]
+    hidden = usual if train.critic_hidden == "auto" else train.critic_hidden
     last_action = _needs_last_action(config) if last_action is None else last_action
     spaces = spaces.seen(bool(policy.residual), last_action, policy.past_steps, bool(policy.bounds))
     encoder, encoded = _encoder(policy, spaces.observation)
@@ -38,9 +41,7 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
     critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
     activation = _ACTIVATIONS[policy.activation]
     actor = perceptron([inputs, *policy.hidden, head.outputs], activation, policy.blocks)
-    critics = perceptron(
-        [critic_inputs, *train.critic_hidden, critic_outputs], activation, train.critic_blocks
-    )
+    critics = perceptron([critic_inputs, *hidden, critic_outputs], activation, train.critic_blocks)
     return ModelSpec(
         features=features,
         normalize_obs=policy.normalize_obs and flat > 0,
@@ -57,6 +58,11 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
         bounds=bool(policy.bounds),
         max_change=_max_change(policy.max_change, spaces),
     )
+
+
+def is_large(spaces: Spaces) -> bool:
+    """Whether a critic of the usual width would have to squeeze its inputs."""
+    return spaces.observation.without_images.size + spaces.action.size > _CRITIC_WIDTH
 
 
 def _needs_last_action(config: Config) -> bool:

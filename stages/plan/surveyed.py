@@ -46,13 +46,16 @@ def survey_choices(config: Config, survey: Survey) -> list[Choice]:
     # One step of a slow plant changes too little for the critics to tell actions apart.
     if (slow := min(survey.rise // _HOLDS_IN_A_RISE, _LONGEST_IF_SLOW)) > _LONGEST_HOLD:
         hold, steps, why = slow, slow, f"an action takes {survey.rise} steps to act"
+    why_steps = why
+    if survey.large and steps < _MOST_RETURN_STEPS:  # wide critics learn Humanoid sooner with them
+        steps, why_steps = _MOST_RETURN_STEPS, "the task is large"
     if config.policy.recurrent:
         steps = min(steps, config.policy.max_seq_len)
 
     past = "the past helps to predict" if survey.history else "the past was not found to matter"
     return [
         unless_set("train.gamma", train.gamma, *discount),
-        unless_set("train.n_step", train.n_step, steps, why),
+        unless_set("train.n_step", train.n_step, steps, why_steps),
         unless_set("rollout.noise_repeat", config.rollout.noise_repeat, hold, why),
         unless_set("policy.history", config.policy.history, survey.history, past),
     ]

@@ -9,6 +9,7 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from ..envs.processes.worker_pool import Workers
 from ..errors import SimulatorError, TqcflowError
+from ..model.build import is_large
 from ..plan.exogenous import MOST_SQUARED, quadratic_terms, ridge
 from ..plan.shaping import Steps, fit_potential, shaping
 from ..policy.history import past_actions
@@ -50,7 +51,9 @@ def make_survey(
     responses: Responses | None,
 ) -> Survey:
     survey = responses.survey(round) if responses else Survey(round=round)
-    survey = survey.model_copy(update={"time_limit": collected.time_limit})
+    survey = survey.model_copy(
+        update={"time_limit": collected.time_limit, "large": any(map(is_large, spaces.values()))}
+    )
 
     if len(collected.rows) != 1 or config.train.recipe == "classic":
         return survey

@@ -23,7 +23,10 @@ class Survey(Record):
     round: int
     time_limit: int | None = None
     """The length of its longest episode that was truncated."""
+    large: bool = False
+    """Whether it has so many inputs that it gets wider critics."""
     horizon: float | None = None
+
     """The steps over which an action matters, if that could be measured."""
     rise: int = 0
     """The steps until an action has had most of its effect."""

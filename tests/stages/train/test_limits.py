@@ -51,6 +51,30 @@ def test_the_seeds_of_near_misses_are_played_again(run):
     assert play_again(opened, episode, {}) == (5, pytest.approx(stored))
 
 
+def test_near_misses_of_the_trial_at_a_corner_are_collected_again(run):
+    config = tiny("plants:Brittle").environment(randomize={"wear": [0.0, 1.0], "load": [0.0, 1.0]})
+    config.rollouts(steps=100).evaluation(
+        limits={"info_strain": {"of": "max", "max": 0.9}}, every=9
+    )
+    found = train(config, run, 8)
+    collected = {seed for n in range(1, 5) for seed in rows(run, n)["eps_seed"]}
+    from_trials = set(found[3]["plan"]["default"]["seeds"]) - collected
+    later = [rows(run, n) for n in range(5, 9)]
+    strains = np.concatenate(
+        [x["info_strain"][np.isin(x["eps_seed"], [*from_trials])] for x in later]
+    )
+    assert len(strains)
+    assert strains == pytest.approx(1.03)
+
+
+@pytest.mark.parametrize(("bounds", "charged"), [("plants:keep_a_reserve", False), (None, True)])
+def test_coming_near_a_limit_is_free_if_the_bounds_keep_it(bounds, charged, run):
+    config = tiny("plants:Market").policies(bounds=bounds).rollouts(steps=400)
+    last = train(config.evaluation(limits={"info_stored": {"of": "min", "min": 4}}), run, 3)[-1]
+    assert rows(run)["info_stored"].min() < 4.01
+    assert (last["limits"]["default"]["info_stored"]["min"]["price"] > 0) == charged
+
+
 def test_a_multiplier_falls_as_fast_as_it_rises(run):
     config = tiny("plants:Priced").training(actor_lr=1e-9)
     train(config.evaluation(limits={"info_gain": {"of": "max", "max": 0.5}}), run, 4)

@@ -9,6 +9,10 @@ from runs import command, digests, entries, rows, tiny, train
 
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.config.presets import KNOWN
+from tqcflow.stages.plan.shaping import Steps, shaping
+from tqcflow.stages.policy.loading import policies_after
+from tqcflow.stages.store.plan import Potential
+from tqcflow.stages.store.run import Run
 from tqcflow.stages.train import rules
 
 KEYS = {
@@ -63,7 +67,9 @@ def test_the_horizon_is_measured(family, low, high, hold, run):
     (plan,) = plans(plant(family), run)
     assert low <= plan["gamma"] <= high
     assert plan["noise_repeat"] == pytest.approx(hold, rel=0.35)
-    assert "an action matters for" in plan["reasons"]["gamma"]
+    reason = "has a cycle of 24 steps" if family == "Store" else "an action matters for"
+    assert reason in plan["reasons"]["gamma"]
+
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,51 @@ def test_history_is_found_where_the_observation_is_not_the_state(family, fewest,
 )
 def test_a_task_whose_observation_is_its_state_gets_no_history(task, run):
     assert plans(tiny(task).rollouts(steps=1000).evaluation(every=9), run)[0]["history"] == 0
+
+
+def market(baseline, **kwargs):
+    config = tiny("plants:Market", **kwargs).evaluation(baseline=f"plants:{baseline}", every=9)
+    return config.rollouts(steps=1000, random_steps="auto")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_discount_leaves_a_thin_margin_worth_trading_for(seed, run):
+    """Selling half a cycle later earns 1.1 for 0.9."""
+    (plan,) = plans(market("trade", swing=0.1).general(seed=seed), run)
+    assert 1.1 * plan["gamma"] ** 12 > 0.9
+
+
+def test_what_an_action_stores_is_credited_at_once(tmp_path):
+    """The critics then learn the margins, in far smaller units than the payments."""
+    config = market("trade", swing=0.05).training(gamma=0.998, n_step=1)
+    (shaped,) = train(config, tmp_path / "shaped")
+    (plain,) = train(config.evaluation(baseline=None), tmp_path / "plain")
+    assert shaped["metrics"]["default"]["alpha"] < plain["metrics"]["default"]["alpha"] / 3
+    assert plans(plant("Level"), tmp_path / "level")[0]["potential"] is None
+
+
+def test_shaping_changes_each_discounted_return_by_what_its_start_is_worth():
+    worth = Potential(moved=[0], unmoved=[1], means=[0, 0], deviations=[1, 1], coefficients=[2, 3])
+    obs = np.array([[1.0, 2], [4, 1], [-2, 5], [7, 7]])
+    added = shaping(worth, 0.9, Steps(obs[:-1], obs[1:], np.array([False, False, True])))
+    assert added @ 0.9 ** np.arange(3) == pytest.approx(-(2 * 1 + 3 * 1 * 2))
+
+
+@pytest.mark.learning
+def test_an_untuned_run_trades_better_than_a_rule(run):
+    config = TQCConfig().environment("plants:Market", kwargs={"use": 20}).training(threads=1)
+    with config.evaluation(baseline="plants:trade", every=4).build(run) as algorithm:
+        assert algorithm.learn(8000, progress_bar=False).summary()["standing"] == "fit"
+
+
+@pytest.mark.parametrize(
+    ("task", "width", "steps"), [("Hopper-v5", 128, 1), ("Humanoid-v5", 256, 3)]
+)
+def test_only_a_large_task_gets_wide_critics(task, width, steps, run):
+    (plan,) = plans(tiny(task).training(critic_hidden="auto").evaluation(every=9), run)
+    opened = Run.existing(run)
+    (policy,) = policies_after(opened, 1, opened.config(), opened.state.spaces).values()
+    assert (policy.spec.critics.layers[0].outputs, plan["n_step"]) == (width, steps)
 
 
 def test_a_bill_that_no_action_changes_is_taken_out(tmp_path):
@@ -178,7 +229,7 @@ def test_which_rewards_count_as_met(reward, searching, run):
 
 
 def test_a_reward_of_the_action_alone_learns_its_limit_from_the_first_round(run):
-    limits = {"info_y": {"of": "max", "max": 900}}
+    limits = {"info_y": {"of": "max", "max": 850}}
     first, _ = plans(plant("Kiln", **{"evaluate.limits": limits}), run, 2)
     assert first["multipliers"][0]["value"] > 0
     assert [entry["random"] for entry in entries(run, "rollout")] == [True, False]
