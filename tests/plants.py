@@ -358,9 +358,6 @@ def trade(obs):
     return np.float32([-np.sign(obs[2]) * (abs(obs[2]) > 0.9)])
 
 
-
-
-
 def keep_a_reserve(obs):
     return max(4.001 - float(obs[0]), -1), 1
 

@@ -185,17 +185,19 @@ def _fitted(
         say(f"fitting windows of {steps} steps")
         known = [before, *(each.point for each in fits)]
         fits.append(fit(model, _windows(fitted, steps), deviation, known, search=True))
-    missed = np.min(
-        [misses(model, x, _windows(held_out, x.steps), deviation) for x in fits], axis=0
-    )
-
     place = max(range(len(fits)), key=lambda n: (-max(fits[n].error, _PREDICTS), n))
     chosen, neighbour = fits[place], fits[place - 1 if place else min(1, len(fits) - 1)]
     if not chosen.moved.any():
         raise InputError(
             f"no observation depends on {' or '.join(model.names)}, so none can be fitted."
         )
+    # The shortest windows show little but the noise of their start, so they count only if chosen.
+    judged = fits[1:] if place else fits
+    missed = np.min(
+        [misses(model, x, _windows(held_out, x.steps), deviation) for x in judged], axis=0
+    )
     say("widening the spread")
+
     spread = covariance(model, chosen, neighbour, deviation)
     tested = Windows.of(held_out, chosen.steps, max(_FITTED_STEPS // 2 // chosen.steps, 1))
     band = widened(model, chosen, spread, tested)

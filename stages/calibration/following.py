@@ -11,7 +11,7 @@ from .fitting import Fit, errors_of
 from .model import Model
 
 _TIMES_WORSE = 2
-_SMALL = 0.3  # of the error of holding the first value
+_SMALL = 0.15  # of the error of holding the first value
 
 
 def misses(model: Model, fit: Fit, held_out: Windows, deviation: np.ndarray) -> np.ndarray:

@@ -71,7 +71,6 @@ def test_the_horizon_is_measured(family, low, high, hold, run):
     assert reason in plan["reasons"]["gamma"]
 
 
-
 @pytest.mark.parametrize(
     ("family", "fewest", "most"), [("Conveyor", 4, 16), ("Crane", 1, 2), ("Level", 0, 0)]
 )
