@@ -1,8 +1,6 @@
-"""How often `monitor` and `in_range` are right on the example reactor, and what its C needs."""
+"""How often `monitor` and `in_range` are right on the example reactor."""
 
 import csv
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -20,7 +18,6 @@ from reactor import Reactor, thermostat
 
 LOGS, EPISODES = 25, 30
 RANGE = [0.8, 1.2]
-ARM = ["arm-none-eabi-gcc", "-O2", "-mcpu=cortex-m4", "-mfloat-abi=hard", "--specs=picolibc.specs"]
 
 
 def tutorial() -> TQCConfig:
@@ -35,7 +32,8 @@ def write_log(policy: Policy, env: Reactor, number: int) -> None:
         log = csv.writer(file)
         log.writerow(["episode", "obs_0", "obs_1", "action", "reward", "info_temperature"])
         for episode in range(EPISODES):
-            done = policy.reset()
+            policy.reset()
+            done = False
 
             obs, _ = env.reset(seed=number * EPISODES + episode)
             while not done:
@@ -65,25 +63,6 @@ def false_and_true_alarms() -> None:
         print(f"{name}: {flagged} of {LOGS} flagged, {dict(named)}, {outside:.3%} out of range")
 
 
-def footprints() -> None:
-    for name, shape in ("default", {}), ("small", {"hidden": [32, 32], "blocks": 0}):
-        with tutorial().policies(**shape).evaluation(promote="manual").build(name) as algorithm:
-            algorithm.train()
-            algorithm.export(f"{name}.c", round=1)
-        # Linked alone, with all that it takes from libm and libgcc.
-        alone = ["-nostartfiles", f"-Wl,--entry={name}_act,--defsym=__flash_size=4M"]
-        subprocess.run([*ARM, "-fstack-usage", "-c", f"{name}.c"], check=True)
-        subprocess.run([*ARM, *alone, f"{name}.o", "-lm", "-o", "linked"], check=True)
-        flash = subprocess.check_output(["arm-none-eabi-size", "linked"], text=True).split()[6]
-        symbols = subprocess.check_output(["arm-none-eabi-nm", "linked"], text=True)
-        print(f"{name}: {symbols.count('__aeabi_d')} double-precision routines")
-        print(
-            f"{name}: flash {flash} bytes, stack {Path(f'{name}.su').read_text().split()[1]} bytes"
-        )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        if shutil.which(ARM[0]):
-            footprints()
         false_and_true_alarms()

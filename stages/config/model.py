@@ -258,8 +258,8 @@ class PolicyConfig(Section):
     burn_in: Annotated[int, Field(ge=0, le=10_000), NUMBER] = 16
     """How many of its episode's preceding rows a sequence's initial state is computed from."""
     residual: Annotated[Rate | None, FIXED] = None
-    """[Trim `evaluate.baseline`](starting.md#trim-your-controller): the policy sees its action, and
-    adds at most this share of the action's range."""
+    """[A residual policy](starting.md#a-residual-policy) sees the action of `evaluate.baseline`,
+    and adds at most this share of the action's range."""
     max_change: Annotated[Positive | list[Positive] | None, FIXED] = None
     """[The most that an action may move in a step](limits.md#a-hard-rate-limit), in its own units:
     one number, or one for each continuous action."""

@@ -55,9 +55,9 @@ class ActionSource(Protocol):
 class Givens:
     """It asks the user's code about each observation, and records the answers in the episode."""
 
-    def __init__(self, config: Config, spaces: Spaces, trims: bool) -> None:
+    def __init__(self, config: Config, spaces: Spaces, residual: bool) -> None:
         self._spaces = spaces
-        self._baseline = config.evaluate.baseline if trims else None
+        self._baseline = config.evaluate.baseline if residual else None
         self._bounds = bounds_of(config, spaces)
         self._controllers: dict[tuple[str, str], Controller] = {}
 

@@ -33,7 +33,7 @@ class BaselineActor:
     def __init__(self, config: Config, spaces: Spaces) -> None:
         assert config.evaluate.baseline
         self._baseline, self._spaces = config.evaluate.baseline, spaces
-        self._givens = Givens(config, spaces, trims=False)
+        self._givens = Givens(config, spaces, residual=False)
         self._seats: dict[int, tuple[Episode, BaselineSolo]] = {}
 
     def solo(
