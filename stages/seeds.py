@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from .config.corners import RUNS, corner_ends
-
 _NUMBERS = 2**20  # more than a score or a confirmation can have episodes
 _IN_A_CONDITION = 100  # more than a trial has
+RUNS = 16
+# The columns of a two-level fractional factorial design with 16 runs. Up to four arguments get all
+# of their corners, and among up to eight, any three meet in every combination of their ends.
+_DESIGN = (1, 2, 4, 8, 7, 11, 13, 14, 3, 5, 6, 9, 10, 12, 15)
 
 
 def generator(seed: int, *place: int | str) -> np.random.Generator:
@@ -80,6 +82,15 @@ def purpose(seed: int) -> Literal["train", "select", "held-out", "test"]:
         case 30:
             return "select"
     return "train"
+
+
+def corner_ends(ranges: Mapping[str, tuple[float, float]], run: int) -> dict[str, float]:
+    """The arguments of one run of the design."""
+    varied = sorted((key, ends) for key, ends in ranges.items() if ends[0] < ends[1])
+    return {
+        key: ends[(run & _DESIGN[place % len(_DESIGN)]).bit_count() % 2]
+        for place, (key, ends) in enumerate(varied)
+    }
 
 
 def drawn_arguments(

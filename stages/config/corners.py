@@ -5,13 +5,11 @@ A corner is played and stored like a scenario, under a name that says where it l
 
 from collections.abc import Mapping
 
+from ..seeds import RUNS, corner_ends
+
 Ranges = Mapping[str, tuple[float, float]]
 
 PREFIX = "corner: "
-RUNS = 16
-# The columns of a two-level fractional factorial design with 16 runs. Up to four arguments get all
-# of their corners, and among up to eight, any three meet in every combination of their ends.
-_DESIGN = (1, 2, 4, 8, 7, 11, 13, 14, 3, 5, 6, 9, 10, 12, 15)
 
 
 def corner_names(ranges: Ranges) -> list[str]:
@@ -20,15 +18,6 @@ def corner_names(ranges: Ranges) -> list[str]:
         PREFIX + ", ".join(_setting(*each) for each in corner_ends(ranges, run).items())
         for run in range(count)
     ]
-
-
-def corner_ends(ranges: Ranges, run: int) -> dict[str, float]:
-    """The arguments of one run of the design."""
-    varied = sorted((key, ends) for key, ends in ranges.items() if ends[0] < ends[1])
-    return {
-        key: ends[(run & _DESIGN[place % len(_DESIGN)]).bit_count() % 2]
-        for place, (key, ends) in enumerate(varied)
-    }
 
 
 def is_corner(condition: str | None) -> bool:
