@@ -31,6 +31,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "prefect_url" in item.fixturenames:
             item.add_marker(pytest.mark.services)
+    # The longest test by far. Begun last, it would run on alone for minutes.
+    items.sort(key=lambda item: item.name != "test_the_tutorial_and_deploying")
 
 
 @pytest.fixture(autouse=True)

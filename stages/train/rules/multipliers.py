@@ -151,8 +151,8 @@ def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None, most: fl
     if not excesses or last is None:
         return widest
     worst = max(excesses, key=np.max)
-    # A replay that stays near the limit has little spread, so violations may widen it further.
-    widest = max(widest, 2 * last if worst.max() > 0 else last)
+    # A replay that stays near the limit has little spread, so a missed aim may widen it further.
+    widest = max(widest, 2 * last if worst.max() > -last / 2 else last)
     wanted = min(float(np.clip(3 * (worst.max() - np.median(worst)), narrowest, widest)), most)
     return last + (wanted - last) / 4
 
