@@ -11,6 +11,7 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
 from ..lazy import extra
+from ..spaces.definitions import Spaces
 from .source import CHUNK_VALUES, Recorder
 
 
@@ -49,7 +50,9 @@ class MinariDataset:
             raise InputError(f"Minari cannot read {name}: {error!r}") from error
         self._starts: list[int] = []
 
-    def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+    def chunks(
+        self, spaces: Spaces, policy: str | None, policies: list[str]
+    ) -> Iterator[SampleBatch]:
         if policy:
             raise InputError(f"the run has the policies {', '.join(policies)}. Pass --policy.")
         waiting, values, self._starts = [], 0, [0]

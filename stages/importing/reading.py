@@ -106,8 +106,9 @@ class Reading:
 
     def _chunks(self, policy_id: str) -> Iterator[SampleBatch]:
         connectors, several = bool(self.config.policy.connectors), len(self._policies()) > 1
-        conform = Conformer(self.source, self.spaces[policy_id], self.options, connectors)
-        return map(conform, self.source.chunks(policy_id if several else None, [*self.spaces]))
+        spaces = self.spaces[policy_id]
+        chunks = self.source.chunks(spaces, policy_id if several else None, [*self.spaces])
+        return map(Conformer(self.source, spaces, self.options, connectors), chunks)
 
     def _episodes(
         self, chunks: Iterable[SampleBatch], policy_id: str, left_out: list[int] | None = None

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
+from ..spaces.definitions import Spaces
 from .columns import parse_columns
 
 CHUNK_VALUES = 2_000_000
@@ -48,7 +49,9 @@ class Source(Protocol):
     """The files that it is made of."""
     recorder: Recorder
 
-    def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+    def chunks(
+        self, spaces: Spaces, policy: str | None, policies: list[str]
+    ) -> Iterator[SampleBatch]:
         """The rows of one of the run's policies, or with None all rows, some at a time.
 
         They have those of `columns.NAMES` that the source has, in float64, and `row` for `fault`.

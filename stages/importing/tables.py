@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from ..batches.sample_batch import SampleBatch
 from ..errors import InputError
+from ..spaces.definitions import Spaces
 from . import cells
 from .columns import DONE, LABELS, VECTORS, find_columns, is_header, plain
 from .long_tables import long_columns, widen
 from .on_change import OnChange
 from .resampling import at_period
 from .sheet import Sheet
+from .signal_order import in_signal_order
 from .source import CHUNK_VALUES, Options, Recorder
 from .time_column import TimeColumn
 
@@ -46,6 +48,7 @@ class Table:
         except ValueError as error:
             advice = f". {cells.PACKED}" if any(kind.id == "blob" for kind in sheet.types) else ""
             raise InputError(f"{self.name}: {error}{advice}") from None
+        self._as_given = self._columns
         sheet.skip_units_and_totals(
             [p for ours, each in self._columns.items() if ours not in LABELS for p in each]
         )
@@ -55,7 +58,13 @@ class Table:
         self._widths: dict[int, int] = {}
         self._said = False
 
-    def chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
+    def chunks(
+        self, spaces: Spaces, policy: str | None, policies: list[str]
+    ) -> Iterator[SampleBatch]:
+        try:
+            self._columns = in_signal_order(self._as_given, self._sheet.header, spaces)
+        except ValueError as error:
+            raise InputError(f"{self.name}: {error}") from None
         chunks, period = self._chunks(policy, policies), self._sheet.options.period
         return at_period(chunks, self.name, period) if period else chunks
 

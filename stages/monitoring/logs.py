@@ -30,7 +30,7 @@ def logged_episodes(
         for source in find_sources(names, options, Path(scratch)):
             chunks = (
                 _conformed(chunk, source, spaces, trained, options)
-                for chunk in source.chunks(policy, [*policies])
+                for chunk in source.chunks(spaces, policy, [*policies])
             )
             for rows in whole_episodes(chunks, source, keep_last=True):
                 if options.reward:

@@ -79,7 +79,7 @@ def read(data, *columns, name="log [1].csv", spaces=SPACES, time=None, **options
         Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
     options = Options(parse_columns(columns) | ({"time": [time]} if time else {}), **options)
     (source,) = find_sources([name], options, Path())
-    chunks = map(Conformer(source, spaces, options, False), source.chunks(None, []))
+    chunks = map(Conformer(source, spaces, options, False), source.chunks(spaces, None, []))
     batch = SampleBatch.concatenate([*episodes.whole_episodes(chunks, source)])
     return {k: x.tolist() for k, x in batch.items() if k not in ("agent_id", "row", "last_row")}
 
@@ -325,3 +325,30 @@ def test_structs_choices_and_masks():
         read(table | {"actions": [0, 0]}, spaces=spaces)
     with pytest.raises(InputError, match=r"row 2, column actions: 0.5 is not in Discrete"):
         read(table | {"actions": [1, 0.5]}, spaces=spaces)
+
+
+ONE = Box.between(np.array(-9), np.array(9), np.float32)
+NAMED = Spaces(observation=Dict(spaces={"level": ONE, "flow": BOX}), action=SPACES.action)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "level,flow_0,flow_1",
+        "flow[1],Level [m],flow[0]",
+        "obs.level,obs.flow.0,obs.flow.1",
+        "flow_0,flow_1,LT-101",
+    ],
+)
+def test_columns_that_are_named_after_a_dicts_parts_may_come_in_any_order(names):
+    values = ["3" if "flow" not in x else "2" if "1" in x else "1" for x in names.split(",")]
+    later = [str(int(x) + 3) for x in values]
+    text = f"{names},a,b,c,action,reward,terminated\n{','.join(values + later)},1,0,true\n"
+    found = read(text, f"obs={names}", "new_obs=a,b,c", spaces=NAMED)
+    assert (found["obs"], found["new_obs"]) == ([[1, 2, 3]], [[4, 5, 6]])
+
+
+def test_a_column_that_is_named_after_another_part_than_its_place_is_refused():
+    text = "level,f,g,action,reward,terminated\n3,1,2,1,0,true\n"
+    with pytest.raises(InputError, match=r"level would be read as flow\[0\].*flow\[1\], level"):
+        read(text, "obs=level,f,g", spaces=NAMED)
