@@ -1,10 +1,11 @@
-"""How often `monitor` and `in_range` are right on the example reactor."""
+"""How often `monitor` is right on the example reactor."""
 
 import csv
 import sys
 import tempfile
 from collections import Counter
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from tqcflow.stages.monitoring.assessment import assess
 from tqcflow.stages.policy.serving import Policy
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
-from reactor import Reactor, thermostat
+from reactor import STEPS, Reactor, thermostat
 
-LOGS, EPISODES = 25, 30
+LOGS, EPISODES = 20, 20
+KINDS = {"in episodes": (EPISODES, 0.01), "running on": (1, 0.01), "rounded": (EPISODES, 0.5)}
 RANGE = [0.8, 1.2]
 
 
@@ -27,42 +29,41 @@ def tutorial() -> TQCConfig:
     return config.evaluation(baseline="reactor:thermostat", limits=limits)
 
 
-def write_log(policy: Policy, env: Reactor, number: int) -> None:
+def write_log(policy: Policy, env: Reactor, number: int, episodes: int, kelvin: float) -> None:
+    """With fewer episodes than usual, the plant runs on. `kelvin` is the log's resolution."""
     with open("log.csv", "w", newline="") as file:
         log = csv.writer(file)
-        log.writerow(["episode", "obs_0", "obs_1", "action", "reward", "info_temperature"])
-        for episode in range(EPISODES):
+        log.writerow(["episode", "left", "temperature", "action", "reward"])
+        for episode in range(episodes):
             policy.reset()
-            done = False
-
             obs, _ = env.reset(seed=number * EPISODES + episode)
-            while not done:
-                row = [episode, f"{obs['left']:.4f}", f"{obs['temperature']:.2f}"]
-                obs, reward, _, done, info = env.step(action := policy.act(obs))
-                log.writerow([*row, f"{action[0]:.2f}", reward, info["temperature"]])
+            for _ in range(STEPS * EPISODES // episodes):
+                temperature = kelvin * round(float(obs["temperature"]) / kelvin)
+                row = [episode, f"{obs['left']:.4f}", f"{temperature:.2f}"]
+                obs, reward, *_ = env.step(action := policy.act(obs))
+                log.writerow([*row, f"{action[0]:.2f}", reward])
 
 
-def false_and_true_alarms() -> None:
-    with tutorial().build("run") as algorithm:
-        print("standing:", algorithm.learn(24_000, progress_bar=False).summary()["standing"])
-    policy = load_policy("run", baseline=thermostat)
-    for reading in 0.0, np.nan:
-        print(f"in range at {reading}:", policy.in_range({"left": 0.85, "temperature": reading}))
-    draw = np.random.default_rng(0).uniform
+def false_and_true_alarms(run: str) -> None:
+    """The limit's column is left out, so that a fault must show before it breaks the limit."""
+    policy, draw = load_policy(run, baseline=thermostat), np.random.default_rng(1).uniform
     plants = {
         "anywhere in the declared range": lambda: Reactor(draw(*RANGE), draw(*RANGE)),
-        "30% less heat transfer than nominal": lambda: Reactor(0.7),
+        "30% less heat transfer than nominal": lambda: Reactor(0.7, draw(*RANGE)),
     }
-    for name, plant in plants.items():
-        flagged, named, outside = 0, Counter(), 0.0
-        for number in range(LOGS):
-            write_log(policy, plant(), number)
-            result = assess("run", ["log.csv"])
-            flagged, outside = flagged + (not result.fits), outside + result.out_of_range / LOGS
-            named.update(result.shifted)
-        print(f"{name}: {flagged} of {LOGS} flagged, {dict(named)}, {outside:.3%} out of range")
+    columns = ["obs=left,temperature", "info_temperature="]
+    for number, (plant, kind) in enumerate(product(plants, KINDS)):
+        flagged, checks = 0, Counter()
+        for log in range(LOGS):
+            write_log(policy, plants[plant](), number * LOGS + log, *KINDS[kind])
+            result = assess(run, ["log.csv"], column=columns)
+            flagged += not result.fits
+            checks.update({each.name for each in result.checks if each.status == "broken"})
+        print(f"{plant}, {kind}: {flagged} of {LOGS} flagged, by {dict(checks)}", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        false_and_true_alarms()
+        with tutorial().build("run") as algorithm:
+            algorithm.learn(24_000, progress_bar=False)
+        false_and_true_alarms("run")

@@ -341,6 +341,17 @@ class Furnace(gym.Env):
         return self.measure(), -abs(self.heat - 50), False, self.t == self.length, info
 
 
+class ShownGain(Furnace):
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+
+    def measure(self):
+        return np.append(super().measure(), np.float32(self.gain))
+
+
+def shown_thermostat(obs):
+    return thermostat(obs[:1])
+
+
 class WithoutOptions(gym.Wrapper):
     def reset(self, *, seed=None, options=None):
         return self.env.reset(seed=seed)

@@ -27,7 +27,7 @@ from ..store.run import Run
 from .actions import CLOSE, ActionCheck
 from .limits import LimitCheck
 from .logs import logged_episodes
-from .prediction import STEPS, Prediction, windows_of
+from .prediction import SHORTEST, Prediction
 from .reference import Expectation, references
 from .scanning import Scan
 from .shifts import RISK, Shift, beyond, shifts, table, usually_moves
@@ -242,23 +242,23 @@ def _check_prediction(
 ) -> None:
     late = int(bool(scan.actions and scan.actions.one_row_late))
     parts = [scan.sample] + [scan.newest] * (len(scan.profiles) > len(scan.sample))
-    windows = [
+    parts = [
         [
-            windows_of(SampleBatch(obs=x["obs"][: x.count - late], actions=x["actions"][late:]))
+            SampleBatch(obs=x["obs"][: x.count - late], actions=x["actions"][late:])
             for x in part
-            if x.count > STEPS + late
+            if x.count >= SHORTEST + late
         ]
         for part in parts
     ]
-    config, logged = run.config(), [x["obs"] for x in scan.sample]
-    if not all(windows) or found.file.spaces.observation.size > len(_numbers(found)):
+    if not all(parts) or found.file.spaces.observation.size > len(_numbers(found)):
         return
+    config, logged = run.config(), np.concatenate([x["obs"] for x in scan.sample])
     resolution = np.nan_to_num(scan.resolution, posinf=0)
     try:
         with simulating(in_process=False) as call:
             policies = policies_after(run, found.round, config, run.state.spaces)
-            prediction = Prediction(call, config, policies, np.concatenate(logged))
-            off = {x.signal: x for each in windows for x in prediction.shifts(each, resolution)}
+            prediction = Prediction(call, config, policies, found.name, logged, resolution)
+            off = {x.signal: x for each in parts for x in prediction.shifts(each)}
     except TqcflowError as error:  # the simulator need not be installed where logs are read
         text = f"the simulator's predictions are not checked: {str(error).rstrip('.')}"
         result.checks.append(Check("prediction", "open", text))
@@ -266,7 +266,7 @@ def _check_prediction(
     for shift in off.values():
         _report(result, shift, columns)
     if not off:
-        text = f"the simulator predicts {STEPS} steps of the log as well as its own"
+        text = f"{prediction.predictor.name} predicts the log as well as the simulator's episodes"
         result.checks.append(Check("prediction", "kept", text))
 
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from ..config.corners import is_corner
 from ..diagnostics.playback import simulating
 from ..envs.playing.scoring import Match, score
 from ..policy.loading import Found, policies_after
@@ -26,7 +27,7 @@ class Expectation:
 
 
 def references(run: Run, found: Found, subject: Judged) -> list[Expectation]:
-    """For the usual conditions, for each scenario, and for each corner of `env.randomize`."""
+    """For the usual conditions with the corners of `env.randomize`, and for each scenario."""
     entry = subject.confirmation and run.log.read(subject.confirmation.entry)
     if isinstance(entry, Confirmation):
         stored = [
@@ -34,7 +35,10 @@ def references(run: Run, found: Found, subject: Judged) -> list[Expectation]:
             for scenario, ours, theirs in entry.conditions()
         ]
         if len(stored[0].profiles) >= _FEWEST:
-            return [each for each in stored if each.profiles]
+            stored[0].profiles.extend(
+                x for c in stored if is_corner(c.scenario) for x in c.profiles
+            )
+            return [each for each in stored if each.profiles and not is_corner(each.scenario)]
     logger.info(
         "Round %d has no confirmed episodes to compare with, so the simulator plays %d.",
         *(found.round, _PLAYED),

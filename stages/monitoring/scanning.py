@@ -37,8 +37,8 @@ class Scan:
         self.steps = self.longest_episode = self.continued = self.steps_outside = 0
         size = found.file.spaces.observation.size
         self.outside = np.zeros(size, int)
-        self.resolution = np.full(size, np.inf)
-        """The smallest change of each signal, which is what the log rounds it to."""
+        self.resolution = np.full(size + found.file.spaces.action.size, np.inf)
+        """The smallest change of each signal and action, which is what the log rounds it to."""
         self.frozen = np.zeros(size, int)
         """In how many pieces each signal stood still, where a live one would not."""
         self.frozen_at_the_end = np.zeros(size, bool)
@@ -53,11 +53,13 @@ class Scan:
         self.longest_episode = max(self.longest_episode, episode.count)
         self.outside += (~inside).sum(axis=0)
         self.steps_outside += int((~inside).any(axis=1).sum())
-        changes = np.abs(np.diff(episode["readings"], axis=0))
+        changes = np.abs(np.diff(np.hstack([episode["readings"], episode["actions"]]), axis=0))
+
         smallest = np.min(changes, axis=0, where=changes > 0, initial=np.inf)
         self.resolution = np.minimum(self.resolution, smallest)
+        changes = changes[:, : len(self.outside)]
         if self.actions:
-            self.actions.add(episode, self.resolution)
+            self.actions.add(episode, self.resolution[: len(self.outside)])
         goes_on = episode.count > 1.5 * self._longest
         length = self._longest if goes_on else episode.count
         for start in range(0, episode.count, length):

@@ -14,7 +14,9 @@ from ..store.results import Profile
 
 RISK = 0.01
 """Of a false alarm. All signals share it."""
-TAIL = 0.05
+TAIL = 0.01
+"""Of the reference, on each side. A plant near an end of its range lies there in every episode."""
+_STILL = 0.05  # of the episodes
 _MANY = 0.25  # of the episodes
 _SLACK, _ROUNDING = 0.1, 1e-4  # of a signal's deviation, and of its size
 
@@ -65,7 +67,7 @@ def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -
 def usually_moves(known: Sequence[Profile]) -> np.ndarray:
     """For each signal, whether it stands still in hardly any episode."""
     still = table(known, "deviations") <= 1e-9 * np.abs(table(known, "means"))
-    return still.mean(axis=0) < TAIL
+    return still.mean(axis=0) < _STILL
 
 
 def table(profiles: Sequence[Profile], field: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -56,16 +57,16 @@ def broken(result):
 def test_many_episodes_beyond_the_tail_are_a_shift_and_so_are_a_few_far_off():
     known = np.linspace(0, 1, 101)
     # Of 30 with a chance of a quarter each, 14 or more come with 0.0082, and 13 with 0.0216.
-    assert beyond(np.repeat([0.97, 0.5], [14, 16]), known, 0, 0.01) == "higher"
-    assert beyond(np.repeat([0.97, 0.5], [13, 17]), known, 0, 0.01) is None
-    assert beyond(np.full(30, 0.97), known, 0.05, 0.01) is None
+    assert beyond(np.repeat([0.995, 0.5], [14, 16]), known, 0, 0.01) == "higher"
+    assert beyond(np.repeat([0.995, 0.5], [13, 17]), known, 0, 0.01) is None
+    assert beyond(np.full(30, 0.995), known, 0.01, 0.01) is None
     assert [beyond(np.array([x]), known, 0, 0.01) for x in (-0.9, -1.1)] == [None, "lower"]
 
 
 def test_the_same_plant_fits_and_the_run_is_not_written_to(confirmed):
     files = {path: path.stat().st_mtime_ns for path in Path(confirmed).rglob("*")}
     result = assess(confirmed, log(confirmed), 1)
-    assert {each.status for each in result.checks if each.name != "prediction"} == {"kept"}
+    assert {each.status for each in result.checks} == {"kept"}
 
     assert (result.steps, len(result.episodes), result.other_actions) == (300, 30, 0)
     assert {path: path.stat().st_mtime_ns for path in Path(confirmed).rglob("*")} == files
@@ -99,7 +100,6 @@ def test_another_controllers_actions_are_told_from_the_policys(confirmed):
 def test_what_a_log_lacks_is_not_checked(confirmed):
     result = assess(confirmed, log(confirmed, lambda x: (x.pop("reward"), x.pop("info_effort"))), 1)
     assert [each.name for each in result.checks if each.status == "open"] == [
-        "prediction",
         "return",
         "info_effort",
     ]
@@ -147,14 +147,25 @@ def test_the_exit_status_and_the_page(confirmed):
     assert "The log could not be checked" in Path("monitor.html").read_text()
 
 
-@pytest.fixture(scope="module")
-def furnace(tmp_path_factory):
-    run = tmp_path_factory.mktemp("furnace") / "run"
-    config = tiny("ovens:Furnace").environment(randomize={"gain": [0.55, 0.65]})
+def trained_furnace(folder, **env):
+    run, config = folder / "run", tiny("ovens:Furnace")
+    config.environment(randomize={"gain": [0.55, 0.65]}, **env)
+
     config.policies(residual=0.01, history=0).rollouts(steps=800, random_steps=800)
     limits = {"info_heat": {"of": "max", "max": 60}}
     train(config.evaluation(baseline="ovens:thermostat", limits=limits, promote="manual"), run)
     return str(run)
+
+
+@pytest.fixture(scope="module")
+def furnace(tmp_path_factory):
+    return trained_furnace(tmp_path_factory.mktemp("furnace"))
+
+
+@pytest.fixture(scope="module")
+def unstartable(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unstartable")
+    return trained_furnace(folder, wrappers=["ovens:WithoutOptions"])
 
 
 def watched(run, change=lambda rows: rows, episodes=1, steps=1200, **plant):
@@ -183,19 +194,41 @@ HEALTHY = {
 }
 
 
+@pytest.mark.parametrize("run", ["furnace", "unstartable"])
 @pytest.mark.parametrize("plant", HEALTHY.values(), ids=HEALTHY)
-def test_a_healthy_plant_fits(furnace, plant):
-    result = watched(furnace, **plant)
+def test_a_healthy_plant_fits(run, plant, request):
+    result = watched(request.getfixturevalue(run), **plant)
     assert broken(result) == []
     assert {x.name: x.status for x in result.checks}["prediction"] == "kept"
 
 
+@pytest.mark.parametrize("run", ["furnace", "unstartable"])
 @pytest.mark.parametrize("plant", [{"noise": 0.4}, {"gain": 0.42}], ids=str)
-def test_the_prediction_finds_noise_and_lost_gain_in_a_plant_that_runs_on(furnace, plant):
-    assert (
-        "obs (heat) is not as the simulator predicts"
-        in watched(furnace, **plant).summary()["reason"]
-    )
+def test_the_prediction_finds_noise_and_lost_gain_in_a_plant_that_runs_on(run, plant, request):
+    reason = watched(request.getfixturevalue(run), **plant).summary()["reason"]
+    assert re.search(r"obs \(heat\) .* the simulator predicts", reason)
+
+
+def test_a_bias_beyond_the_declared_range_is_found_though_it_is_smaller_than_the_noise(tmp_path):
+    noisy = trained_furnace(tmp_path, kwargs={"noise": 1.5})
+    assert broken(watched(noisy, gain=0.55, noise=1.5)) == []
+    reason = watched(noisy, gain=0.48, noise=1.5).summary()["reason"]
+    assert "moves lower than the simulator predicts anywhere in its range" in reason
+
+
+def test_a_plant_near_an_end_of_a_range_that_a_signal_shows_fits(run):
+    config = tiny("ovens:ShownGain").environment(randomize={"gain": [0.3, 0.9]})
+    config.policies(residual=0.01, history=0).rollouts(steps=800, random_steps=800)
+    train(config.evaluation(baseline="ovens:shown_thermostat", promote="manual"), run)
+    policy, oven = load_policy(run, 1, baseline=ovens.shown_thermostat), ovens.ShownGain(0.305)
+    rows = []
+    for episode in range(30):
+        obs, _ = oven.reset(seed=episode)
+        for _ in range(40):
+            rows.append([episode, *obs, *(action := policy.act(obs))])
+            obs = oven.step(action)[0]
+    np.savetxt("log.csv", rows, "%.7g", ",", header="episode,obs_0,obs_1,action", comments="")
+    assert broken(assess(str(run), ["log.csv"], 1)) == []
 
 
 def test_one_reading_past_a_hard_limit_fails_the_log_also_in_an_episode_cut_short(furnace):
