@@ -373,3 +373,28 @@ class Brittle(Cart):
         *result, _ = super().step(action)
         strained = min(self.wear, self.load) == 1 and self.seed % 2 == 0
         return *result, {"strain": strained + (self.wear + 2 * self.load) / 100}
+
+
+class Brim(gym.Env):
+    """It pays for filling up to a mark, and anything more spills."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,))
+    action_space = gym.spaces.Box(-1, 2, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.mark = 0, self.np_random.random(1, np.float32)
+        return self.mark, {}
+
+    def step(self, action):
+        spilt = float(action[0] - self.mark[0])
+        self.t, self.mark = self.t + 1, self.np_random.random(1, np.float32)
+        return self.mark, spilt, False, self.t == 10, {"spilt": spilt}
+
+
+def to_the_brim(obs):
+    return obs
+
+
+def over_the_brim(obs):
+    return obs + 0.3

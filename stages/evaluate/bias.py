@@ -74,7 +74,7 @@ def _charges(
         signals[name] = followed_column(episode, agent, name.removeprefix("info_"), rows.count)
     metric = partial(step_metric, rows=signals, spaces=spaces)
     steps = Steps(rows["obs"][:, numbers], rows["new_obs"][:, numbers], rows["terminateds"])
-    return charges_of(plan, rows["t"], lambda: steps, metric).amounts
+    return charges_of(plan, rows, lambda: steps, metric).amounts
 
 
 def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float) -> BiasSums:

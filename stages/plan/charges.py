@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..batches.sample_batch import SampleBatch
 from ..store.plan import Plan
 from .costs import UNKNOWN, Cost
 from .exogenous import evaluate_polynomial
@@ -22,12 +23,16 @@ class Charges(NamedTuple):
 
 
 def charges_of(
-    plan: Plan, t: np.ndarray, steps: Callable[[], Steps], metric: Callable[[str], np.ndarray]
+    plan: Plan, rows: SampleBatch, steps: Callable[[], Steps], metric: Callable[[str], np.ndarray]
 ) -> Charges:
     """For rows of whole episodes. `metric` gives each row's value of a limit's metric."""
+    t = rows["t"]
     charges = Charges(np.zeros(len(t)), np.zeros(len(t), bool), np.zeros(len(t), bool))
     if plan.exogenous_reward:
         charges.amounts[:] = evaluate_polynomial(plan.exogenous_reward, steps().obs)
+    if plan.residual_cost:
+        residuals = rows["policy_actions"].reshape(rows.count, -1)
+        charges.amounts[:] += plan.residual_cost * (residuals**2).mean(axis=1)
     if plan.potential:
         gamma = plan.settings["train.gamma"]
         assert isinstance(gamma, int | float)

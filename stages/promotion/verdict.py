@@ -12,7 +12,7 @@ from ..store.state import State
 from .attempts import plan_looks, shortfall, under_way
 from .beside import confirmed_pair, large_differences, peaks
 from .findings import broken
-from .nearest import never_kept
+from .nearest import shortfalls
 from .rules import Rules, where
 from .screening import compare, screen
 from .standing import Criteria, Judged, Standing, judged, served
@@ -161,7 +161,7 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
         subject.confirmation or newest.candidate or _manual(state)
     ):
         advice = f"{_to_confirm(state, subject, address)} To serve it all the same: {pinning}"
-    missed = [*never_kept(state)]
+    missed = shortfalls(state)
     detail = " ".join(
         [f"Round {subject.round} was not promoted: {reason}.", *(x.text for x in missed)]
     )

@@ -74,6 +74,8 @@ class Plan(Record):
     settings: dict[str, JsonValue] = {}
     """By config key, the value that ran."""
     multipliers: list[Multiplier] = []
+    residual_cost: float = 0.0
+    """What a step is charged for the largest residual. It falls with the square."""
     exogenous_reward: Polynomial | None = None
     """The part of the reward that no action changes. It is taken out."""
     potential: Potential | None = None

@@ -150,7 +150,7 @@ class RoundTrainer:
         """It also charges the replay's returns."""
         rows, replay = facts.rows, self.replay
         indices = np.arange(replay.size - rows.count, replay.size)
-        charges = charges_of(plan, rows["t"], lambda: facts.steps, facts.metrics.__getitem__)
+        charges = charges_of(plan, rows, lambda: facts.steps, facts.metrics.__getitem__)
         replay.charge(indices, charges.amounts)
         priorities = None
         if config.train.prioritized:

@@ -7,23 +7,21 @@ rises. The aim lies inside the limit, because a confirmation must show that the 
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
-from typing import Literal
 
 import numpy as np
 
-from ...config.corners import is_corner
 from ...config.model import Limit
 from ...plan.costs import SIGNS, Cost
 from ...plan.surveyed import Choice
-from ...promotion.episodes import Episodes
 from ...store.plan import Multiplier
 from .facts import Facts
+from .trials import baselines_excess, learnt_ends, residuals_leads, trial_excess
 
 # What a large cost is charged, in deviations of the rewards: at first, at least and at most.
 _FIRST, _LOWEST, _HIGHEST = 1.0, 0.02, 200.0
 # Below this, a violation by a few margins would cost less than a step can earn.
 _LOWEST_IF_LOCAL = 0.3
-_STEP = 0.35  # of the logarithm, in a round
+STEP = 0.35  # of the logarithm, in a round
 _MARGINS = 0.15, 0.5  # the narrowest and the widest, as shares of the metric's spread in the replay
 _FORGOTTEN = 1 / 8  # of the margin, in each round: a rare violation shows in few trials
 _SPARE = 0.1  # of the room under a limit on a mean, which the aim leaves free
@@ -32,35 +30,12 @@ _SPARE = 0.1  # of the room under a limit on a mean, which the aim leaves free
 def decide(facts: Facts) -> Iterator[Choice]:
     earlier = {(x.metric, x.of, x.end): x for x in facts.last.multipliers}
     multipliers = []
-    for name, limit in facts.config.learnt_limits.items():
-        for end in ends_of(limit):
-            first = Multiplier(metric=name, of=limit.over_steps(name), end=end, value=0)
-            multipliers.append(_steered(earlier.get((name, first.of, end), first), limit, facts))
+    for name, end in learnt_ends(facts):
+        limit = facts.config.learnt_limits[name]
+        first = Multiplier(metric=name, of=limit.over_steps(name), end=end, value=0)
+        multipliers.append(_steered(earlier.get((name, first.of, end), first), limit, facts))
     if multipliers:
         yield Choice("multipliers", multipliers, "each follows its limit in the trials")
-
-
-def ends_of(limit: Limit) -> list[Literal["min", "max"]]:
-    return [end for end in ("min", "max") if getattr(limit, end) is not None]
-
-
-def trial_excess(
-    facts: Facts, name: str, end: str
-) -> dict[str | None, tuple[np.ndarray, np.ndarray]]:
-    """By condition: how far each episode of the trial lies beyond one end, and that end."""
-    limit, found = facts.config.learnt_limits[name], {}
-    level = getattr(limit, end)
-    for scenario, ours, theirs in facts.trial.conditions() if facts.trial else ():
-        episodes = Episodes.of([(None, ours, theirs)])
-        episodes = episodes.paired() if level == "baseline" else episodes
-        applies = limit.is_a_rate(name) or not is_corner(scenario)
-        if applies and len(episodes) and name in ours.infos:  # a rerun may have other limits
-            values = episodes.values(name)
-            ends = (
-                episodes.values(name, True) if level == "baseline" else np.full(len(values), level)
-            )
-            found[scenario] = SIGNS[end] * (values - ends), ends
-    return found
 
 
 def _steered(last: Multiplier, limit: Limit, facts: Facts) -> Multiplier:
@@ -74,9 +49,8 @@ def _steered(last: Multiplier, limit: Limit, facts: Facts) -> Multiplier:
         return now
     excesses = [excess for excess, _ in trial.values()]
     if limit.on_each_episode(last.metric):
-        cost = replace(
-            cost, margin=_margin(cost, excesses, last.margin, _baselines_slack(facts, last))
-        )
+        margin = _margin(cost, excesses, last.margin, _baselines_slack(facts, last))
+        cost = replace(cost, margin=margin)
     scale = (facts.rewards.std() or np.abs(facts.rewards).max() or 1.0) / _unit(cost)
     value, error, measured, worst = last.value, 0.0, None, None
     if excesses:
@@ -90,7 +64,7 @@ def _steered(last: Multiplier, limit: Limit, facts: Facts) -> Multiplier:
         error = _error(cost, excess, beyond[max(beyond)].std())
     if value:
         lowest = _LOWEST_IF_LOCAL if cost.is_local else _LOWEST
-        value = np.clip(value * np.exp(_STEP * error), lowest * scale, _HIGHEST * scale)
+        value = np.clip(value * np.exp(STEP * error), lowest * scale, _HIGHEST * scale)
     elif _was_broken(cost, excesses) if cost.is_local else error > 0:
         value = _FIRST * scale
     found = {"value": float(value), "margin": cost.margin, "measured": measured, "worst": worst}
@@ -104,17 +78,10 @@ def _was_broken(cost: Cost, excesses: list[np.ndarray]) -> bool:
 
 def _baselines_slack(facts: Facts, multiplier: Multiplier) -> float:
     """Of a baseline that keeps the limit and beats the residual policy. Otherwise infinite."""
-    trial, level = (
-        facts.trial,
-        getattr(facts.config.learnt_limits[multiplier.metric], multiplier.end),
-    )
-    if not (facts.config.policy.residual and trial and trial.baseline) or level == "baseline":
+    excess = baselines_excess(facts, multiplier.metric, multiplier.end)
+    if excess is None or excess.max() >= 0 or residuals_leads(facts).mean() >= 0:
         return np.inf
-    episodes = Episodes.of([(None, trial.scores, trial.baseline)]).paired()
-    if not len(episodes) or multiplier.metric not in trial.baseline.infos:
-        return np.inf
-    slack = (SIGNS[multiplier.end] * (level - episodes.values(multiplier.metric, True))).min()
-    return float(slack) if slack > 0 and episodes.leads("mean")[1].mean() < 0 else np.inf
+    return -float(excess.max())
 
 
 def _excess(cost: Cost, excess: np.ndarray, rate: float) -> float:

@@ -11,7 +11,7 @@ from ...plan.surveyed import Choice
 from ...seeds import trial_numbers, trial_seed
 from ...store.plan import Multiplier
 from .facts import Facts
-from .multipliers import ends_of, trial_excess
+from .trials import is_broken, learnt_ends, trial_excess
 
 _MOST_SEEDS = 32
 _IN_SCENARIOS = 0.5  # the share of rounds, at most
@@ -53,19 +53,17 @@ def _trial_seeds(facts: Facts, multiplier: Multiplier) -> Iterator[tuple[int, fl
     ):
         assert facts.trial
         played = facts.trial.scenarios[corner]
-        if corner in excesses and len(excess := excesses[corner][0]) == played.count:
+        if corner in excesses and len(excess := excesses[corner].beyond) == played.count:
             for episode, each in zip(trial_numbers(played.count, number), excess, strict=True):
                 yield trial_seed(facts.config.seed, facts.round, episode), float(each)
 
 
 def _scenarios(facts: Facts) -> dict[str, float]:
     shares = {name: _FADING * share for name, share in facts.last.scenarios.items()}
-    for name, limit in facts.config.learnt_limits.items():
-        for end in ends_of(limit):
-            for scenario, (excess, _) in trial_excess(facts, name, end).items():
-                worst = excess.max() if limit.on_each_episode(name) else excess.mean()
-                if scenario is not None and worst > 0:
-                    shares[scenario] = _IN_SCENARIOS
+    for name, end in learnt_ends(facts):
+        for scenario, excess in trial_excess(facts, name, end).items():
+            if scenario is not None and is_broken(facts, name, excess.beyond):
+                shares[scenario] = _IN_SCENARIOS
     known = facts.config.evaluate.scenarios
     shares = {name: x for name, x in sorted(shares.items()) if name in known and x > _NEGLIGIBLE}
     total = max(sum(shares.values()) / _IN_SCENARIOS, 1)

@@ -11,6 +11,7 @@ from tqcflow.stages.diagnostics.playback import play_again
 from tqcflow.stages.plan.costs import Cost
 from tqcflow.stages.promotion.verdict import verdict
 from tqcflow.stages.store.run import Run
+from tqcflow.stages.train import rules
 
 VALUES, STARTS = np.array([1.0, 3, 2, 1, 5, 4]), np.array([1, 0, 0, 1, 0, 0], bool)
 
@@ -215,3 +216,33 @@ def test_a_budget_is_kept_and_used(run):
     assert summary(run)["standing"] == "fit"
     score = summary(run)["rounds"][load_policy(run).round - 1]["evaluation"]
     assert 0.4 < score["mean"] / 5e6 < 0.5
+
+
+def brim(baseline):
+    config = tiny("plants:Brim").policies(residual=0.25).rollouts(steps=100)
+    config.training(gamma=0.5, updates=100, actor_lr=3e-3, critic_lr=3e-3)
+    limits = {"info_spilt": {"of": "max", "max": 0.01}}
+    return config.evaluation(baseline=baseline, limits=limits, every=3)
+
+
+@pytest.mark.learning
+def test_a_residual_policy_that_trails_its_baseline_is_drawn_back_to_it(tmp_path, monkeypatch):
+    def behind(run):
+        score = train(brim("plants:to_the_brim"), run, 21)[-1]["evaluation"]
+        return score["baseline"]["mean"] - score["mean"]
+
+    drawn_back = behind(run := tmp_path / "usual")
+    said = verdict(Run.existing(run).state, str(run))
+    assert "Keeping info_spilt may cost the whole lead" in said.detail
+    assert "state them as policy.bounds" in said.advice
+    monkeypatch.setattr(rules, "RULES", [x for x in rules.RULES if x is not rules.residual.decide])
+    assert drawn_back < behind(tmp_path / "without") / 2
+
+
+@pytest.mark.learning
+def test_a_baseline_that_leads_by_breaking_the_limit_is_named_and_not_followed(run):
+    rounds = train(brim("plants:over_the_brim"), run, 21)
+    assert not any(each["plan"]["default"]["residual_cost"] for each in rounds)
+    said = verdict(Run.existing(run).state, str(run))
+    assert "The baseline breaks info_spilt." in said.detail
+    assert "Name a baseline that keeps the limits" in said.advice
