@@ -12,6 +12,7 @@ from .replaying import Windows, predict
 _WINDOWS, _WINDOWS_FOR_BIAS = 10, 50  # in each piece
 _LAGS, _MOST_MULTIPLIED, _MOST_FITTED = 3, 16, 10_000  # steps, signals, rows
 _RIDGE = 1e-4
+_FAILED = 1e4  # times a typical error
 _OUTLIER = 5  # times the median error
 
 
@@ -25,8 +26,8 @@ class Errors(NamedTuple):
 class Replay:
     """The simulator itself, started from the log.
 
-    The size of an error is that of the arguments that suit its piece best, so a plant anywhere in
-    the declared range passes. The bias is that of the first arguments.
+    The size of an error is that of the mix of the candidates' predictions that suits its piece
+    best, so a plant anywhere in the declared range passes. The bias is that of the first one.
     """
 
     name, steps = "the simulator, started from the log,", 4
@@ -35,20 +36,17 @@ class Replay:
         self, call: Callable[..., Any], config: Config, candidates: Sequence[dict[str, Any]]
     ) -> None:
         self._call, self._config, self._candidates = call, config, candidates
-        self._floor: np.ndarray | None = None
+        self._scale: np.ndarray | None = None
 
     def errors(self, pieces: Sequence[SampleBatch]) -> Errors:
-        def size(off: np.ndarray) -> np.ndarray:
-            return np.ma.median(np.abs(off).mean(axis=1), axis=0).filled(np.finfo("f4").max)
-
-        sizes = np.array([[*map(size, self._off(x, pieces, _WINDOWS))] for x in self._candidates])
-        if self._floor is None:  # or a signal that is predicted exactly would decide alone
-            self._floor = 0.01 * np.median(sizes, axis=(0, 1)) + np.finfo("f4").tiny
-        best = np.log(sizes + self._floor).sum(axis=2).argmin(axis=0)
+        each = [self._off(arguments, pieces, _WINDOWS) for arguments in self._candidates]
+        by_piece = [np.ma.stack(off) for off in zip(*each, strict=True)]
+        if self._scale is None:  # from the simulator's own episodes, which come first
+            typical = [np.ma.median(np.abs(off), axis=(0, 1, 2)) for off in by_piece]
+            self._scale = np.ma.filled(np.ma.median(typical, axis=0), 1) + np.finfo("f4").eps
+        sizes = [_size_of_best_mix(off / self._scale) * self._scale for off in by_piece]
         usual = self._off(self._candidates[0], pieces, _WINDOWS_FOR_BIAS)
-        bias = [_bias(off.mean(axis=1)) for off in usual]
-
-        return Errors(sizes[best, np.arange(len(pieces))], np.array(bias))
+        return Errors(np.array(sizes), np.array([_bias(off.mean(axis=1)) for off in usual]))
 
     def _off(
         self, arguments: dict[str, Any], pieces: Sequence[SampleBatch], most: int
@@ -96,6 +94,20 @@ class Regression:
 def signals_of(piece: SampleBatch) -> np.ndarray:
     """[steps, observed signals and actions]"""
     return np.hstack([piece["obs"], piece["actions"].reshape(piece.count, -1)], dtype=float)
+
+
+def _size_of_best_mix(off: np.ma.MaskedArray) -> np.ndarray:
+    """From [candidates, windows, steps, signals], in typical errors. A failed step is masked."""
+    from scipy.optimize import nnls
+
+    reached = ~np.ma.getmaskarray(off).all(axis=0)
+    errors = np.where(reached, off.filled(_FAILED).clip(-_FAILED, _FAILED), 0)
+    rows = errors.reshape(len(errors), -1).T
+    rows = rows / np.maximum(np.abs(rows).min(axis=1, keepdims=True), 1)  # as at a new set point
+    # The last row asks for a sum of 1. However far that is missed, the proportions are the best.
+    shares = nnls(np.vstack([rows, np.ones(len(errors))]), np.append(np.zeros(len(rows)), 1))[0]
+    mixed = np.ma.masked_array(np.tensordot(shares / shares.sum(), errors, 1), ~reached)
+    return np.ma.filled(np.ma.median(np.abs(mixed).mean(axis=1), axis=0), _FAILED)
 
 
 def _bias(off: np.ndarray) -> np.ndarray:
