@@ -1,4 +1,7 @@
-"""How often the true arguments lie within the spread that `calibrate` writes."""
+"""How often the true arguments lie within the spread that `calibrate` writes.
+
+The logs are of the proving ground's plants under their own controllers, with a noisy sensor.
+"""
 
 import argparse
 import tempfile
@@ -10,83 +13,88 @@ from typing import Any
 import gymnasium
 import numpy as np
 import yaml
+from proving_ground.families import FAMILIES, Tracker
 
 from tqcflow.stages.calibration.calibrating import calibrate
 
-RANGES = {"gain": [0.5, 4.0], "lag": [2.0, 60.0]}
-ROWS = 600
-# By name: what the simulator knows of the plant, and what only the plant has.
-PLANTS: dict[str, tuple[dict[str, float], dict[str, float]]] = {
-    "sensor noise": ({}, {"noise": 0.02}),
-    "and an unmeasured load": ({}, {"noise": 0.02, "load": 0.01}),
-    "and a hidden lag": ({"jacket": 4}, {"noise": 0.02, "load": 0.005}),
-    "a dead time that the simulator lacks": ({}, {"noise": 0.005, "delay": 8}),
-}
+RANGES = {"gain": [0.5, 2.0], "speed": [0.1, 2.0], "load": [-0.5, 0.5]}
+ROWS, NOISE = 600, 0.005
+FITTED = ("Flow", "Conveyor", "Drum", "Crane", "Mixer", "Analyser", "Furnace", "Valve")
+# A first-order simulator lacks their dead time, their inverse response and their oscillation.
+MISFITTED = ("Conveyor", "Drum", "Crane")
 
 
-class Vessel(gymnasium.Env):
-    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,))
-    action_space = gymnasium.spaces.Box(0, 1, (1,))
+class Adjustable(gymnasium.Env):
+    """A plant with another gain and a load at its input, whose first state has another speed."""
 
     def __init__(
-        self,
-        gain: float = 1.0,
-        lag: float = 10.0,
-        jacket: float = 1.0,
-        noise: float = 0.0,
-        load: float = 0.0,
-        delay: float = 0,
+        self, family: str, draw: int, gain: float = 1.0, speed: float = 1.0, load: float = 0.0
     ) -> None:
-        self.gain, self.lag, self.jacket = gain, lag, jacket
-        self.noise, self.load, self.delay = noise, load, int(delay)
+        plant = FAMILIES[family](draw)
+        assert isinstance(plant, Tracker)
+        plant.B = gain * plant.B
+        first = np.eye(len(plant.A))[0]
+        plant.A[0], plant.B[0] = first + speed * (plant.A[0] - first), speed * plant.B[0]
+        self.plant, self.outputs, self.load = plant, len(plant.C), load * plant.B.sum(axis=1)
+        self.observation_space, self.action_space = plant.observation_space, plant.action_space
+        at_rest = np.linalg.solve(np.eye(len(plant.A)) - plant.A, plant.B)
+        self._resting = at_rest @ np.linalg.inv(plant.C @ at_rest)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        """It takes the plant to be at rest."""
         super().reset(seed=seed)
-        self.inner = self.outer = float(options["obs"][0]) if options else 0.5
-        self.sent: list[float] = []
-        return np.array([self.inner], np.float32), {}
+        self.obs = np.array(options["obs"] if options else [0.5] * 2 * self.outputs, np.float32)
+        self.x = self._resting @ self.obs[: self.outputs]
+        return self.obs.copy(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        self.sent.append(float(action[0]))
-        acting = self.sent[max(len(self.sent) - 1 - self.delay, 0)]
-        load, noise = self.np_random.standard_normal(2) if self.noise else (0, 0)
-        self.outer += (self.gain * acting - self.outer) / self.jacket
-        self.inner += (self.outer - self.inner) / self.lag + self.load * load
-        return np.array([self.inner + self.noise * noise], np.float32), 0.0, False, False, {}
+        self.x = self.plant.A @ self.x + self.plant.B @ self.plant.curve(action) + self.load
+
+        self.obs[: self.outputs] = self.plant.C @ self.x
+        return self.obs.copy(), 0.0, False, False, {}
 
 
-def write_log(plant: Vessel, rng: np.random.Generator) -> None:
-    """A PI controller follows steps of its set point."""
-    (obs, _), integral, rows = plant.reset(seed=int(rng.integers(2**31))), 0.3, []
-    for wanted in rng.uniform(0.3, 1.0, ROWS // 50).repeat(50):
-        integral = np.clip(integral + 0.03 * (wanted - obs[0]), 0, 1)
-        action = np.clip(integral + 0.6 * (wanted - obs), 0, 1)
-        rows.append([obs[0], action[0]])
+def write_log(true: Adjustable, seed: int) -> None:
+    plant = true.plant
+
+    plant.steps, plant.changes, plant.noise = ROWS, ROWS // 50 - 1, NOISE
+    (obs, _), controller, rows = plant.reset(seed=seed), plant.controller(), []
+    plant.load = np.tile(true.load, (ROWS, 1))
+    for _ in range(ROWS):
+        rows.append([*obs, *(action := controller(obs))])
         obs = plant.step(action)[0]
-    np.savetxt("log.csv", rows, "%.5g", ",", header="obs,action", comments="")
+    names = [f"obs_{n}" for n in range(len(obs))] + [f"action_{n}" for n in range(len(plant.B.T))]
+    np.savetxt("log.csv", rows, "%.5g", ",", header=",".join(names), comments="")
+
+
+def trials(family: str, simulator: str, draws: range) -> str:
+    inside, refused, widths = 0, 0, []
+    for draw in draws:
+        rng = np.random.default_rng(draw)
+        truth = {"gain": rng.uniform(0.85, 1.3), "speed": rng.uniform(0.7, 1.2)}
+        truth["load"] = rng.uniform(-0.1, 0.1)
+        write_log(Adjustable(family, draw, **truth), draw)
+        kwargs = {"family": simulator, "draw": draw}
+        env = {"id": "calibration:Adjustable", "kwargs": kwargs, "randomize": RANGES}
+        Path("plant.yaml").write_text(yaml.safe_dump({"env": env}))
+        result = calibrate("plant.yaml", ["log.csv"])
+        found = [(result.arguments[key], x) for key, x in truth.items()]
+        refused += not result.follows
+        inside += result.follows and all(x["low"] <= true <= x["high"] for x, true in found)
+        widths += [(x["high"] - x["low"]) / 2 / true for x, true in found[:2]]
+    return f"{inside} inside and {refused} refused of {len(draws)}, ±{median(widths):.0%}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=34)
-    trials = parser.parse_args().trials
-    for number, (name, (known, unknown)) in enumerate(PLANTS.items()):
-        env = {"id": "calibration:Vessel", "kwargs": known, "randomize": RANGES}
-        Path("plant.yaml").write_text(yaml.safe_dump({"env": env}))
-        inside, refused, widths = 0, 0, []
-        for trial in range(trials):
-            rng = np.random.default_rng([number, trial])
-            truth = {"gain": rng.uniform(1.2, 3), "lag": rng.uniform(5, 30)}
-            write_log(Vessel(**truth, **known, **unknown), rng)
-            result = calibrate("plant.yaml", ["log.csv"])
-            found = [(result.arguments[key], x) for key, x in truth.items()]
-            refused += not result.follows
-            inside += result.follows and all(x["low"] <= true <= x["high"] for x, true in found)
-            widths += [(x["high"] - x["low"]) / 2 / true for x, true in found]
-        print(
-            f"{name}: {inside} inside and {refused} refused of {trials}, ±{median(widths):.0%}",
-            flush=True,
-        )
+    parser.add_argument("--trials", type=int, default=13, help="for each family")
+    parser.add_argument("--first", type=int, default=100, help="the first draw")
+    given = parser.parse_args()
+    draws = range(given.first, given.first + given.trials)
+    for family in FITTED:
+        print(f"{family}: {trials(family, family, draws)}", flush=True)
+    for family in MISFITTED:
+        print(f"{family}, fitted by Flow: {trials(family, 'Flow', draws)}", flush=True)
 
 
 if __name__ == "__main__":

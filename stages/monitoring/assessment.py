@@ -266,7 +266,7 @@ def _check_prediction(
     for shift in off.values():
         _report(result, shift, columns)
     if not off:
-        text = f"{prediction.predictor.name} predicts the log as well as the simulator's episodes"
+        text = f"{prediction.name} predicts the log as well as the simulator's episodes"
         result.checks.append(Check("prediction", "kept", text))
 
 

@@ -4,7 +4,8 @@ The error over a few steps does not depend on how the plant was started or loade
 with noise, delay and lost gain.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -53,36 +54,62 @@ class Prediction:
             return _rounded(found, resolution)
 
         own = played("confirm-0")
+        # A log that is stored on change is off by up to a whole step, and a rounded one by half.
+        rounding = resolution[: logged.shape[1]] / 2
+        self._regression = _Comparison(Regression(played("trial-0")), own, config, rounding)
+        self._replay, self.name = None, "a regression that was fitted to the simulator"
         candidates = _candidates(config, call(describe_simulator, config).whole_arguments)
-        try:
+        with suppress(InputError):
             call(require_starting, config, candidates[0], logged)
-            self.predictor = Replay(call, config, candidates)
-        except InputError:
-            self.predictor = Regression(played("trial-0"))
-        self._usual = self.predictor.errors(own)
+            self._replay = _Comparison(Replay(call, config, candidates), own, config, rounding)
+            self.name = "the simulator, started from the log,"
 
-        steps, rounding = self.predictor.steps, resolution[: logged.shape[1]]
+    def shifts(self, logged: Sequence[SampleBatch]) -> list[Shift]:
+        """The replay holds in any state. The regression sees every row, and so a smaller bias,
+        but where its errors are large it may only have left the states that it knows."""
+        large, biased = self._regression.shifts(logged)
+        if not self._replay:
+            return large + biased
+        really_large, really_biased = self._replay.shifts(logged)
+        return really_large + really_biased or ([] if large else biased)
+
+
+class _Comparison:
+    """One predictor's errors on a log, beside those on the simulator's own episodes."""
+
+    def __init__(
+        self,
+        predictor: Replay | Regression,
+        own: Sequence[SampleBatch],
+        config: Config,
+        rounding: np.ndarray,
+    ) -> None:
+        self._predictor, self._usual, steps = predictor, predictor.errors(own), predictor.steps
         moved = np.concatenate([np.abs(x["obs"][steps:] - x["obs"][:-steps]) for x in own])
         movement = moved.mean(axis=0)
         self._slack = rounding + _OF_THE_MOVEMENT * movement
-
         self._slack += _OF_THE_ERROR * np.median(self._usual.size, axis=0)
         # Every real plant has some bias. Only a declared range says how much is too much.
         declared = bool(config.env.randomize or config.env.cases)
         spread = _OF_THE_BIASES * np.ptp(self._usual.bias, axis=0) if declared else np.inf
         self._bias_slack = rounding + np.maximum(spread, _LEAST_BIAS * movement)
 
-    def shifts(self, logged: Sequence[SampleBatch]) -> Iterator[Shift]:
-        ours, theirs = self.predictor.errors(logged), self._usual
-        risk = RISK / (3 * len(self._slack))
+    def shifts(self, logged: Sequence[SampleBatch]) -> tuple[list[Shift], list[Shift]]:
+        """The signals whose errors are too large, and the others whose errors are biased."""
+        ours, theirs = self._predictor.errors(logged), self._usual
+        risk, large, biased = RISK / (4 * len(self._slack)), [], []
         for n, slack in enumerate(self._slack):
-            sizes, biases = ((x[:, n], y[:, n]) for x, y in zip(ours, theirs, strict=True))
-            if beyond(*sizes, slack, risk) == "higher":
+            size, usual_size = ours.size[:, n], theirs.size[:, n]
+            bias, usual_bias = ours.bias[:, n], theirs.bias[:, n]
+            if beyond(size, usual_size, slack, risk) == "higher":
                 how = "is not as the simulator predicts: its error"
-                yield Shift(n, how, *map(np.median, sizes))
-            elif side := beyond(*biases, self._bias_slack[n], risk):
+                large.append(Shift(n, how, np.median(size), np.median(usual_size)))
+            # On either side, since the few own episodes may have met a hidden load on only one.
+            elif beyond(abs(bias), abs(usual_bias), self._bias_slack[n], risk) == "higher":
+                side = "higher" if np.median(bias) > 0 else "lower"
                 how = f"moves {side} than the simulator predicts anywhere in its range: its bias"
-                yield Shift(n, how, *map(np.median, biases))
+                biased.append(Shift(n, how, np.median(bias), np.median(usual_bias)))
+        return large, biased
 
 
 def _conditions(config: Config) -> dict[str | None, int]:

@@ -9,9 +9,10 @@ from ..batches.sample_batch import SampleBatch
 from ..config.model import Config
 from .replaying import Windows, predict
 
-_WINDOWS, _WINDOWS_FOR_BIAS = 10, 50  # in each piece
+_WINDOWS = 20  # in each piece
 _LAGS, _MOST_MULTIPLIED, _MOST_FITTED = 3, 16, 10_000  # steps, signals, rows
 _RIDGE = 1e-4
+_HUGE = 1e30
 _FAILED = 1e4  # times a typical error
 _OUTLIER = 5  # times the median error
 
@@ -26,11 +27,11 @@ class Errors(NamedTuple):
 class Replay:
     """The simulator itself, started from the log.
 
-    The size of an error is that of the mix of the candidates' predictions that suits its piece
-    best, so a plant anywhere in the declared range passes. The bias is that of the first one.
+    Each piece is predicted by the mix of the candidates' predictions that suits it best, so a plant
+    anywhere in the declared range passes.
     """
 
-    name, steps = "the simulator, started from the log,", 4
+    steps = 4
 
     def __init__(
         self, call: Callable[..., Any], config: Config, candidates: Sequence[dict[str, Any]]
@@ -39,29 +40,20 @@ class Replay:
         self._scale: np.ndarray | None = None
 
     def errors(self, pieces: Sequence[SampleBatch]) -> Errors:
-        each = [self._off(arguments, pieces, _WINDOWS) for arguments in self._candidates]
-        by_piece = [np.ma.stack(off) for off in zip(*each, strict=True)]
-        if self._scale is None:  # from the simulator's own episodes, which come first
-            typical = [np.ma.median(np.abs(off), axis=(0, 1, 2)) for off in by_piece]
-            self._scale = np.ma.filled(np.ma.median(typical, axis=0), 1) + np.finfo("f4").eps
-        sizes = [_size_of_best_mix(off / self._scale) * self._scale for off in by_piece]
-        usual = self._off(self._candidates[0], pieces, _WINDOWS_FOR_BIAS)
-        return Errors(np.array(sizes), np.array([_bias(off.mean(axis=1)) for off in usual]))
-
-    def _off(
-        self, arguments: dict[str, Any], pieces: Sequence[SampleBatch], most: int
-    ) -> list[np.ndarray]:
-        """For each piece, [windows, steps, signals]."""
-        windows = [Windows.of([each], self.steps, most) for each in pieces]
+        windows = [Windows.of([each], self.steps, _WINDOWS) for each in pieces]
         joined = Windows.joined(windows)
-        off = joined.obs[:, 1:] - self._call(predict, self._config, arguments, joined)
-        return np.split(np.ma.masked_invalid(off), np.cumsum([*map(len, windows)])[:-1])
+        predicted = [self._call(predict, self._config, x, joined) for x in self._candidates]
+        off = np.ma.masked_invalid(joined.obs[:, 1:] - np.array(predicted))
+        if self._scale is None:  # from the simulator's own episodes, which come first
+            self._scale = np.ma.median(np.abs(off), axis=(0, 1, 2)).filled(1) + np.finfo("f4").eps
+        parts = np.split(off / self._scale, np.cumsum([*map(len, windows)])[:-1], axis=1)
+        return _errors([_best_mix(each) * self._scale for each in parts])
 
 
 class Regression:
-    """For a simulator that cannot start from a log. It is fitted to the simulator's episodes."""
+    """It is fitted to the simulator's episodes, so that need not be able to start from a log."""
 
-    name, steps = "a regression that was fitted to the simulator", 1
+    steps = 1
 
     def __init__(self, played: Sequence[SampleBatch]) -> None:
         values = np.concatenate([signals_of(each) for each in played])
@@ -73,10 +65,7 @@ class Regression:
 
     def errors(self, pieces: Sequence[SampleBatch]) -> Errors:
         off = [changes - inputs @ self._weights for inputs, changes in map(self._rows, pieces)]
-        return Errors(
-            np.array([np.median(np.abs(each), axis=0) for each in off]),
-            np.array([*map(_bias, off)]),
-        )
+        return _errors([each[:, None] for each in off])
 
     def _rows(self, piece: SampleBatch) -> tuple[np.ndarray, np.ndarray]:
         """The inputs, and how the observation changes.
@@ -96,24 +85,29 @@ def signals_of(piece: SampleBatch) -> np.ndarray:
     return np.hstack([piece["obs"], piece["actions"].reshape(piece.count, -1)], dtype=float)
 
 
-def _size_of_best_mix(off: np.ma.MaskedArray) -> np.ndarray:
+def _best_mix(off: np.ndarray) -> np.ndarray:
     """From [candidates, windows, steps, signals], in typical errors. A failed step is masked."""
     from scipy.optimize import nnls
 
     reached = ~np.ma.getmaskarray(off).all(axis=0)
-    errors = np.where(reached, off.filled(_FAILED).clip(-_FAILED, _FAILED), 0)
+    errors = np.where(reached, np.ma.filled(off, _FAILED).clip(-_FAILED, _FAILED), 0)
     rows = errors.reshape(len(errors), -1).T
     rows = rows / np.maximum(np.abs(rows).min(axis=1, keepdims=True), 1)  # as at a new set point
     # The last row asks for a sum of 1. However far that is missed, the proportions are the best.
     shares = nnls(np.vstack([rows, np.ones(len(errors))]), np.append(np.zeros(len(rows)), 1))[0]
-    mixed = np.ma.masked_array(np.tensordot(shares / shares.sum(), errors, 1), ~reached)
-    return np.ma.filled(np.ma.median(np.abs(mixed).mean(axis=1), axis=0), _FAILED)
+    return np.ma.masked_array(np.tensordot(shares / shares.sum(), errors, 1), ~reached)
 
 
-def _bias(off: np.ndarray) -> np.ndarray:
-    """A mean, since a sensor's noise cancels from one step to the next."""
-    most = _OUTLIER * np.ma.median(np.abs(off), axis=0)
-    return np.ma.filled(np.ma.clip(off, -most, most).mean(axis=0), 0)
+def _errors(pieces: Sequence[np.ndarray]) -> Errors:
+    """From each one's [windows, steps, signals]."""
+    sizes, biases = [], []
+    for off in pieces:
+        size = np.ma.filled(np.ma.median(np.abs(off).mean(axis=1), axis=0), _HUGE)
+        # A mean, since a sensor's noise cancels from one step to the next.
+        bias = off.mean(axis=1).clip(-_OUTLIER * size, _OUTLIER * size).mean(axis=0)
+        sizes.append(size)
+        biases.append(np.ma.filled(bias, 0))
+    return Errors(np.array(sizes), np.array(biases))
 
 
 def _robust_fit(inputs: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Windows:
     actions: np.ndarray
     """[windows, steps, flat]"""
     earlier: np.ndarray
-    """The actions just before each, which no simulator is given."""
+    """The rows just before each, as observation and action. No simulator is given them."""
 
     @classmethod
     def of(cls, stretches: Sequence[SampleBatch], steps: int, most: int) -> "Windows":
@@ -42,7 +42,7 @@ class Windows:
         return cls(
             np.array([each["obs"][n : n + steps + 1] for each, n in chosen]),
             np.array([each["actions"][n : n + steps] for each, n in chosen]),
-            np.array([each["actions"][np.arange(n - _EARLIER, n).clip(0)] for each, n in chosen]),
+            np.array([_earlier(each, n) for each, n in chosen]),
         )
 
     @classmethod
@@ -51,6 +51,11 @@ class Windows:
 
     def __len__(self) -> int:
         return len(self.obs)
+
+
+def _earlier(stretch: SampleBatch, start: int) -> np.ndarray:
+    rows = np.arange(start - _EARLIER, start).clip(0)
+    return np.hstack([stretch["obs"][rows], stretch["actions"][rows]], dtype=float)
 
 
 def _starts(last: int, stride: int) -> list[int]:
