@@ -88,7 +88,7 @@ def trials(family: str, simulator: str, draws: range) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=13, help="for each family")
-    parser.add_argument("--first", type=int, default=100, help="the first draw")
+    parser.add_argument("--first", type=int, default=200, help="the first draw")
     given = parser.parse_args()
     draws = range(given.first, given.first + given.trials)
     for family in FITTED:

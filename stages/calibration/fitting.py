@@ -1,6 +1,6 @@
 """Least squares on windows of the log, each replayed from its first observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -11,6 +11,7 @@ from .model import Model
 _LEAD_IN = 8  # one step in so many of a window is not counted, while hidden state settles
 _LOST = 10  # deviations of its signal: the error of a step at which the simulator has diverged
 _STARTS, _MOST_CHOICES, _BLOCKS = 8, 32, 16
+_NUDGE, _MOST_NUDGED = 0.05, 16  # of a deviation; signals
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,16 @@ def fit(
             choices = min(int(np.ptp(model.ends[:, n])) + 1, _MOST_CHOICES)
             point = min((_with(point, n, x) for x in np.linspace(0, 1, choices)), key=cost)
         noise = _rms(errors(point))
+        starts = _effects_of_starts(model, point, windows, deviation, noise)
 
         def weighted(
-            x: np.ndarray, point: np.ndarray = point, noise: np.ndarray = noise
+            x: np.ndarray,
+            point: np.ndarray = point,
+            noise: np.ndarray = noise,
+            starts: np.ndarray = starts,
         ) -> np.ndarray:
-            return (errors(_with(point, free, x - 1)) / noise).ravel()
+            off = (errors(_with(point, free, x - 1)) / noise).reshape(len(windows), -1, 1)
+            return (off - starts @ (starts.swapaxes(1, 2) @ off)).ravel()
 
         # In [1, 2], since scipy's differences are relative, and observations have 7 digits.
         found = least_squares(
@@ -80,8 +86,29 @@ def fit(
         point, left = _with(point, free, found.x - 1), found.fun.reshape(left.shape) * noise
         jacobian = found.jac.reshape(*left.shape, -1) * (noise / _rms(left))[:, None]
     moved = np.abs(jacobian).max(axis=(0, 1, 3)) > 0
-    error = float(_rms(left)[moved].mean()) if moved.any() else np.inf
+    error = float(_rms(errors(point))[moved].mean()) if moved.any() else np.inf
     return Fit(point, windows, _precision(jacobian, left / _rms(left)), moved, error)
+
+
+def _effects_of_starts(
+    model: Model, point: np.ndarray, windows: Windows, deviation: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """For each window, an orthonormal basis of the errors that another start would explain.
+
+    A slow plant never forgets a start that noise or hidden state has made wrong. Leaving those
+    errors out is the same as fitting each window's first observation.
+    """
+    usual, effects = errors_of(model.predict(point, windows), windows, deviation), []
+    for signal in np.flatnonzero(np.isfinite(deviation))[:_MOST_NUDGED]:
+        obs = windows.obs.copy()
+        # Towards the mean, so that it stays a valid observation.
+        inwards = np.where(obs[:, 0, signal] > obs[..., signal].mean(), -1, 1)
+        obs[:, 0, signal] += (_NUDGE * deviation[signal] * inwards).astype(obs.dtype)
+        nudged = errors_of(model.predict(point, replace(windows, obs=obs)), windows, deviation)
+        effects.append(((nudged - usual) / noise).reshape(len(windows), -1))
+    basis, sizes, _ = np.linalg.svd(np.stack(effects, axis=2), full_matrices=False)
+    # What has died away after the lead-in explains nothing.
+    return basis * (sizes > 0.1 * _NUDGE / noise.max())[:, None]
 
 
 def _spread_out(size: int) -> np.ndarray:

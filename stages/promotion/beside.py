@@ -47,10 +47,15 @@ def peaks(fresh: Evidence, rules: Rules) -> Iterator[str]:
 
 
 def large_differences(fresh: Evidence) -> list[str]:
-    """The largest of each signal. Chatter is never left out."""
+    """The largest of each signal. Chatter is never left out, and calmer actions harm nothing."""
     largest: dict[str, Contrast] = {}
     for each in fresh.study.contrasts if fresh.study else ():
-        if each.is_large and (len(largest) < _MOST_NAMED or each.signal == "action_change"):
+        calmer = each.signal in ACTION_FIGURES and each.policy < each.baseline
+        if (
+            each.is_large
+            and not calmer
+            and (len(largest) < _MOST_NAMED or each.signal == "action_change")
+        ):
             largest.setdefault(each.signal, each)
     return [
         f"Its {KINDS[x.of]} {x.signal} is {x.policy:.4g}, where the baseline's is "

@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import calibration
 import numpy as np
 import ovens
 import pytest
@@ -86,3 +87,25 @@ def test_bad_input_gets_its_cause_and_nothing_is_written(env, rows, out, cause):
     with pytest.raises(InputError, match=cause):
         command("calibrate", *arguments, "--out", out)
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == files
+
+
+def fitted(family, simulator, draw):
+    """A log of the proving ground's plant as it was drawn, so each true value is 1 or 0."""
+    calibration.write_log(calibration.Adjustable(family, draw), draw)
+    kwargs = {"family": simulator, "draw": draw}
+    source = config("calibration:Adjustable", kwargs=kwargs, randomize=calibration.RANGES)
+    return calibrate(source, ["log.csv"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("draw", range(2))
+def test_a_slow_plants_hidden_state_does_not_mislead_the_fit(draw):
+    assert fitted("Furnace", "Furnace", draw).arguments["gain"]["value"] == pytest.approx(
+        1, rel=0.25
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["Crane", "Drum"])
+def test_a_first_order_simulator_cannot_follow_an_oscillation_or_an_inverse_response(family):
+    assert not fitted(family, "Flow", 0).follows
