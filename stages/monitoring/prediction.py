@@ -23,7 +23,7 @@ from ..policy.policy_file import PolicyFile
 from ..seeds import held_out_seed
 from .predictors import Regression, Replay, signals_of
 from .replaying import require_starting
-from .shifts import RISK, Shift, beyond
+from .shifts import RISK, Shift, are_many, beyond
 
 SHORTEST = 5  # steps of a piece that can be predicted
 _PLAYED, _IN_A_SCENARIO, _DRAWS = 30, 5, 8
@@ -87,6 +87,10 @@ class _Comparison:
         self._predictor, self._usual, steps = predictor, predictor.errors(own), predictor.steps
         moved = np.concatenate([np.abs(x["obs"][steps:] - x["obs"][:-steps]) for x in own])
         movement = moved.mean(axis=0)
+        self._means = np.array([signals_of(each).mean(axis=0) for each in own])
+        deviation = np.concatenate([*map(signals_of, own)]).std(axis=0)
+        self._deviation = np.where(deviation > 0, deviation, np.inf)
+
         self._slack = rounding + _OF_THE_MOVEMENT * movement
         self._slack += _OF_THE_ERROR * np.median(self._usual.size, axis=0)
         # Every real plant has some bias. Only a declared range says how much is too much.
@@ -97,19 +101,32 @@ class _Comparison:
     def shifts(self, logged: Sequence[SampleBatch]) -> tuple[list[Shift], list[Shift]]:
         """The signals whose errors are too large, and the others whose errors are biased."""
         ours, theirs = self._predictor.errors(logged), self._usual
+        # On either side, since the few own episodes may have met a hidden load on only one.
+        excess = np.abs(ours.bias) - self._largest_bias_near(logged)
+
         risk, large, biased = RISK / (4 * len(self._slack)), [], []
         for n, slack in enumerate(self._slack):
             size, usual_size = ours.size[:, n], theirs.size[:, n]
             bias, usual_bias = ours.bias[:, n], theirs.bias[:, n]
+
             if beyond(size, usual_size, slack, risk) == "higher":
                 how = "is not as the simulator predicts: its error"
                 large.append(Shift(n, how, np.median(size), np.median(usual_size)))
-            # On either side, since the few own episodes may have met a hidden load on only one.
-            elif beyond(abs(bias), abs(usual_bias), self._bias_slack[n], risk) == "higher":
+            elif are_many(excess[:, n] > self._bias_slack[n], risk):
                 side = "higher" if np.median(bias) > 0 else "lower"
                 how = f"moves {side} than the simulator predicts anywhere in its range: its bias"
                 biased.append(Shift(n, how, np.median(bias), np.median(usual_bias)))
         return large, biased
+
+    def _largest_bias_near(self, logged: Sequence[SampleBatch]) -> np.ndarray:
+        """For each piece, that of the half of the own episodes whose operating points are nearest.
+
+        A bias may grow with speed or load.
+        """
+        means = np.array([signals_of(each).mean(axis=0) for each in logged])
+        distances = (((means[:, None] - self._means) / self._deviation) ** 2).sum(axis=2)
+        near = distances <= np.median(distances, axis=1, keepdims=True)
+        return np.array([np.abs(self._usual.bias[each]).max(axis=0) for each in near])
 
 
 def _conditions(config: Config) -> dict[str | None, int]:

@@ -35,12 +35,18 @@ def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> 
     logged = logged[np.isfinite(logged)]
     for sign in 1, -1:
         ours, theirs = sign * logged, sign * known
-        many = int((ours > np.quantile(theirs, 1 - TAIL) + slack).sum())
+        outside = ours > np.quantile(theirs, 1 - TAIL) + slack
+
         # A few episodes are enough if most are far off.
         far = (ours > theirs.max() + np.ptp(theirs) + slack).sum()
-        if 2 * far > len(ours) or (many and rate_at_least(many, len(ours), risk) > _MANY):
+        if 2 * far > len(ours) or are_many(outside, risk):
             return "higher" if sign > 0 else "lower"
     return None
+
+
+def are_many(episodes: np.ndarray, risk: float) -> bool:
+    """Whether the share of those that are true is shown to be large."""
+    return bool(episodes.any()) and rate_at_least(int(episodes.sum()), len(episodes), risk) > _MANY
 
 
 def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -> Iterator[Shift]:
