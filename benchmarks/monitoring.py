@@ -46,7 +46,7 @@ def write_log(policy: Policy, env: Reactor, number: int, episodes: int, kelvin: 
 
 def false_and_true_alarms(run: str) -> None:
     """The limit's column is left out, so that a fault must show before it breaks the limit."""
-    policy, draw = load_policy(run, baseline=thermostat), np.random.default_rng(3).uniform
+    policy, draw = load_policy(run, baseline=thermostat), np.random.default_rng(4).uniform
     plants = {
         "anywhere in the declared range": lambda: Reactor(draw(*RANGE), draw(*RANGE)),
         "30% less heat transfer than nominal": lambda: Reactor(0.7, draw(*RANGE)),

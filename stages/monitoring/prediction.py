@@ -26,6 +26,7 @@ from .replaying import require_starting
 from .shifts import RISK, Shift, are_many, beyond
 
 SHORTEST = 5  # steps of a piece that can be predicted
+_STEADY = 0.1  # of the deviation between episodes
 _PLAYED, _IN_A_SCENARIO, _DRAWS = 30, 5, 8
 _OF_THE_MOVEMENT, _OF_THE_ERROR = 0.1, 0.25  # what a real plant may add to the simulator's own
 _OF_THE_BIASES, _LEAST_BIAS = 0.1, 0.02  # and to its bias: of their spread, and of the movement
@@ -88,7 +89,10 @@ class _Comparison:
         moved = np.concatenate([np.abs(x["obs"][steps:] - x["obs"][:-steps]) for x in own])
         movement = moved.mean(axis=0)
         self._means = np.array([signals_of(each).mean(axis=0) for each in own])
-        deviation = np.concatenate([*map(signals_of, own)]).std(axis=0)
+        # A signal that hardly moves within an episode says most about its operating point.
+        deviation = np.mean([signals_of(each).std(axis=0) for each in own], axis=0)
+        deviation += _STEADY * self._means.std(axis=0)
+
         self._deviation = np.where(deviation > 0, deviation, np.inf)
 
         self._slack = rounding + _OF_THE_MOVEMENT * movement
