@@ -88,9 +88,11 @@ class _Comparison:
         self._predictor, self._usual, steps = predictor, predictor.errors(own), predictor.steps
         moved = np.concatenate([np.abs(x["obs"][steps:] - x["obs"][:-steps]) for x in own])
         movement = moved.mean(axis=0)
-        self._means = np.array([signals_of(each).mean(axis=0) for each in own])
+        signals = [signals_of(each) for each in own]
+        self._means = np.array([each.mean(axis=0) for each in signals])
+
         # A signal that hardly moves within an episode says most about its operating point.
-        deviation = np.mean([signals_of(each).std(axis=0) for each in own], axis=0)
+        deviation = np.mean([each.std(axis=0) for each in signals], axis=0)
         deviation += _STEADY * self._means.std(axis=0)
 
         self._deviation = np.where(deviation > 0, deviation, np.inf)

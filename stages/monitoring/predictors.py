@@ -12,7 +12,7 @@ from .replaying import Windows, predict
 _WINDOWS = 20  # in each piece
 _LAGS, _MOST_MULTIPLIED, _MOST_FITTED = 3, 16, 10_000  # steps, signals, rows
 _RIDGE = 1e-4
-_HUGE = 1e30
+_HUGE = 1e30  # the error of a piece in which the simulator always fails
 _FAILED = 1e4  # times a typical error
 _OUTLIER = 5  # times the median error
 
