@@ -227,6 +227,13 @@ def test_which_rewards_count_as_met(reward, searching, run):
     assert plans(config, run)[0]["searching"] == searching
 
 
+@pytest.mark.parametrize(("length", "rounds"), [(200, 1), (500, 3), (2000, 3)])
+def test_long_episodes_are_played_at_random_until_five_or_5000_steps(length, rounds, run):
+    config = tiny("Pendulum-v1").environment(max_episode_steps=length).evaluation(every=99)
+    train(config.rollouts(steps=1000, random_steps="auto").policies(history=0), run, rounds + 1)
+    assert [entry["random"] for entry in entries(run, "rollout")] == [True] * rounds + [False]
+
+
 def test_a_reward_of_the_action_alone_learns_its_limit_from_the_first_round(run):
     limits = {"info_y": {"of": "max", "max": 850}}
     first, _ = plans(plant("Kiln", **{"evaluate.limits": limits}), run, 2)
