@@ -11,8 +11,9 @@ from ..store.plan import Plan, Survey
 from ..store.state import State
 from .collected import Source
 
-# One long episode shows one start. A policy that learns from so little may settle on a bad habit.
-_FEWEST_RANDOM, _MOST_RANDOM, _ENOUGH_EPISODES = 1000, 5000, 5
+_FEWEST_RANDOM, _MOST_RANDOM = 1000, 5000  # rows
+_ENOUGH_EPISODES, _ENOUGH_FOR_A_SIGNAL = 5, 200
+
 
 _HOLDS = (2, 32, 8, 4, 16, 8)  # rounds that search try them in turn
 
@@ -57,6 +58,7 @@ def _source(state: State, round: int, config: Config) -> Source:
 
 
 def _has_explored(state: State, round: int, config: Config) -> bool:
+    """One long episode shows too little of a task with many signals, and leads to bad habits."""
     last = state.order.collected_by(round)
     imported = sum(each.rows for each in state.imports_through(round))
     rows = state.rows_through(last) + imported
@@ -65,8 +67,9 @@ def _has_explored(state: State, round: int, config: Config) -> bool:
     if imported or not _FEWEST_RANDOM <= rows < _MOST_RANDOM:
         return rows >= _FEWEST_RANDOM
     shards = (shard for number in range(last) for shard in state.rounds[number].shards)
-    return sum(shard.episode_count for shard in shards) >= _ENOUGH_EPISODES
-
+    signals = max(x.observation.size + x.action.size for x in state.spaces.values())
+    episodes = sum(shard.episode_count for shard in shards)
+    return episodes >= _ENOUGH_EPISODES or rows >= _ENOUGH_FOR_A_SIGNAL * signals
 
 
 def _scenario(plans: list[Plan], config: Config, round: int) -> str | None:

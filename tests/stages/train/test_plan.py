@@ -227,9 +227,13 @@ def test_which_rewards_count_as_met(reward, searching, run):
     assert plans(config, run)[0]["searching"] == searching
 
 
-@pytest.mark.parametrize(("length", "rounds"), [(200, 1), (500, 3), (2000, 3)])
-def test_long_episodes_are_played_at_random_until_five_or_5000_steps(length, rounds, run):
-    config = tiny("Pendulum-v1").environment(max_episode_steps=length).evaluation(every=99)
+@pytest.mark.parametrize(
+    ("task", "length", "rounds"),
+    [("Pendulum-v1", 1000, 1), ("HalfCheetah-v5", 200, 1), ("HalfCheetah-v5", 500, 3), ("HalfCheetah-v5", 2000, 3)],
+)  # fmt: skip
+def test_long_episodes_of_many_signals_get_more_random_steps(task, length, rounds, run):
+    config = tiny(task).environment(max_episode_steps=length).evaluation(every=99)
+
     train(config.rollouts(steps=1000, random_steps="auto").policies(history=0), run, rounds + 1)
     assert [entry["random"] for entry in entries(run, "rollout")] == [True] * rounds + [False]
 
