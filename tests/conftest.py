@@ -14,6 +14,8 @@ gc.set_threshold(100_000)  # as the command line does
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The tests start hundreds of processes, and without a cache each would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Several tests run at once, so a library's idle threads would spin on a core that another needs.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
     PREFECT_HOME=_home.name,
@@ -47,18 +49,12 @@ def nothing_said_yet():
     say_once.cache_clear()
 
 
-@pytest.fixture(scope="session")
-def spare_workers():
-    from shared_workers import SPARE, SharedWorkers, close_all
-
-    yield SharedWorkers
-    close_all(SPARE)
-
-
 @pytest.fixture(autouse=True)
-def shared_workers(request, spare_workers, monkeypatch):
-    if not request.node.get_closest_marker("own_workers") and "prefect" not in request.fixturenames:
-        monkeypatch.setattr("tqcflow.stages.engine.runner.Workers", spare_workers)
+def forked_workers(request, monkeypatch):
+    from forked_workers import Forked
+
+    if not request.node.get_closest_marker("real_start"):
+        monkeypatch.setattr("tqcflow.stages.workers.process._start", Forked)
 
 
 @pytest.fixture

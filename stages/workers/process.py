@@ -50,17 +50,8 @@ class Worker:
         with tempfile.TemporaryFile() as shared, theirs:
             shared.truncate(heartbeat.SIZE)
             self._heartbeat = heartbeat.Heartbeat(shared.fileno())
-            descriptors = (theirs.fileno(), watched, shared.fileno())
-            module = f"{__package__}.main"
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", module, *map(str, descriptors)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE if capture else None,
-                stderr=subprocess.STDOUT if capture else None,
-                pass_fds=descriptors,
-                env=_DEFAULTS | dict(os.environ),
-                start_new_session=True,
-            )
+            self._process = _start((theirs.fileno(), watched, shared.fileno()), capture)
+
         os.close(watched)
         self._connection.send([os.getcwd(), *(path for path in sys.path if path)])
         self._connection.send(context)
@@ -134,6 +125,18 @@ class Worker:
         how = f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         kind = WorkerKilledError if status == -signal.SIGKILL else WorkerDiedError
         return kind(f"{self._role} {how}.", self._heartbeat.place())
+
+
+def _start(descriptors: Sequence[int], capture: bool) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-u", "-m", f"{__package__}.main", *map(str, descriptors)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE if capture else None,
+        stderr=subprocess.STDOUT if capture else None,
+        pass_fds=descriptors,
+        env=_DEFAULTS | dict(os.environ),
+        start_new_session=True,
+    )
 
 
 def first_to_answer(workers: Sequence[Worker]) -> Worker:
