@@ -40,7 +40,6 @@ def test_the_term_gives_the_same_on_the_kernels_and_in_torch():
     assert tuned[1] != pytest.approx(after_updates(Tuned)[1], abs=1e-3)
 
 
-@pytest.mark.own_workers
 def test_the_term_is_one_file_that_a_config_names(tmp_path):
     Path("smoothness.py").write_text(TERM)
     spreads = []

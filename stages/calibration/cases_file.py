@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.model import Config, EnvConfig
-from ..config.proof import attempt_risk, episodes_needed
+from ..config.proof import attempt_significance, episodes_needed
 from ..envs.adapters.cases import load_cases
 from ..errors import InputError
 from ..store.files import save_file
@@ -19,7 +19,9 @@ _ATTEMPTS = 100  # a run that trains every night makes many
 def cases_needed(config: Config) -> int:
     settings, tested = config.evaluate, _FEWEST_TESTED
     if settings.has_rules:
-        needed, _ = episodes_needed(settings, attempt_risk(settings.confidence, _ATTEMPTS), True)
+        needed, _ = episodes_needed(
+            settings, attempt_significance(settings.confidence, _ATTEMPTS), True
+        )
         tested = max(tested, min(needed, settings.max_episodes))
     return _TRAIN + _SELECT + tested
 

@@ -46,7 +46,7 @@ def refuse_conflicts(config: Any) -> None:
             "so the baseline's actions say nothing of the policy's"
         )
     if config.policy.residual and not config.evaluate.baseline:
-        raise ValueError("policy.residual needs a controller to trim, in evaluate.baseline")
+        raise ValueError("policy.residual needs a controller to correct, in evaluate.baseline")
     if config.policy.residual and (config.clones or config.policy.user_encoder):
         other = f"start_from: {config.start_from}" if config.clones else "your own policy.encoder"
         why = "it begins as the baseline anyway" if config.clones else "that sees no base action"

@@ -9,7 +9,7 @@ from typing import Any
 from ..config.model import Config
 from ..engine.runner import Runner, preflight
 from ..envs.processes.timing import SimulatorTiming
-from ..promotion.attempts import plan_looks, shortfall
+from ..promotion.attempts import plan_analyses, shortfall
 from ..workers.machine import usable_cores
 
 
@@ -55,8 +55,8 @@ def check(runner: Runner, config: Config) -> Report:
     episode_seconds = at_least * step_seconds / min(evaluate.shards, usable_cores())
     attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, []
     if evaluate.has_rules:
-        looks = plan_looks(evaluate, attempt, simulator.test_cases)
-        fresh = next((look.episodes for look in looks if look.risk), None)
+        analyses = plan_analyses(evaluate, attempt, simulator.test_cases)
+        fresh = next((analysis.episodes for analysis in analyses if analysis.significance), None)
         warnings += [] if fresh else [shortfall(evaluate, attempt, simulator.test_cases)]
     seconds = {
         "rollout": steps * row_seconds / min(config.rollout.shards, usable_cores()),

@@ -101,7 +101,7 @@ def _advice(config: Config, description: Description, found: Findings) -> Iterat
             "policy.residual",
             0.25,
             False,
-            "with a baseline: only trim it, by this share of the range",
+            "with a baseline: only correct it, by this share of the range",
         )
     yield "evaluate.episodes", config.evaluate.episodes, True, "in a score"
     yield "evaluate.baseline", "module:function", False, "a controller that a round must beat"

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..promotion import attempts
 from ..promotion.candidates import best_ever, due_confirmation, due_review, ranked
 from ..promotion.standing import Criteria, Judged, judged, same_rules
-from ..store.entries import Look
+from ..store.entries import Analysis
 from ..store.round_order import shards_of
 from ..store.run import Run
 from ..store.steps import Step
@@ -30,7 +30,7 @@ class Judging:
             return missing_shards(run, "review", round)
         if not in_time:
             return []
-        free = not attempts.under_way(state) and self._looks()
+        free = not attempts.under_way(state) and self._analyses()
         if free and (round := due_confirmation(state, ending, stop_at)):
             attempts.begin_attempt(run, round)
         return self.confirmation()
@@ -54,11 +54,13 @@ class Judging:
 
     def seconds_to_confirm(self) -> float:
         """For a clean policy, going by the newest evaluation."""
-        looks, rounds = self._looks(), reversed(self._run.state.rounds)
-        scored = next(filter(None, (each.evaluation for each in rounds)), None) if looks else None
+        analyses, rounds = self._analyses(), reversed(self._run.state.rounds)
+        scored = (
+            next(filter(None, (each.evaluation for each in rounds)), None) if analyses else None
+        )
         if not scored:
             return 0.0
-        episodes = next(look.episodes for look in looks if look.risk)
+        episodes = next(analysis.episodes for analysis in analyses if analysis.significance)
         return scored.seconds["total"] * episodes / scored.scores.count
 
     def require_steady_code(self) -> None:
@@ -75,11 +77,11 @@ class Judging:
                 "the same code and files, and leave them alone while the run is judged."
             )
 
-    def _looks(self) -> list[Look]:
+    def _analyses(self) -> list[Analysis]:
         state = self._run.state
         if not Criteria.today(state).rules.exist:
             return []
-        return attempts.plan_looks(
+        return attempts.plan_analyses(
             self._run.config().evaluate, len(state.attempts) + 1, state.test_cases
         )
 
@@ -126,7 +128,7 @@ def certify(
         if (
             attempt
             and attempt.round == round
-            and (not episodes or attempt.looks[-1].episodes == asked)
+            and (not episodes or attempt.analyses[-1].episodes == asked)
         ):
             ours = attempt.number
         while steps := judging.confirmation():

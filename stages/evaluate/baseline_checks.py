@@ -94,7 +94,7 @@ def check_clock(process: SimulatorProcess, config: Config, record: BaselinePlay)
 
 
 def sample_baseline(process: SimulatorProcess, config: Config) -> list[BaselineSample]:
-    """A few steps, some of them disturbed as a policy that trims it would."""
+    """A few steps, some of them disturbed as a residual policy would."""
     samples = {}
     for number in range(_SAMPLED_EPISODES):
         with suppress(SimulatorError):

@@ -23,7 +23,7 @@ logger = logging.getLogger("tqcflow.stage")
 
 
 def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
-    """Play one shard up to the attempt's next look. Whoever finds it decided ends it."""
+    """Play one shard up to the attempt's next analysis. Whoever finds it decided ends it."""
     if work.step.rerun:
         return _play_again(run, work, workers)
     criteria, attempt = current_criteria(run, work, workers), under_way(run.state)
@@ -41,14 +41,14 @@ def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
 
 def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Outcome:
     watch, shard = Stopwatch(), work.step.shard
-    look = len(run.state.attempt_parts) // attempt.shards
-    ends = [0, *(each.episodes for each in attempt.looks)]
-    numbers = share(range(ends[look], ends[look + 1]), shard, attempt.shards)
+    analysis = len(run.state.attempt_parts) // attempt.shards
+    ends = [0, *(each.episodes for each in attempt.analyses)]
+    numbers = share(range(ends[analysis], ends[analysis + 1]), shard, attempt.shards)
     results = matches.results(numbers, f"confirm-{attempt.number}")
     part = ConfirmationPart(
         round=attempt.round,
         attempt=attempt.number,
-        look=look,
+        analysis=analysis,
         shard=shard,
         config=attempt.config,
         stamp=attempt.stamp,
@@ -58,7 +58,9 @@ def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Out
     )
 
     def settle(state: State) -> Settled:
-        known = any((each.look, each.shard) == (look, shard) for each in state.attempt_parts)
+        known = any(
+            (each.analysis, each.shard) == (analysis, shard) for each in state.attempt_parts
+        )
         wanted = state.attempt == attempt and not known
         return (Outcome.COMMITTED, part) if wanted else (Outcome.ALREADY_DONE, None)
 
@@ -66,14 +68,18 @@ def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Out
 
 
 def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Finding]] | None:
-    """The episodes, their risk and the findings, if the last look has decided the attempt."""
+    """The episodes, their significance level and the findings, once the attempt is decided."""
     parts = complete_parts(state, attempt)
     if not parts or len(parts) < len(state.attempt_parts):
         return None
-    criteria, look = Criteria(state.configs[attempt.config], attempt.stamp), parts[-1].look
-    fresh = Sample(attempt.number, pooled(parts, intervals=False), attempt.looks[look].risk)
-    findings = ending(attempt.looks, look, fresh, criteria.samples(state, attempt.round), criteria)
-    return None if findings is None else (fresh.results, fresh.risk, findings)
+    criteria, analysis = Criteria(state.configs[attempt.config], attempt.stamp), parts[-1].analysis
+    fresh = Sample(
+        attempt.number, pooled(parts, intervals=False), attempt.analyses[analysis].significance
+    )
+    findings = ending(
+        attempt.analyses, analysis, fresh, criteria.samples(state, attempt.round), criteria
+    )
+    return None if findings is None else (fresh.results, fresh.significance, findings)
 
 
 def _end(
@@ -91,7 +97,7 @@ def _end(
     def settle(state: State) -> Settled:
         if under_way(state) != attempt or not (ended := _ending(state, attempt)):
             return Outcome.ALREADY_DONE, None
-        _, risk, findings = ended
+        _, significance, findings = ended
         decision = decide_on_confirmation(
             judged(state, attempt.round),
             findings,
@@ -108,7 +114,7 @@ def _end(
             seconds={
                 "total": sum(x.seconds["total"] for x in state.attempt_parts) / attempt.shards
             },
-            risk=risk,
+            significance=significance,
             findings=findings,
             promoted=decision.promoted,
             reason=decision.reason,
@@ -152,7 +158,7 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
             stamp=criteria.stamp,
             inputs=work.inputs,
             seconds=watch.seconds(),
-            risk=0,
+            significance=0,
             rerun=True,
             findings=findings_with(state, criteria, results, attempt),
             promoted=False,

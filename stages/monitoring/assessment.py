@@ -30,7 +30,7 @@ from .logs import logged_episodes
 from .prediction import SHORTEST, Prediction
 from .reference import Expectation, references
 from .scanning import Scan
-from .shifts import RISK, Shift, beyond, shifts, table, usually_moves
+from .shifts import SIGNIFICANCE, Shift, beyond, shifts, table, usually_moves
 
 _OUT_OF_RANGE = 0.02  # of the steps, besides twice the reference's share
 _OTHER_ACTIONS = 0.2  # of the steps
@@ -319,6 +319,9 @@ def _check_return(result: Assessment, runs_on: bool) -> None:
         why = "the log runs on, unlike an episode" if runs_on else "no episode has all its rewards"
         result.checks.append(Check("return", "open", f"the return is not checked, since {why}"))
         return
-    lower = beyond(ours, theirs, 0.1 * theirs.std() + 1e-4 * abs(theirs.mean()), RISK) == "lower"
+    lower = (
+        beyond(ours, theirs, 0.1 * theirs.std() + 1e-4 * abs(theirs.mean()), SIGNIFICANCE)
+        == "lower"
+    )
     text = f"the return is {np.nanmean(ours):.4g}, and was {theirs.mean():.4g} in the evidence"
     result.checks.append(Check("return", "broken" if lower else "kept", text))

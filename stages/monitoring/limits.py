@@ -13,7 +13,7 @@ from ..spaces.definitions import Spaces
 from ..spaces.names import observed_signal
 from ..store.results import Played, Status
 from .reference import Expectation
-from .shifts import RISK
+from .shifts import SIGNIFICANCE
 
 _FEWEST = 10  # episodes. Fewer too often agree by chance.
 
@@ -76,7 +76,7 @@ def _judge(
         return "open", f"{asked} is not checked, since the log does not give it{advice}"
     low = -np.inf if low is None else low
     high = np.inf if high is None else high
-    risk = RISK / limits
+    significance = SIGNIFICANCE / limits
     if limit.on_each_episode(name):
         passed = int(((values < low) | (values > high)).sum())
         text = f"{asked}: {passed:,} of {len(values):,} episodes lie beyond it"
@@ -85,11 +85,11 @@ def _judge(
             return "broken" if passed else "kept", f"{text}, and the worst reached {worst:.5g}"
         rate = limit.rate or UNSEEN
         text += f", and the evidence allows for {100 * rate:g}%"
-        if passed and rate_at_least(passed, len(values), risk) > rate:
+        if passed and rate_at_least(passed, len(values), significance) > rate:
             return "broken", text
         return "open" if passed > (limit.rate or 0) * len(values) else "kept", text
     shown = len(values) >= _FEWEST and (
-        mean_at_least(values, risk) > high or -mean_at_least(-values, risk) < low
+        mean_at_least(values, significance) > high or -mean_at_least(-values, significance) < low
     )
     text = f"{asked}: it is {values.mean():.4g}"
     if (theirs := _mean(reference.ours, name)) is not None:

@@ -23,7 +23,7 @@ from ..policy.policy_file import PolicyFile
 from ..seeds import held_out_seed
 from .predictors import Regression, Replay, signals_of
 from .replaying import require_starting
-from .shifts import RISK, Shift, are_many, beyond
+from .shifts import SIGNIFICANCE, Shift, are_many, beyond
 
 SHORTEST = 5  # steps of a piece that can be predicted
 _STEADY = 0.1  # of the deviation between episodes
@@ -110,15 +110,15 @@ class _Comparison:
         # On either side, since the few own episodes may have met a hidden load on only one.
         excess = np.abs(ours.bias) - self._largest_bias_near(logged)
 
-        risk, large, biased = RISK / (4 * len(self._slack)), [], []
+        significance, large, biased = SIGNIFICANCE / (4 * len(self._slack)), [], []
         for n, slack in enumerate(self._slack):
             size, usual_size = ours.size[:, n], theirs.size[:, n]
             bias, usual_bias = ours.bias[:, n], theirs.bias[:, n]
 
-            if beyond(size, usual_size, slack, risk) == "higher":
+            if beyond(size, usual_size, slack, significance) == "higher":
                 how = "is not as the simulator predicts: its error"
                 large.append(Shift(n, how, np.median(size), np.median(usual_size)))
-            elif are_many(excess[:, n] > self._bias_slack[n], risk):
+            elif are_many(excess[:, n] > self._bias_slack[n], significance):
                 side = "higher" if np.median(bias) > 0 else "lower"
                 how = f"moves {side} than the simulator predicts anywhere in its range: its bias"
                 biased.append(Shift(n, how, np.median(bias), np.median(usual_bias)))

@@ -12,7 +12,7 @@ import numpy as np
 from ..promotion.statistics import rate_at_least
 from ..store.results import Profile
 
-RISK = 0.01
+SIGNIFICANCE = 0.01
 """Of a false alarm. All signals share it."""
 TAIL = 0.01
 """Of the reference, on each side. A plant near an end of its range lies there in every episode."""
@@ -30,7 +30,7 @@ class Shift(NamedTuple):
     theirs: float
 
 
-def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> Side | None:
+def beyond(logged: np.ndarray, known: np.ndarray, slack: float, significance: float) -> Side | None:
     """On which side a metric of each episode has left the reference, if it has."""
     logged = logged[np.isfinite(logged)]
     for sign in 1, -1:
@@ -39,14 +39,17 @@ def beyond(logged: np.ndarray, known: np.ndarray, slack: float, risk: float) -> 
 
         # A few episodes are enough if most are far off.
         far = (ours > theirs.max() + np.ptp(theirs) + slack).sum()
-        if 2 * far > len(ours) or are_many(outside, risk):
+        if 2 * far > len(ours) or are_many(outside, significance):
             return "higher" if sign > 0 else "lower"
     return None
 
 
-def are_many(episodes: np.ndarray, risk: float) -> bool:
+def are_many(episodes: np.ndarray, significance: float) -> bool:
     """Whether the share of those that are true is shown to be large."""
-    return bool(episodes.any()) and rate_at_least(int(episodes.sum()), len(episodes), risk) > _MANY
+    return (
+        bool(episodes.any())
+        and rate_at_least(int(episodes.sum()), len(episodes), significance) > _MANY
+    )
 
 
 def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -> Iterator[Shift]:
@@ -57,16 +60,16 @@ def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -
     spread = np.sqrt((their_deviations**2).mean(axis=0) + their_means.var(axis=0))
     slacks = _SLACK * spread + _ROUNDING * np.abs(their_means).max(axis=0)
     passed = 2 * their_deviations.mean(axis=0) if runs_on else np.zeros(len(slacks))
-    risk = RISK / (3 * len(slacks))
+    significance = SIGNIFICANCE / (3 * len(slacks))
     for n, slack in enumerate(slacks):
         if np.isnan(means[:, n]).all():
             continue
         levels = float(np.nanmean(means[:, n])), float(their_means[:, n].mean())
         spreads = float(np.nanmean(deviations[:, n])), float(their_deviations[:, n].mean())
-        if side := beyond(means[:, n], their_means[:, n], slack + passed[n], risk):
+        if side := beyond(means[:, n], their_means[:, n], slack + passed[n], significance):
             yield Shift(n, f"is {side}: its mean", *levels)
 
-        elif beyond(deviations[:, n], their_deviations[:, n], slack, risk) == "higher":
+        elif beyond(deviations[:, n], their_deviations[:, n], slack, significance) == "higher":
             yield Shift(n, "varies more: its deviation", *spreads)
 
 

@@ -61,7 +61,7 @@ class Actor:
         if given.base is None or not self.residual:
             return self.follow(self.to_env.one(chosen), state, given.bounds)
         return self.follow(
-            self.to_env.trimmed(given.base, self.residual, chosen), state, given.bounds
+            self.to_env.residual(given.base, self.residual, chosen), state, given.bounds
         )
 
     def follow(

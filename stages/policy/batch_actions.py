@@ -48,7 +48,7 @@ class ToEnvActions:
             policy_actions = policy_actions.reshape(len(policy_actions), -1)
         return self.one(policy_actions)
 
-    def trimmed(self, base: np.ndarray, share: float, policy_action: np.ndarray) -> np.ndarray:
+    def residual(self, base: np.ndarray, share: float, policy_action: np.ndarray) -> np.ndarray:
         """A residual policy's action: from the base action, by at most a share of the range."""
         scale = self._scale
         return scale.clipped(base + share * scale.width * policy_action).astype(self._dtype)

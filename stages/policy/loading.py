@@ -67,7 +67,7 @@ def load_policy(
 
     A promoted round that is in breach is refused, unless it is named or pinned.
     `policy` is its id, which a run with several policies needs. `trust_code` consents to importing
-    the module that the run names as its `policy.encoder`, or as the baseline that it trims. Or else
+    the module that the run names as its `policy.encoder`, or as its residual's baseline. Or else
     pass that controller as `baseline`: a function, a class or an instance.
     The same goes for the function of `policy.bounds`, and `bounds`.
 
@@ -79,7 +79,9 @@ def load_policy(
     found = find_policy(opened, round, policy)
     if baseline is not None and not found.file.spec.residual:
         raise InputError("baseline= is for a policy that was trained with policy.residual.")
-    trimmed = _trimmed(opened, found, baseline, trust_code) if found.file.spec.residual else None
+    corrected = (
+        _corrected(opened, found, baseline, trust_code) if found.file.spec.residual else None
+    )
     if bounds is not None and not found.file.spec.bounds:
         raise InputError("bounds= is for a policy that was trained with policy.bounds.")
     if found.file.spec.bounds and bounds is None:
@@ -88,11 +90,11 @@ def load_policy(
 
     if fallback is not None:
         hand_over = fallback if isclass(fallback) else lambda: fallback
-        if trimmed and fallback in (
+        if corrected and fallback in (
             baseline,
             _named_baseline(opened) if baseline is None else None,
         ):
-            hand_over = trimmed
+            hand_over = corrected
     if not trust_code and (encoders := found.file.spec.encoder_layers(UserEncoder)):
         raise InputError(
             f"this policy needs the code of {encoders[0].reference}. If you trust the run to name "
@@ -102,16 +104,16 @@ def load_policy(
         warnings.warn(found.warning, stacklevel=2)
     kind = CategoricalPolicy if isinstance(found.file.spaces.action, Discrete) else Policy
     return kind._trained(
-        found.file, found.round, found.digest, found.needs_mask, trimmed, hand_over, bounds
+        found.file, found.round, found.digest, found.needs_mask, corrected, hand_over, bounds
     )
 
 
-def _trimmed(run: Run, found: "Found", given: Any, trust_code: bool) -> Maker:
+def _corrected(run: Run, found: "Found", given: Any, trust_code: bool) -> Maker:
     baseline, code, url = run.config().evaluate.baseline, run.state.code, shlex.quote(run.url)
     assert baseline
     if given is None and not trust_code:
         raise InputError(
-            f"this policy trims {baseline.id}. Pass that as baseline=, or if you trust the run "
+            f"this policy corrects {baseline.id}. Pass that as baseline=, or if you trust the run "
             "to name what is imported, pass trust_code=True."
         )
     named = given is None or (is_imported(baseline.id) and given is _named_baseline(run))

@@ -70,7 +70,7 @@ class Policy:
         A mask inside the observation is found by itself. Each `agent` has its own memory.
         For a batch, as a list or as a vector simulator gives it, the actions are batched alike.
         With a fallback, that acts on each observation that is not `in_range`, and in each step in
-        which a trimmed baseline fails.
+        which a residual policy's baseline fails.
         """
         if self._fallback is None:
             return self._act(obs, action_mask, agent)
@@ -126,7 +126,7 @@ class Policy:
         if self._range.inside(row).all():
             try:
                 action = self._act(obs, action_mask, agent)
-            except ControllerError:  # of the baseline that it trims
+            except ControllerError:  # of a residual policy's baseline
                 if self._fallback is self._baseline:
                     raise
             else:

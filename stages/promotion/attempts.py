@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ..config.model import EvaluateConfig
-from ..config.proof import UNSEEN, attempt_risk, clean_episodes, episodes_needed
+from ..config.proof import UNSEEN, attempt_significance, clean_episodes, episodes_needed
 from ..errors import InputError
-from ..store.entries import Attempt, ConfirmationPart, Look
+from ..store.entries import Analysis, Attempt, ConfirmationPart
 from ..store.results import Finding
 from ..store.run import Run
 from ..store.state import State
@@ -15,29 +15,31 @@ from .standing import Criteria
 _FIRST_GLANCE = 10  # episodes
 
 
-def plan_looks(
+def plan_analyses(
     settings: EvaluateConfig, number: int, test_cases: int | None, episodes: int | None = None
-) -> list[Look]:
+) -> list[Analysis]:
     """None, if too few episodes are allowed. With `episodes`, only all of those can confirm.
 
-    Each look that can confirm has twice the episodes of the one before, and half of its risk.
-    The looks before them can only give up, which costs no risk. Test cases get one look, at all.
+    Each analysis that can confirm has twice the episodes of the one before, and half of its
+    significance level. Earlier ones can only give up, so they spend none. Test cases are all
+    judged in one analysis.
+
     """
-    risk = attempt_risk(settings.confidence, number)
+    significance = attempt_significance(settings.confidence, number)
     most = most_episodes(settings, test_cases, episodes)
-    if episodes_needed(settings, risk, bool(test_cases))[0] > most:
+    if episodes_needed(settings, significance, bool(test_cases))[0] > most:
         return []
     if test_cases:
-        return [Look(episodes=most, risk=risk)]
-    looks, size = [], episodes or episodes_needed(settings, risk / 2)[0]
+        return [Analysis(episodes=most, significance=significance)]
+    analyses, size = [], episodes or episodes_needed(settings, significance / 2)[0]
     while size < most:
-        risk /= 2
-        looks.append(Look(episodes=size, risk=risk))
+        significance /= 2
+        analyses.append(Analysis(episodes=size, significance=significance))
         size *= 2
-    looks.append(Look(episodes=most, risk=risk))
-    while (size := looks[0].episodes // 2) >= _FIRST_GLANCE:
-        looks.insert(0, Look(episodes=size, risk=0))
-    return looks
+    analyses.append(Analysis(episodes=most, significance=significance))
+    while (size := analyses[0].episodes // 2) >= _FIRST_GLANCE:
+        analyses.insert(0, Analysis(episodes=size, significance=0))
+    return analyses
 
 
 def most_episodes(settings: EvaluateConfig, test_cases: int | None, episodes: int | None) -> int:
@@ -51,9 +53,9 @@ def shortfall(
     test_cases: int | None,
     allowed: str = "evaluate.max_episodes",
 ) -> str:
-    """Why `plan_looks` has none, and what to do. `allowed` is what caps the episodes."""
-    risk = attempt_risk(settings.confidence, number)
-    needed, key = episodes_needed(settings, risk, bool(test_cases))
+    """Why `plan_analyses` has none, and what to do. `allowed` is what caps the episodes."""
+    significance = attempt_significance(settings.confidence, number)
+    needed, key = episodes_needed(settings, significance, bool(test_cases))
     needs = f"attempt {number} at confirmation needs at least {needed:,}"
     if test_cases and needed > test_cases:
         return (
@@ -66,7 +68,7 @@ def shortfall(
 def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt | None:
     """The attempt that is under way now: this one, unless another writer was first.
 
-    It spends its share of the risk as it is committed, so stopping it gains nothing.
+    It spends its share of the significance level as it is committed, so stopping gains nothing.
     """
 
     def decide(state: State) -> Attempt | None:
@@ -74,7 +76,7 @@ def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt 
         settings, number = run.config().evaluate, len(state.attempts) + 1
         if under_way(state) or not (state.trained(round) and state.stamp):
             return None
-        if not (looks := plan_looks(settings, number, state.test_cases, episodes)):
+        if not (analyses := plan_analyses(settings, number, state.test_cases, episodes)):
             allowed = "--episodes" if episodes else "evaluate.max_episodes"
             raise InputError(shortfall(settings, number, state.test_cases, allowed))
         return Attempt(
@@ -83,7 +85,7 @@ def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt 
             config=state.current.digest,
             stamp=state.stamp,
             shards=settings.shards,
-            looks=looks,
+            analyses=analyses,
         )
 
     run.log.commit(decide)
@@ -98,33 +100,43 @@ def under_way(state: State) -> Attempt | None:
 
 
 def complete_parts(state: State, attempt: Attempt) -> list[ConfirmationPart]:
-    """Those of the looks that every shard has reached, in the order of their episodes."""
-    looks = len(state.attempt_parts) // attempt.shards
-    parts = (part for part in state.attempt_parts if part.look < looks)
-    return sorted(parts, key=lambda part: (part.look, part.shard))
+    """Those of the analyses that every shard has reached, in the order of their episodes."""
+    analyses = len(state.attempt_parts) // attempt.shards
+    parts = (part for part in state.attempt_parts if part.analysis < analyses)
+    return sorted(parts, key=lambda part: (part.analysis, part.shard))
 
 
 def missing_shards(state: State, attempt: Attempt) -> list[int]:
-    """Of the next look. After the last one, a single step is left to end the attempt."""
-    look = len(state.attempt_parts) // attempt.shards
-    done = {part.shard for part in state.attempt_parts if part.look == look}
-    return [n for n in range(attempt.shards) if n not in done] if look < len(attempt.looks) else [0]
+    """Of the next analysis. After the last one, a single step is left to end the attempt."""
+    analysis = len(state.attempt_parts) // attempt.shards
+    done = {part.shard for part in state.attempt_parts if part.analysis == analysis}
+    return (
+        [n for n in range(attempt.shards) if n not in done]
+        if analysis < len(attempt.analyses)
+        else [0]
+    )
 
 
 def ending(
-    looks: Sequence[Look], look: int, fresh: Sample, earlier: Sequence[Sample], criteria: Criteria
+    analyses: Sequence[Analysis],
+    analysis: int,
+    fresh: Sample,
+    earlier: Sequence[Sample],
+    criteria: Criteria,
 ) -> list[Finding] | None:
-    """The findings that an attempt ends with at this look, or None if it goes on."""
-    rules, here, last = criteria.rules, looks[look], looks[-1]
-    against = [each._replace(risk=0) for each in earlier]
+    """The findings that an attempt ends with at this analysis, or None if it goes on."""
+    rules, here, last = criteria.rules, analyses[analysis], analyses[-1]
+    against = [each._replace(significance=0) for each in earlier]
     findings = assess([*against, fresh], rules)
     if not (broken(findings) or all_kept(findings) or here == last):
-        if not here.risk or here.episodes < clean_episodes(UNSEEN, here.risk):
+        if not here.significance or here.episodes < clean_episodes(UNSEEN, here.significance):
             return None  # so few say too little of what more would show
         hoped = assess(
-            [*against, fresh._replace(risk=last.risk)], rules, last.episodes / here.episodes
+            [*against, fresh._replace(significance=last.significance)],
+            rules,
+            last.episodes / here.episodes,
         )
         if all_kept(hoped) or (all_hold(hoped) and not all_hold(findings)):
             return None
-    proven_before = any(each.risk for each in earlier)
+    proven_before = any(each.significance for each in earlier)
     return assess([*earlier, fresh], rules) if proven_before and not broken(findings) else findings

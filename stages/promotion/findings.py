@@ -22,7 +22,7 @@ class Sample(NamedTuple):
 
     attempt: int | None
     results: Results
-    risk: float = 0.0
+    significance: float = 0.0
     """The chance of a wrong verdict that it was allowed. With 0, it can only count against."""
 
 
@@ -37,12 +37,13 @@ def assess(samples: Sequence[Sample], rules: Rules, times: float = 1.0) -> list[
         [(None, each.results) for each in samples if each.attempt is None], False
     )
     tried: list[list[Finding]] = []
-    for proof in (each for each in reversed(samples) if each.risk):
+    for proof in (each for each in reversed(samples) if each.significance):
         fresh = by_condition([(proof.attempt, proof.results)])
         merged = {
-            (x.rule, x.scenario): x for x in _findings(fresh, rules, proof.risk, times, picking)
+            (x.rule, x.scenario): x
+            for x in _findings(fresh, rules, proof.significance, times, picking)
         }
-        for each in _findings(everything, rules, proof.risk, times):
+        for each in _findings(everything, rules, proof.significance, times):
             known = merged.get((each.rule, each.scenario))
             if not known or _gravity(each) > _gravity(known):
                 merged[each.rule, each.scenario] = each
@@ -74,14 +75,14 @@ def _gravity(finding: Finding) -> float:
 def _findings(
     conditions: Conditions,
     rules: Rules,
-    risk: float,
+    significance: float,
     times: float,
     picking: Conditions | None = None,
 ) -> Iterator[Finding]:
     """With the episodes that did the `picking`, these are an attempt's, and copies do not count."""
     for scenario, episodes in conditions.items():
         noun = "test cases" if rules.by_cases and picking is not None else "episodes"
-        tests = RuleTests(episodes, scenario, rules, risk, times, noun)
+        tests = RuleTests(episodes, scenario, rules, significance, times, noun)
         said, too_few = tests.all(), {}
         if picking is not None and not rules.by_cases:
             known = set(picking[scenario].digests) if scenario in picking else set()

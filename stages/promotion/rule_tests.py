@@ -36,7 +36,7 @@ class RuleTests:
     episodes: Episodes
     scenario: str | None
     rules: Rules
-    risk: float
+    significance: float
     """The significance level for calling a rule kept."""
     times: float = 1.0
     """The bounds are those of so many times as many episodes."""
@@ -68,11 +68,11 @@ class RuleTests:
             return "broken", f"it only equals the baseline, in all {len(leads):,} {self.noun}"
         if loss := self._loss(metric, leads, SURELY):
             return "broken", loss
-        least = mean_at_least(leads, self.risk, self.times)
+        least = mean_at_least(leads, self.significance, self.times)
         shown = least > rounding and self._enough(leads)
         if metric == "success_rate":  # the exact sign test
             wins, decided = (self.times * count.sum() for count in (leads > 0, leads != 0))
-            shown &= rate_at_least(wins, decided, self.risk) > 0.5
+            shown &= rate_at_least(wins, decided, self.significance) > 0.5
         if shown:
             size = f"{leads.mean():.3g} (at least {least:.3g}) in {METRICS[metric]}"
             count = f"{len(leads):,} {'fresh ' * (self.noun == 'episodes')}{self.noun}"
@@ -121,8 +121,8 @@ class RuleTests:
         size = f"{abs(leads.mean()):.3g} in {METRICS[metric]}"
         return f"it {verb} by {size}, on {len(leads):,} {self.noun}"
 
-    def _loss(self, metric: str, leads: np.ndarray, risk: float) -> str | None:
-        most = mean_at_most(leads, risk)
+    def _loss(self, metric: str, leads: np.ndarray, significance: float) -> str | None:
+        most = mean_at_most(leads, significance)
         if most >= -self._rounding(metric) or len(leads) < FEWEST:
             return None
         return (
@@ -153,7 +153,7 @@ class RuleTests:
         rate, it asks for no more than `max: 0` does."""
         if values.any() or not 0 < most < UNSEEN:
             return most
-        return most if clean_episodes(most, self.risk) <= self.rules.max_episodes else 0.0
+        return most if clean_episodes(most, self.significance) <= self.rules.max_episodes else 0.0
 
     def _mean(self, metric: str, limit: Limit, end: float | str, sign: int) -> Said:
         """`sign` is 1 for an upper end, and −1 for a lower one."""
@@ -167,7 +167,7 @@ class RuleTests:
         if len(values) >= FEWEST and mean_at_least(sign * values, SURELY) > sign * level:
             side = "above" if sign > 0 else "below"
             return "broken", f"{stated}{self.place} is {side} {name}, {count}"
-        bound = sign * mean_at_most(sign * values, self.risk, self.times)
+        bound = sign * mean_at_most(sign * values, self.significance, self.times)
         stated += f" (at {'most' if sign > 0 else 'least'} {bound + offset:.4g}){self.place}"
         if sign * (bound - level) <= 0 and self._enough(values):
             return "kept", f"{stated} keeps {name}, {count}{self._caveat(values)}"
@@ -182,7 +182,7 @@ class RuleTests:
             only = "only " if events < total else ""
             return "broken", f"{what} in {only}{seen}, where the limit asks for {wanted}"
         most = rate_at_most(
-            (events + failed) * self.times, (total + failed) * self.times, self.risk
+            (events + failed) * self.times, (total + failed) * self.times, self.significance
         )
         digits = 1 if most < 0.02 else 0
         share = math.floor((1 - most) * 10 ** (digits + 2)) / 10**digits
@@ -194,12 +194,12 @@ class RuleTests:
 
     def _enough(self, values: np.ndarray) -> bool:
         """A mean needs as many episodes as a rate, or a rare disaster is never seen."""
-        fewest = FEWEST if self.rules.by_cases else clean_episodes(UNSEEN, self.risk)
+        fewest = FEWEST if self.rules.by_cases else clean_episodes(UNSEEN, self.significance)
         return len(values) * self.times >= fewest - 1e-9
 
     def _caveat(self, values: np.ndarray) -> str:
         """Few test cases make a weaker claim."""
-        unseen = rate_shown(len(values) * self.times, self.risk)
+        unseen = rate_shown(len(values) * self.times, self.significance)
         if unseen <= UNSEEN + 1e-9:
             return ""
         return f", which may miss what happens in under {math.ceil(100 * unseen)}% of all cases"

@@ -43,7 +43,9 @@ class Criteria:
         return [each for each in stored if self.hold_for(state, each.config, each.stamp)]
 
     def samples(self, state: State, round: int) -> list[Sample]:
-        return [Sample(each.attempt, each, each.risk) for each in self.evidence(state, round)]
+        return [
+            Sample(each.attempt, each, each.significance) for each in self.evidence(state, round)
+        ]
 
     def score(self, state: State, round: int) -> Evidence | None:
         """The round's fullest score on the fixed seeds, unless it has too few episodes."""

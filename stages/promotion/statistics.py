@@ -1,4 +1,4 @@
-"""One-sided confidence bounds. `risk` is the chance that the truth lies beyond one.
+"""One-sided confidence bounds. `significance` is the chance that the truth lies beyond one.
 
 scipy is loaded on first use, so that serving a policy never needs it.
 """
@@ -10,18 +10,22 @@ from ..store.estimates import SHARES, describe_returns
 _REACH = 3.0  # in standard errors: how far a sample's share may lie from the true one
 
 
-def rate_at_most(events: float, episodes: float, risk: float) -> float:
+def rate_at_most(events: float, episodes: float, significance: float) -> float:
     """The exact bound of Clopper and Pearson."""
     from scipy.special import betaincinv
 
-    return 1.0 if events >= episodes else float(betaincinv(events + 1, episodes - events, 1 - risk))
+    return (
+        1.0
+        if events >= episodes
+        else float(betaincinv(events + 1, episodes - events, 1 - significance))
+    )
 
 
-def rate_at_least(events: float, episodes: float, risk: float) -> float:
-    return 1 - rate_at_most(episodes - events, episodes, risk)
+def rate_at_least(events: float, episodes: float, significance: float) -> float:
+    return 1 - rate_at_most(episodes - events, episodes, significance)
 
 
-def mean_at_least(values: np.ndarray, risk: float, times: float = 1.0) -> float:
+def mean_at_least(values: np.ndarray, significance: float, times: float = 1.0) -> float:
     """Student's bound, widened where rare values lie far below the others.
 
     Student's alone takes one disaster in a hundred episodes for noise. The widening is Hall's
@@ -35,15 +39,15 @@ def mean_at_least(values: np.ndarray, risk: float, times: float = 1.0) -> float:
     if not np.ptp(values):
         return float(values[0])
     count, errors = max(len(values) * times, 1.5), values - values.mean()
-    reach = -stdtrit(count - 1, risk)
+    reach = -stdtrit(count - 1, significance)
     skew = np.mean((errors / errors.std()) ** 3) / np.sqrt(count)
     if skew < -1e-6:
         reach = max(reach, 3 / skew * (np.cbrt(1 + skew * (reach - skew / 6)) - 1))
     return float(values.mean() - reach * errors.std(ddof=1) / np.sqrt(count))
 
 
-def mean_at_most(values: np.ndarray, risk: float, times: float = 1.0) -> float:
-    return -mean_at_least(-values, risk, times)
+def mean_at_most(values: np.ndarray, significance: float, times: float = 1.0) -> float:
+    return -mean_at_least(-values, significance, times)
 
 
 def contributions(metric: str, values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ..config.corners import is_corner
 from ..config.model import EvaluateConfig
 from ..store.results import Finding, Played, Results
 from ..store.state import State
-from .attempts import plan_looks, shortfall, under_way
+from .attempts import plan_analyses, shortfall, under_way
 from .beside import confirmed_pair, large_differences, peaks
 from .findings import broken
 from .nearest import shortfalls
@@ -203,7 +203,7 @@ def _to_confirm(state: State, now: Judged, address: str) -> str:
     if (
         not under_way(state)
         and settings.has_rules
-        and not plan_looks(settings, number, state.test_cases)
+        and not plan_analyses(settings, number, state.test_cases)
     ):
         return sentence(shortfall(settings, number, state.test_cases).removesuffix("."))
     if now.confirmation and now.rules.by_cases:

@@ -86,9 +86,10 @@ def _played(run: Run, entry: Confirmation, rules: Rules) -> Iterator[tuple[str, 
         "episodes",
         f"confirm-{entry.attempt}-0 to confirm-{entry.attempt}-{count - 1}, in each condition",
     )
-    if entry.risk:
+    if entry.significance:
         whole = f"of the {100 * (1 - rules.confidence):g}% that the whole run may take"
-        yield "risk", f"attempt {entry.attempt} took {100 * entry.risk:.2g}% here, {whole}"
+        share = f"{100 * entry.significance:.2g}%"
+        yield "significance level", f"attempt {entry.attempt} took {share} here, {whole}"
     yield "config", entry.config
     yield "round's digest", train.digest
     for name, checkpoint in train.checkpoint.items():

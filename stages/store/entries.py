@@ -19,8 +19,10 @@ from .results import (
     Record,
     Results,
     Scores,
+    Significance,
     Study,
     Trace,
+    stored_as,
 )
 
 FORMAT = 4
@@ -352,14 +354,14 @@ class Code(_Entry):
     wrappers: dict[str, bool] = {}
     """For each of `env.wrappers`, whether it changes observations or actions."""
     baseline_samples: list[BaselineSample] = []
-    """Of a baseline that the policy trims, by which `load_policy` knows it again."""
+    """Of a residual policy's baseline, by which `load_policy` knows it again."""
 
 
-class Look(Record):
-    """A point at which an attempt looks at its episodes so far."""
+class Analysis(Record):
+    """An interim analysis: a point at which an attempt judges its episodes so far."""
 
     episodes: int
-    risk: float
+    significance: Significance
     """The chance of confirming a round there that is not fit. With 0, it can only give up."""
 
 
@@ -372,15 +374,16 @@ class Attempt(_Entry):
     config: str
     stamp: str
     shards: int
-    looks: list[Look]
+    analyses: Annotated[list[Analysis], stored_as("looks")]
 
 
 class ConfirmationPart(_Scored):
-    """One shard's episodes between two looks."""
+    """One shard's episodes between two analyses."""
 
     kind: Literal["confirmation_part"] = "confirmation_part"
     attempt: int
-    look: int
+    analysis: Annotated[int, stored_as("look")]
+
     shard: int
 
 
@@ -389,8 +392,8 @@ class Confirmation(_Scored):
 
     kind: Literal["confirm"] = "confirm"
     attempt: int
-    risk: float
-    """That of the look at which it ended. A rerun's episodes have 0, so they prove nothing."""
+    significance: Significance
+    """Of the analysis at which it ended. A rerun's episodes have 0, so they prove nothing."""
     rerun: bool = False
     promoted: bool
     reason: str

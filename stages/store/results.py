@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,7 +13,17 @@ T = TypeVar("T")
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        frozen=True, ser_json_inf_nan="constants", serialize_by_alias=True, validate_by_name=True
+    )
+
+
+def stored_as(name: str) -> Any:
+    """For a field that has another name in the log than in the code."""
+    return Field(validation_alias=name, serialization_alias=name)
+
+
+Significance = Annotated[float, stored_as("risk")]
 
 
 Range = tuple[list[float], list[float]]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ..config.resolve import Stage
 from ..errors import DamagedRunError
 from .entries import Evaluation, EvaluationPart, Review, Rollout, Train
-from .results import Finding, Results, Study
+from .results import Finding, Results, Significance, Study
 from .round_order import OPEN_ROUNDS
 
 
@@ -25,7 +25,7 @@ class Evidence(Results):
     findings: list[Finding]
     attempt: int | None = None
     """None for the fixed seeds."""
-    risk: float = 0.0
+    significance: Significance = 0.0
     """The chance of a wrong verdict that they were allowed. With 0, they can only count against."""
     decision: tuple[bool, str] | None = None
     """Whether a confirmation promoted the round, and why."""

@@ -384,7 +384,7 @@ class State(BaseModel):
                     entry,
                     entry,
                     attempt=entry.attempt,
-                    risk=entry.risk,
+                    significance=entry.significance,
                     decision=decision,
                 )
                 if not entry.rerun:

@@ -50,7 +50,6 @@ def test_training_outlives_a_hang_up(prefect, run, tmp_path):
     assert (process.returncode, flow_runs(prefect)[0].state.name) == (0, "Completed")
 
 
-@pytest.mark.own_workers
 @pytest.mark.timeout(60)
 @pytest.mark.slow
 def test_a_close_that_hangs_is_timed(run, caplog):

@@ -42,6 +42,7 @@ def test_ctrl_c_does_not_wait_for_a_shards_next_try(prefect, run, tmp_path):
     assert list(contents(run)) == ["log/00000001.json"]
 
 
+@pytest.mark.real_start
 def test_a_killed_worker_is_named_and_its_episode_is_not_blamed(run, tmp_path):
     with pytest.raises(SimulatorError, match="step 7: the simulator's process died of SIGKILL"):
         train(tiny("Faulty", fault="killed").environment(max_failed_episodes=9), run)

@@ -44,8 +44,8 @@ def test_a_list_of_pairs_for_an_argument_without_a_default_is_refused(run):
         config.build(run)
 
 
-@pytest.mark.own_workers
 @pytest.mark.parametrize("name", ["MoonPendulum-v0", "Pendulum-v1"])
+@pytest.mark.real_start
 def test_an_id_that_the_script_registers_reaches_the_workers(run, name, monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec(
         name, "gymnasium.envs.classic_control:PendulumEnv", max_episode_steps=5
@@ -54,7 +54,6 @@ def test_an_id_that_the_script_registers_reaches_the_workers(run, name, monkeypa
     assert train(tiny(name), run)[0]["evaluation"]["length"] == 5
 
 
-@pytest.mark.own_workers
 def test_a_cell_that_is_run_again_takes_effect_from_the_next_round(run, monkeypatch):
     def cell(wage):
         names = {"__name__": "__main__"}

@@ -78,14 +78,12 @@ def score_and_processes(tmp_path, name, cpus=None, **kwargs):
     return (last["mean"], last["std"], last["held_out"]["mean"]), len([*folder.glob("*.pid")])
 
 
-@pytest.mark.own_workers
 def test_a_score_is_shared_out_over_idle_cores_and_stays_the_same(tmp_path, eager_to_share, caplog):
     alone, together = (score_and_processes(tmp_path, str(cpus), cpus) for cpus in (1, None))
     assert (together, alone[1]) == ((alone[0], 3), 1)
     assert "goes on in one process" not in caplog.text
 
 
-@pytest.mark.own_workers
 @pytest.mark.parametrize(
     ("second", "cause"),
     [("fails", "no licence"), ("waits", "did not answer"), ("interferes", "another episode")],

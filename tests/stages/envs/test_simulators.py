@@ -24,7 +24,7 @@ from tqcflow.stages.errors import InputError, SimulatorError
         ("raise", r'step raised ZeroDivisionError: the valve is shut\n  File ".*simulators.py"'),
         ("segfault", "the simulator's process died of SIGSEGV"),
         ("exit", "the simulator's process exited with 3"),
-        ("hang", r"the simulator did not answer within env.step_timeout \(8 s\)"),
+        ("hang", r"the simulator did not answer within env.step_timeout \(3 s\)"),
     ],
 )
 def test_a_fault_is_placed_and_nothing_is_committed(run, fault, message, isolate):
@@ -32,7 +32,7 @@ def test_a_fault_is_placed_and_nothing_is_committed(run, fault, message, isolate
     with pytest.raises(
         SimulatorError, match=rf"^episode r1-s0-e0, seed \d+, step 7: {message}"
     ) as error:
-        train(config.environment(step_timeout=8 if fault == "hang" else None), run)
+        train(config.environment(step_timeout=3 if fault == "hang" else None), run)
     assert "stages" not in str(error.value)
     assert list(contents(run)) == ["log/00000001.json"]
 
@@ -56,6 +56,7 @@ def test_imports_and_wrappers(run):
     assert rows(run)["rewards"][:3].tolist() == [10, 20, 30]
 
 
+@pytest.mark.real_start
 def test_the_working_directory_is_importable_but_shadows_no_library(run):
     Path("plant.py").write_text("from simulators import Counter\ndef make(): return Counter(3)")
     Path("numpy.py").write_text("raise SystemExit('shadowed')")
@@ -112,8 +113,8 @@ def test_a_simulator_on_global_generators_repeats(tmp_path, source):
     assert first["digest"] == second["digest"]
 
 
-@pytest.mark.own_workers
 @pytest.mark.parametrize(("isolate", "processes"), [(False, 1), (True, 3)])
+@pytest.mark.real_start
 def test_workers_stay_warm_and_end_with_the_algorithm(run, isolate, processes):
     train(tiny("Process").environment(isolate=isolate).rollouts(num_envs=3), run, 2)
     pids = {int(pid) for round in (1, 2) for pid in rows(run, round)["rewards"]}

@@ -72,7 +72,7 @@ def test_a_residual_policy_refuses_another_baseline(run):
         load_policy(run, 1, baseline=ovens.make_thermostat(3.5))
 
 
-def test_a_trimmed_instance_begins_afresh_at_each_reset(run):
+def test_a_corrected_instance_begins_afresh_at_each_reset(run):
     train(oven().policies(residual=0.1).evaluation(baseline="ovens:recipe"), run)
     policy = load_policy(run, 1, baseline=ovens.recipe)
     actions = [policy.act([45.0])[0] for _ in range(11)]
@@ -132,7 +132,6 @@ def test_a_broken_reading_leaves_a_state_that_is_updated_in_place(run):
     assert [0] * 4 != states[0] == states[1] == states[2] != states[3]
 
 
-@pytest.mark.own_workers
 def test_a_connector_that_changes_late_in_an_episode_is_not_exported(run):
     Path("derating.py").write_text(
         "from tqcflow.stages import ActionConnector\n"

@@ -18,7 +18,7 @@ from tqcflow.stages.errors import InputError
 from tqcflow.stages.store.run import Run
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-O2"]
-TRIMS = {"policy.residual": 0.1, "evaluate.baseline": "hooks:Drifting"}
+RESIDUAL = {"policy.residual": 0.1, "evaluate.baseline": "hooks:Drifting"}
 KINDS = {
     "continuous": ("Pendulum-v1", {"policy.hidden": [256, 256], "env.max_episode_steps": 50}),
     "blocks": ("Odometer", {"policy.blocks": 1}),
@@ -26,9 +26,9 @@ KINDS = {
     "mixed": ("Mixed", {"policy.max_change": 0.1}),
     "masked lstm": ("Chooser", {"policy.recurrent": "lstm"}),
     "gru": ("Nested", {"policy.recurrent": "gru"}),
-    "residual": ("Target", TRIMS),
+    "residual": ("Target", RESIDUAL),
     "rate-limited": ("Pendulum-v1", {"policy.max_change": 0.05, "env.max_episode_steps": 50}),
-    "all at once": ("Target", TRIMS | {"policy.max_change": 0.2, "policy.recurrent": "gru"}),
+    "all at once": ("Target", RESIDUAL | {"policy.max_change": 0.2, "policy.recurrent": "gru"}),
 }
 
 
@@ -74,15 +74,15 @@ def test_it_acts_as_the_policy_does_over_whole_episodes(kind, run):
 
     spaces = Run.existing(run).state.spaces["default"]
     low, high = np.concatenate([leaf.bounds() for leaf in spaces.action.leaves()], axis=1)
-    trims = "base_action" in compiled.inputs
-    policy, actions = load_policy(run, 2, baseline=Drifting if trims else None), []
+    is_residual = "base_action" in compiled.inputs
+    policy, actions = load_policy(run, 2, baseline=Drifting if is_residual else None), []
     for seed in range(5):
         (obs, info), controller, given, done = env.reset(seed=seed), Drifting(), {"state": 0}, False
         policy.reset()
         while not done:
             mask = info.get("action_mask") and np.concatenate(info["action_mask"])
             given |= {"obs": spaces.observation.flatten(obs), "action_mask": mask}
-            action, valid = compiled(**given, base_action=controller(obs) if trims else 0)
+            action, valid = compiled(**given, base_action=controller(obs) if is_residual else 0)
             wanted = policy.act(obs, action_mask=mask)
             assert (np.abs(action - spaces.action.flatten(wanted)) <= 1e-5 * (high - low)).all()
             assert valid == policy.in_range(obs)

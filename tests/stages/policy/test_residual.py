@@ -1,4 +1,4 @@
-"""A policy that trims the user's controller."""
+"""A policy that corrects the user's controller."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from tqcflow.stages.policy.serving import Policy
 from tqcflow.stages.store.run import Run
 
 
-def trimming(share=0.1, baseline="hooks:Drifting", **kwargs):
+def residual(share=0.1, baseline="hooks:Drifting", **kwargs):
     return (
         tiny(scale=10, **kwargs)
         .policies(residual=share)
@@ -23,7 +23,7 @@ def trimming(share=0.1, baseline="hooks:Drifting", **kwargs):
 
 
 def test_it_begins_as_the_baseline(run):
-    train(config := trimming(), run)
+    train(config := residual(), run)
     untrained = PolicyFile.initial(config, "default", Run.existing(run).state.spaces["default"])
     policy = Policy._trained(untrained, 0, "", baseline=lambda: lambda obs: 3 * obs)
     assert policy.act(np.float32([0.5])) == [1.5]
@@ -31,7 +31,7 @@ def test_it_begins_as_the_baseline(run):
 
 @pytest.mark.parametrize("general", [{}, {"rollout.num_envs": 2}, {"env.isolate": True}], ids=str)
 def test_rows_have_the_base_action_and_stay_near_it(general, run):
-    train(trimming().general(**general), run, 2)
+    train(residual().general(**general), run, 2)
     for batch in rows(run, 1), rows(run, 2):
         base, later = batch["base_action"][:, 0], batch["new_base_action"][:, 0]
         assert base == pytest.approx(5 * batch["obs"][:, 0] + 0.1 * batch["t"])
@@ -42,9 +42,9 @@ def test_rows_have_the_base_action_and_stay_near_it(general, run):
 def test_it_is_served_and_exported_as_it_was_scored(run):
     from hooks import Drifting
 
-    train(trimming().policies(recurrent="gru", memory_size=16), run)
+    train(residual().policies(recurrent="gru", memory_size=16), run)
     with pytest.raises(
-        InputError, match=r"this policy trims hooks:Drifting\. Pass that as baseline="
+        InputError, match=r"this policy corrects hooks:Drifting\. Pass that as baseline="
     ):
         load_policy(run, 1)
     observations = np.float32([[0.5], [-0.2], [0.9]])
@@ -71,12 +71,12 @@ def test_it_is_served_and_exported_as_it_was_scored(run):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (trimming(baseline=None), "needs a controller to trim"),
-        (trimming().general(start_from="logs"), "does not combine with start_from: logs"),
-        (trimming().environment("simulators:Chooser", kwargs={}), "needs continuous actions"),
+        (residual(baseline=None), "needs a controller to correct"),
+        (residual().general(start_from="logs"), "does not combine with start_from: logs"),
+        (residual().environment("simulators:Chooser", kwargs={}), "needs continuous actions"),
     ],
 )
-def test_what_cannot_be_trimmed_is_refused(config, message, run):
+def test_what_cannot_be_corrected_is_refused(config, message, run):
     with pytest.raises(InputError, match=message):
         config.build(run)
 
@@ -84,17 +84,17 @@ def test_what_cannot_be_trimmed_is_refused(config, message, run):
 def test_logs_are_refused_in_either_order(run):
     Path("log.csv").write_text("obs,action,reward,terminated\n0.5,0.5,0,1\n")
     with pytest.raises(InputError, match="does not combine with imported logs"):
-        command("import", run, "log.csv", "--source", saved(trimming()))
+        command("import", run, "log.csv", "--source", saved(residual()))
     command("import", run, "log.csv", "--source", saved(tiny(scale=10)))
     with pytest.raises(InputError, match="does not combine with imported logs"):
-        trimming().build(run)
+        residual().build(run)
 
 
 @pytest.mark.learning
 @pytest.mark.parametrize(("share", "lowest", "highest"), [(0.3, -0.25, 0), (0.02, -1, -0.6)])
 def test_it_mends_the_baseline_as_far_as_it_may(share, lowest, highest, run):
     config = (
-        trimming(share)
+        residual(share)
         .rollouts(steps=300)
         .training(updates=500, gamma=0, actor_lr=3e-3, critic_lr=3e-3)
     )

@@ -109,7 +109,6 @@ def test_a_baselines_argument_can_be_set_alone(run, capsys):
         ("needs_info", "evaluate.baseline ovens:needs_info raised TypeError"),
     ],
 )
-@pytest.mark.own_workers
 def test_a_crippled_baseline_is_refused(name, words, run):
     refused(oven().evaluation(baseline=f"ovens:{name}"), run, words)
 

@@ -116,7 +116,6 @@ def test_a_scripts_own_class_is_part_of_the_rules():
     assert [each["replay_differs"] for each in entries("run", "code")] == [False, False]
 
 
-@pytest.mark.own_workers
 def test_scenarios_share_no_library_with_each_other_or_with_rollout(run):
     scenarios = {"heavy": {"wage": 2.0}, "light": {"wage": 0.5}}
     config = tiny("scripted:Bound").evaluation(scenarios=scenarios).rollouts(env_kwargs={"wage": 7})
@@ -126,7 +125,6 @@ def test_scenarios_share_no_library_with_each_other_or_with_rollout(run):
         assert rows(run, result["round"])["rewards"].max() == 7
 
 
-@pytest.mark.own_workers
 @pytest.mark.parametrize(
     ("polite", "isolate"),
     [
@@ -172,7 +170,6 @@ def test_a_connector_starts_anew_in_each_episode_and_for_each_row_of_a_batch(run
     assert policy.act(np.zeros((2, 1))).tolist() == [pytest.approx(first)] * 2
 
 
-@pytest.mark.own_workers
 def test_a_connector_whose_state_outlives_its_instance_is_refused(run):
     with pytest.raises(InputError, match="Keep a connector's state in its instance"):
         with_connector("SmoothForEver").build(run)

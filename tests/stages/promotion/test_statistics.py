@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tqcflow.stages.config.model import EvaluateConfig
-from tqcflow.stages.config.proof import attempt_risk, clean_episodes
-from tqcflow.stages.promotion.attempts import ending, plan_looks
+from tqcflow.stages.config.proof import attempt_significance, clean_episodes
+from tqcflow.stages.promotion.attempts import ending, plan_analyses
 from tqcflow.stages.promotion.findings import Sample, all_kept, assess
 from tqcflow.stages.promotion.standing import Criteria
 from tqcflow.stages.promotion.statistics import contributions, mean_at_least, rate_at_most
@@ -33,12 +33,24 @@ def test_contributions_average_to_their_figure(figure, value):
     assert contributions(figure, np.array([1000.0, *range(1, 20)])).mean() == pytest.approx(value)
 
 
-def test_all_looks_of_all_attempts_stay_within_the_risk():
+def test_all_analyses_of_all_attempts_stay_within_the_significance():
     settings = EvaluateConfig(baseline="a:b")
-    plans = [plan_looks(settings, number, None) for number in range(1, 1000)]
-    assert [look.episodes for look in plans[0]] == [10, 21, 43, 86, 172, 344, 688, 1376, 2000]
-    assert sum(look.risk for look in plans[0]) == pytest.approx(attempt_risk(0.95, 1))
-    assert 0.0499 < sum(look.risk for plan in plans for look in plan) < 0.05
+    plans = [plan_analyses(settings, number, None) for number in range(1, 1000)]
+    assert [analysis.episodes for analysis in plans[0]] == [
+        10,
+        21,
+        43,
+        86,
+        172,
+        344,
+        688,
+        1376,
+        2000,
+    ]
+    assert sum(analysis.significance for analysis in plans[0]) == pytest.approx(
+        attempt_significance(0.95, 1)
+    )
+    assert 0.0499 < sum(analysis.significance for plan in plans for analysis in plan) < 0.05
 
 
 def played(returns, kind=Played, **fields):
@@ -52,13 +64,13 @@ def confirmed(settings, ours, theirs=None):
     whole = Results(
         scores=played(kind=Scores, round=1, **ours), baseline=theirs and played(**theirs)
     )
-    looks, criteria = (
-        plan_looks(settings, 1, None),
+    analyses, criteria = (
+        plan_analyses(settings, 1, None),
         Criteria({"evaluate": settings.model_dump()}, None),
     )
-    for place, look in enumerate(looks):
-        fresh = Sample(1, whole.part(range(look.episodes)), look.risk)
-        if (findings := ending(looks, place, fresh, [], criteria)) is not None:
+    for place, analysis in enumerate(analyses):
+        fresh = Sample(1, whole.part(range(analysis.episodes)), analysis.significance)
+        if (findings := ending(analyses, place, fresh, [], criteria)) is not None:
             return all_kept(findings)
 
 
@@ -125,7 +137,7 @@ def test_a_mean_with_a_long_tail_just_over_its_limit_is_rarely_confirmed():
 
 
 def test_five_more_successes_than_the_baseline_are_not_enough():
-    """The sign test gives 1/32, which is over the risk. Student's would let them pass."""
+    """The sign test gives 1/32, which is over the significance. Student's would let them pass."""
     criteria = Criteria(
         {"evaluate": EvaluateConfig(baseline="a:b", metric="success_rate").model_dump()}, None
     )
