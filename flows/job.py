@@ -57,12 +57,16 @@ def job_flow(run: str, stage: Stage, parent: str, gpus: int = 0) -> None:
 @contextlib.contextmanager
 def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"]:
     """Each new request's number and step, and None once there will be no more."""
-    requests, notified, over = queue.SimpleQueue(), threading.Event(), threading.Event()
+    requests = queue.SimpleQueue()
+    notified = threading.Event()
+    over = threading.Event()
     subscription = Subscription([ASKED], lambda _: notified.set(), only=str(this_run))
     both = FlowRunFilter.model_validate({"id": {"any_": [this_run, parent]}})
 
     def watch() -> None:
-        taken, silence, reached = 0, Silence(), time.monotonic()
+        taken = 0
+        silence = Silence()
+        reached = time.monotonic()
         with get_client(sync_client=True) as client:
             while not over.is_set():
                 notified.clear()
@@ -76,7 +80,9 @@ def _requests(this_run: UUID, parent: UUID) -> Iterator["queue.SimpleQueue[Any]"
                         os._exit(1)
                     over.wait(1)
                     continue
-                reached, ours, theirs = time.monotonic(), found.get(this_run), found.get(parent)
+                reached = time.monotonic()
+                ours = found.get(this_run)
+                theirs = found.get(parent)
                 number, step = json.loads(
                     str(ours.labels.get(REQUEST, "[0,0]") if ours else "[0,0]")
                 )

@@ -39,7 +39,8 @@ def scheduled_flow(
         runner: Where the stages run.
     """
     context: Any = FlowRunContext.get()
-    this_run, extent = context.flow_run, Extent(more=more, max_time=max_time)
+    this_run = context.flow_run
+    extent = Extent(more=more, max_time=max_time)
     now = datetime.now(UTC)
     due = this_run.expected_start_time or now
     name_flow_run(f"{short_name(run)}: {due:%Y-%m-%d %H:%M} UTC")

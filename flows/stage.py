@@ -73,7 +73,8 @@ def stage_flow(
     """
     name_flow_run(f"{short_name(str(run))}: {stage}")
     with leaving_failures():
-        opened, settings = patiently(lambda: Run.existing(run), RunOn()), read_overrides(overrides)
+        opened = patiently(lambda: Run.existing(run), RunOn())
+        settings = read_overrides(overrides)
         steps = requested_steps(opened, stage, round, rerun, settings)
         config = resolve([*flatten(settings)], opened.config().as_json())
         with closing(open_runner(runner, opened, config)) as placed:
@@ -116,7 +117,8 @@ def _run_stage(driver: Driver, run: Run, steps: list[Step]) -> list[Outcome]:
 
 def _run_shard(runner: Runner, step: Step) -> Outcome:
     name_flow_run(step_name(runner.run.url, step))
-    watcher, announcer = Watcher(runner.run), Announcer(runner.run)
+    watcher = Watcher(runner.run)
+    announcer = Announcer(runner.run)
     announcer.catch_up()
     outcome = runner.execute(step)
     logger.info("%s %s.", str(step).capitalize(), outcome)

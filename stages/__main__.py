@@ -65,7 +65,8 @@ def _preflight(request: bytes) -> Any:
 
 
 def _execute(runner: LocalRunner, step: Step, attached: bool) -> str:
-    watcher, outcome = Watcher(runner.run), runner.execute(step)
+    watcher = Watcher(runner.run)
+    outcome = runner.execute(step)
     if not attached:
         watcher.report()
         logger.info("%s %s.", str(step).capitalize(), outcome)
@@ -83,7 +84,8 @@ def _replies() -> TextIO:
 def _answer(work: Callable[[], Any], arguments: argparse.Namespace, stays: bool) -> int:
     """Do the work, report how it ended, and return the exit status."""
     try:
-        reply, status = {"result": work(), "stays": stays}, 0
+        reply = {"result": work(), "stays": stays}
+        status = 0
     except Exception as error:
         reply = {"failure": error_to_data(error)}
         known = isinstance(error, TqcflowError)
@@ -106,7 +108,8 @@ def _listen(requests: "queue.SimpleQueue[bytes]") -> None:
 
 
 def main() -> int:
-    arguments, requests = _parse(), queue.SimpleQueue()
+    arguments = _parse()
+    requests = queue.SimpleQueue()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     logger.addHandler(handler)

@@ -93,7 +93,8 @@ class TQC:
         self._run, resolved = open_run(config, run)
         self.run: str = self._run.url
         self.config = TQCConfig.model_validate(resolved.as_json())
-        self._runner, self._trackers = LocalRunner(self._run), None
+        self._runner = LocalRunner(self._run)
+        self._trackers = None
         try:
             self._configure(resolved)
             self._probe()
@@ -121,7 +122,8 @@ class TQC:
         if not 1 <= steps < 2**63:
             raise InputError(f"learn cannot take {steps} steps: it should be at least 1.")
         self._take_changes()
-        state, config = self._run.log.refresh(), self._run.config()
+        state = self._run.log.refresh()
+        config = self._run.config()
         require_collecting(config, "learn(steps)")
         before = state.steps_through(state.last_trained)
 
@@ -191,7 +193,8 @@ class TQC:
 
     def _probe(self) -> None:
         """If the code has changed, the promoted round gets its true score at once."""
-        watcher, stamp = Watcher(self._run), self._run.state.stamp
+        watcher = Watcher(self._run)
+        stamp = self._run.state.stamp
         self._runner.execute_all(probe_steps(self._run))
         if (promoted := self._run.state.promoted_round) and self._run.state.stamp != stamp:
             for steps in review_steps(self._run, promoted):
@@ -199,7 +202,8 @@ class TQC:
         watcher.report()
 
     def _reach(self, goal: Goal, after_each_stage: Callable[[], None] = lambda: None) -> None:
-        planner, watcher = Planner(self._run, goal), Watcher(self._run)
+        planner = Planner(self._run, goal)
+        watcher = Watcher(self._run)
 
         def execute(steps: list[Step]) -> None:
             self._runner.execute_all(steps)

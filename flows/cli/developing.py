@@ -73,7 +73,8 @@ def play(
     from ...stages.evaluate import single_episode as watching
     from ...stages.store.run import Run
 
-    opened, overrides = Run.existing(run), parse_assignments(assignments)
+    opened = Run.existing(run)
+    overrides = parse_assignments(assignments)
     with closing(Workers()) as workers:
         stdout.print(str(watching.play(opened, workers, round, overrides, video, "window")))
 

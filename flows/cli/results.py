@@ -87,7 +87,8 @@ def certify(
         raise InputError(f"--episodes cannot be {episodes}: it should be at least 1.")
     opened = Run.existing(run)
     opened.store.check()
-    watcher, before = Watcher(opened), opened.state.model_copy(deep=True)
+    watcher = Watcher(opened)
+    before = opened.state.model_copy(deep=True)
     with LocalRunner(opened) as runner:
         now = judging.certify(opened, round, episodes, runner.execute_all)
     watcher.report()
@@ -136,7 +137,8 @@ def promote(
     if auto == (round is not None):
         raise InputError("give either --round N or --auto.")
     opened = Run.existing(run)
-    watcher, before = Watcher(opened), opened.state.model_copy(deep=True)
+    watcher = Watcher(opened)
+    before = opened.state.model_copy(deep=True)
     entry = pin(opened, round, reason)
     watcher.report()
     logger.info("%s", policy_line(opened))

@@ -70,7 +70,8 @@ def _train_seeds(
     from ..ui.printing import print_runs
     from .results import report
 
-    overrides, pieces = parse_assignments(assignments), [each.strip() for each in seeds.split(",")]
+    overrides = parse_assignments(assignments)
+    pieces = [each.strip() for each in seeds.split(",")]
     if not all(map(str.isdecimal, pieces)) or "seed" in overrides:
         raise InputError("--seeds takes whole numbers such as 0,1,2, in place of --set seed.")
     numbers = list(dict.fromkeys(map(int, pieces)))
@@ -100,16 +101,15 @@ def _train(
     from ..server.embedded import prefect_server
     from ..ui.printing import policy_line
 
-    overrides, (rounds, steps, more, _) = (
-        parse_assignments(assignments),
-        dataclasses.astuple(extent),
-    )
+    overrides = parse_assignments(assignments)
+    rounds, steps, more, _ = dataclasses.astuple(extent)
     with (
         prefect_server(embedded=runner != "pool") as wait_for_server,
         prepare(source, run, overrides, runner) as prepared,
     ):
         opened, config = prepared.runner.run, prepared.config
-        url, targets = opened.url, len(opened.state.targets)
+        url = opened.url
+        targets = len(opened.state.targets)
         backend = choose_backend(config, prepared.spaces.values()) if runner == "local" else None
         how = f"the {backend}" if backend else f"the {runner} runner"
         logger.info("Training %s into %s, with %s.", config.env.id, url, how)
@@ -191,7 +191,8 @@ def rerun(
     from ..server.embedded import prefect_server
     from ..ui.printing import policy_line
 
-    opened, overrides = Run.existing(run), parse_assignments(assignments)
+    opened = Run.existing(run)
+    overrides = parse_assignments(assignments)
     with prefect_server(embedded=runner != "pool") as wait_for_server:
         from ..stage import requested_steps, stage_flow
 
@@ -233,7 +234,8 @@ def schedule(
     from ..execution.request import Extent
     from ..schedules import scheduling
 
-    overrides, extent = parse_assignments(assignments), Extent(more=more, max_time=max_time)
+    overrides = parse_assignments(assignments)
+    extent = Extent(more=more, max_time=max_time)
     scheduling.schedule(source, run, overrides, runner, extent, cron, timezone, work_pool, notify)
 
 

@@ -37,8 +37,10 @@ _SLOW_STAGE = 1.0  # seconds, after which the UI is told of the next stage at on
 class Driver:
     def __init__(self, runner: Runner, run_on: RunOn) -> None:
         self._runner, self._run_on, self._run = runner, run_on, runner.run
-        self._artifacts, self._watcher = Artifacts(runner.run), Watcher(runner.run)
-        self._announcer, self._probed = Announcer(runner.run), False
+        self._artifacts = Artifacts(runner.run)
+        self._watcher = Watcher(runner.run)
+        self._announcer = Announcer(runner.run)
+        self._probed = False
 
     def __enter__(self) -> Self:
         self._announcer.catch_up()  # what an earlier flow left unsent
@@ -57,10 +59,12 @@ class Driver:
         self._probed = True
 
     def reach(self, goal: Goal) -> None:
-        planner, meter = Planner(self._run, goal), Meter(self._run.state, goal)
+        planner = Planner(self._run, goal)
+        meter = Meter(self._run.state, goal)
         progress: Progress | None = None
         seconds: dict[str, float] = {}
-        giving_up, trackers = threading.Event(), Trackers(self._run)
+        giving_up = threading.Event()
+        trackers = Trackers(self._run)
 
         def next_steps() -> list[Step]:
             nonlocal progress

@@ -52,14 +52,18 @@ class Meter:
 
     def advance(self, state: State) -> Progress | None:
         """The progress, once for each newly trained round."""
-        last, goal, now = state.last_trained, self._goal, time.monotonic()
+        last = state.last_trained
+        goal = self._goal
+        now = time.monotonic()
         if last <= self._reported:
             return None
         self._reported, steps, elapsed = last, state.steps_through(last), now - self._began
         if goal.steps:
-            done, wanted = steps - self._first_steps, goal.steps - self._first_steps
+            done = steps - self._first_steps
+            wanted = goal.steps - self._first_steps
         else:
-            done, wanted = last - self._first_round, (goal.rounds or 0) - self._first_round
+            done = last - self._first_round
+            wanted = (goal.rounds or 0) - self._first_round
         left = elapsed * max(wanted - done, 0) / max(done, 1)
         if goal.deadline is not None:
             left = min(left, max(goal.deadline - now, 0))

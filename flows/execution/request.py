@@ -84,7 +84,8 @@ def prepare(
 
     A flow may run unattended, so it retries faults that may pass. A command reports them at once.
     """
-    began, origin = time.monotonic(), "overrides" if in_flow else "--set"
+    began = time.monotonic()
+    origin = "overrides" if in_flow else "--set"
 
     def attempt(work: Callable[[], Any], run_on: RunOn) -> Any:
         return patiently(work, run_on) if in_flow else work()

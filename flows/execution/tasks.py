@@ -21,7 +21,8 @@ def run_steps(
     runner: Runner, run_on: RunOn, steps: Sequence[Step], giving_up: threading.Event | None = None
 ) -> list[Outcome]:
     """Run the steps of one stage at once. Once `giving_up` is set, none is tried again."""
-    first, placement = steps[0], run_on.of(steps[0].place)
+    first = steps[0]
+    placement = run_on.of(steps[0].place)
     giving_up = giving_up or threading.Event()
 
     def may_pass(task: Any, task_run: Any, state: Any) -> bool:

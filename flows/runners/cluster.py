@@ -38,7 +38,8 @@ class RayRunner:
             raise InputError("--runner ray needs a running cluster. Set RAY_ADDRESS to it.")
         self.run, self._config = run, config
         self._jobs = WarmJobs(lambda step: _RayJob(run.url, config, step.place), config.run_on)
-        ours, self._connected = signal.getsignal(signal.SIGTERM), not ray.is_initialized()
+        ours = signal.getsignal(signal.SIGTERM)
+        self._connected = not ray.is_initialized()
         try:
             if self._connected:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -52,7 +53,8 @@ class RayRunner:
 
     def preflight(self, request: Preflight) -> Findings:
         what = f"the check of {request.stage}"
-        job, check = _RayJob(self.run.url, self._config, request.stage), self._jobs.checker(what)
+        job = _RayJob(self.run.url, self._config, request.stage)
+        check = self._jobs.checker(what)
         try:
             say_at = time.monotonic() + (2 if job.crowded else PATIENCE)
             while not job.is_ready():
@@ -76,7 +78,8 @@ class RayRunner:
 
 def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[str, Any]:
     """Arguments for `ray.remote`. `cluster` is what its nodes offer."""
-    placement, train = config.run_on.of(stage), config.train
+    placement = config.run_on.of(stage)
+    train = config.train
     options: dict[str, Any] = {"num_cpus": placement.cpus or 1}
     if placement.memory:
         options["memory"] = size_in_bytes(placement.memory)
@@ -102,7 +105,9 @@ class _RayJob:
             "memory": options.get("memory"),
         }
         self._needs = {k: x for k, x in (needs | options.get("resources", {})).items() if x}
-        free, self.stage, self._created = ray.available_resources(), stage, time.monotonic()
+        free = ray.available_resources()
+        self.stage = stage
+        self._created = time.monotonic()
         self.crowded = any(free.get(name, 0) < amount for name, amount in self._needs.items())
         gpus = config.gpus_required if stage == "train" else 0
         remote: Any = ray.remote(_Actor)
@@ -128,7 +133,8 @@ class _RayJob:
         return self.call(str(step), check, step)
 
     def call(self, what: str, check: Check, request: Step | Preflight) -> Any:
-        reply, done = self._actor.work.remote(request), False
+        reply = self._actor.work.remote(request)
+        done = False
         while not done:
             check()
             done = bool(ray.wait([reply], timeout=_POLL)[0])
@@ -152,7 +158,9 @@ class _RayJob:
 
 class _Actor:
     def __init__(self, url: str, gpus: int) -> None:
-        self._url, self._gpus, self._workers = url, gpus, Workers()
+        self._url = url
+        self._gpus = gpus
+        self._workers = Workers()
         self._runner: LocalRunner | None = None
         self._records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
         logger.addHandler(QueueHandler(self._records))

@@ -45,7 +45,8 @@ class ContainerRunner:
         return self._jobs.execute(step)
 
     def preflight(self, request: Preflight) -> Findings:
-        job, what = self._job(request.stage), f"the check of {request.stage}"
+        job = self._job(request.stage)
+        what = f"the check of {request.stage}"
         try:
             return job.preflight(request, what, self._jobs.checker(what))
         finally:
@@ -87,6 +88,7 @@ class ContainerRunner:
 def _is_abandoned(container: Any) -> bool:
     if container.status not in ABANDONED_AFTER:
         return False
-    never_started, facts = container.status == "created", container.attrs
+    never_started = container.status == "created"
+    facts = container.attrs
     since = facts["Created"] if never_started else facts["State"]["FinishedAt"]
     return datetime.now(UTC) - datetime.fromisoformat(since) > ABANDONED_AFTER[container.status]

@@ -35,10 +35,12 @@ class ContainerJob:
         self, client: Any, engine: Mapping[str, Any], run: Run, config: Config, stage: str
     ) -> None:
         self._client, self._engine, self._run, self._config = client, engine, run, config
-        self.stage, self._secrets = stage, secret_variables(config, stage)
+        self.stage = stage
+        self._secrets = secret_variables(config, stage)
         self._container: Any = None
         self._frames: queue.SimpleQueue[tuple[int, bytes] | None] = queue.SimpleQueue()
-        self._exited, self._waiting = threading.Event(), False
+        self._exited = threading.Event()
+        self._waiting = False
 
     def is_ready(self) -> bool:
         if self._exited.is_set():
@@ -163,7 +165,8 @@ class ContainerJob:
                 frame = self._frames.get(timeout=0.2)
             except queue.Empty:
                 continue
-            (stream, data), over = frame or (None, b"\n"), frame is None
+            stream, data = frame or (None, b"\n")
+            over = frame is None
             if stream == STDOUT:
                 output = (output + data)[-(1 << 24) :]
                 continue

@@ -46,7 +46,8 @@ class WarmJobs:
 
     def __init__(self, start: Callable[[Step], Job], run_on: RunOn) -> None:
         self._start, self._run_on = start, run_on
-        self._lock, self._interruptions = threading.RLock(), 0
+        self._lock = threading.RLock()
+        self._interruptions = 0
         self.all: list[Job] = []
         self._idle: list[Job] = []
 

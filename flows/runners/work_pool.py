@@ -45,7 +45,8 @@ class PoolRunner:
         }
         self._slots = {name: pool.concurrency_limit for name, pool in self._pools.items()}
         self._deployments: dict[tuple[str, str], UUID] = {}
-        self._jobs, self._by_id = WarmJobs(self._start, config.run_on), dict[str, PoolJob]()
+        self._jobs = WarmJobs(self._start, config.run_on)
+        self._by_id = dict[str, PoolJob]()
         self._pulsing = False
         self._stack = contextlib.ExitStack()
         self._client = self._stack.enter_context(get_client(sync_client=True))
@@ -55,7 +56,8 @@ class PoolRunner:
         return self._jobs.execute(step)
 
     def preflight(self, request: Preflight) -> Findings:
-        name, parameters = f"check of {request.stage}", {"probe": request.model_dump_json()}
+        name = f"check of {request.stage}"
+        parameters = {"probe": request.model_dump_json()}
         job = self._submit(_PROBE_FLOW, request.stage, name, parameters)
         try:
             return Findings.model_validate_json(job.result(self._jobs.checker(name)))
@@ -81,7 +83,8 @@ class PoolRunner:
 
     def _start(self, step: Step) -> PoolJob:
         context: Any = FlowRunContext.get()
-        parent, pool = context.flow_run.id, self._pool(step.place)
+        parent = context.flow_run.id
+        pool = self._pool(step.place)
         if not self._pulsing:
             self._pulsing = True
             self._stack.enter_context(pulsing(parent, JOBS_PULSE))
@@ -96,17 +99,16 @@ class PoolRunner:
         name = f"{short_name(self.run.url)}: {step.place} from round {step.round}"
         competitors = sum(job.slots == pool for job in self._jobs.all)
         job = self._submit(_JOB_FLOW, step.place, name, parameters)
-        job.competitors, job.crowded = (
-            competitors,
-            competitors >= (self._slots[pool] or competitors + 1),
-        )
+        job.competitors = competitors
+        job.crowded = competitors >= (self._slots[pool] or competitors + 1)
         return job
 
     def _submit(
         self, entry_point: str, stage: str, name: str, parameters: dict[str, Any]
     ) -> PoolJob:
         flow: Flow[..., Any] = resolve_name(entry_point)
-        pool, placement = self._pool(stage), self._run_on.of(stage)
+        pool = self._pool(stage)
+        placement = self._run_on.of(stage)
         if (flow.name, pool) not in self._deployments:
             made = deployment(flow, f"pool {pool}", pool).apply(_sync=True)  # pyright: ignore
             self._deployments[flow.name, pool] = made

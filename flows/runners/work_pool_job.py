@@ -34,14 +34,14 @@ class PoolJob:
         pool: str,
         needs: str,
     ) -> None:
-        self._client, self._subscription, self._found, self._needs = (
-            client,
-            subscription,
-            flow_run,
-            needs,
-        )
+        self._client = client
+        self._subscription = subscription
+        self._found = flow_run
+        self._needs = needs
         self.stage, self.slots, self.crowded, self.competitors = stage, pool, False, 0
-        self.notified, self.was_kept_waiting, self.dismissed = threading.Event(), False, False
+        self.notified = threading.Event()
+        self.was_kept_waiting = False
+        self.dismissed = False
         self._created = self._read_at = time.monotonic()
         self._asked, self._sent = 0, True
         self._request = ""
@@ -109,7 +109,8 @@ class PoolJob:
 
     def _ask(self, step: dict[str, Any] | None) -> None:
         self._asked += 1
-        self._request, self._sent = json.dumps([self._asked, step]), False
+        self._request = json.dumps([self._asked, step])
+        self._sent = False
         self._send()
 
     def _send(self) -> None:

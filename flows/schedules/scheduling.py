@@ -44,7 +44,8 @@ def schedule(
         begin(prepared.runner.run, prepared.config, prepared.spaces)
         refresh_summary(prepared.runner.run)
 
-    name, shared = run_key(url), {"run": url, "runner": runner}
+    name = run_key(url)
+    shared = {"run": url, "runner": runner}
     nightly = deployment(
         scheduled_flow,
         name,

@@ -51,7 +51,8 @@ class Silence:
     """How long a pulse has stood still. An outage resets it, since nobody can pulse then."""
 
     def __init__(self, pulse: object = None) -> None:
-        self._pulse, self._since = pulse, time.monotonic()
+        self._pulse = pulse
+        self._since = time.monotonic()
 
     @contextmanager
     def asking(self) -> Iterator[None]:
@@ -67,7 +68,8 @@ class Silence:
     def hear(self, pulse: object) -> bool:
         """Whether it has changed."""
         if changed := pulse != self._pulse:
-            self._pulse, self._since = pulse, time.monotonic()
+            self._pulse = pulse
+            self._since = time.monotonic()
         return changed
 
     @property

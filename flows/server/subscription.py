@@ -29,8 +29,10 @@ class Subscription:
 
     def __init__(self, events: Sequence[str], heard: Callable[[str], Any], only: str = "") -> None:
         wanted = {"event": {"name": list(events)}, "resource": {"id_prefix": [_PREFIX + only]}}
-        self._filter, self._heard = EventFilter.model_validate(wanted), heard
-        self.poll, self._closed = _POLL_WITHOUT, threading.Event()
+        self._filter = EventFilter.model_validate(wanted)
+        self._heard = heard
+        self.poll = _POLL_WITHOUT
+        self._closed = threading.Event()
         run = copy_context().run  # which has Prefect's settings
         threading.Thread(target=run, args=(asyncio.run, self._until_closed()), daemon=True).start()
 

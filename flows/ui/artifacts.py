@@ -100,7 +100,8 @@ def refresh_summary(run: Run) -> None:
     """Bring the run's newest summary up to date, from a command that runs no flow."""
     if not run.state.rounds:
         return
-    key, page = _key(run.url), summary_page(run.url, run.state)
+    key = _key(run.url)
+    page = summary_page(run.url, run.state)
     with _never_failing(), get_client(sync_client=True) as client:
         if newest := _newest(client, key):
             client.update_artifact(newest["latest_id"], ArtifactUpdate(data=page))

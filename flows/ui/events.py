@@ -82,8 +82,10 @@ class _Notice(NamedTuple):
 class Announcer:
     def __init__(self, run: Run, before: State | None = None) -> None:
         """A server's first announcer leaves out what the run has now, or had `before`."""
-        self._run, self._name = run, f"tqcflow-announced-{run_key(run.url)}"
-        self._first, self._heard = _Heard.of(before or run.state), None
+        self._run = run
+        self._name = f"tqcflow-announced-{run_key(run.url)}"
+        self._first = _Heard.of(before or run.state)
+        self._heard = None
 
     def catch_up(self, last: bool = False) -> None:
         """No stage waits for a server that is away. Only the `last` time is it worth waiting."""
@@ -101,7 +103,8 @@ class Announcer:
     def _send(self, client: SyncPrefectClient, flow_run: uuid.UUID | None, last: bool) -> None:
         state, url = self._run.state, self._run.url
         heard = self._heard = self._heard or self._recall(client)
-        now, notices = _Heard.of(state), sorted(_notices(state, heard), key=lambda x: x.time)
+        now = _Heard.of(state)
+        notices = sorted(_notices(state, heard), key=lambda x: x.time)
         if now.promotions == heard.promotions and not last:  # it may be half judged
             now = now._replace(standing=heard.standing)
         elif now.promotions == heard.promotions and heard.standing not in ("", now.standing):

@@ -26,7 +26,8 @@ _WORDS: dict[Standing | None, str] = {
 
 def completed(run: Run, result: Any = None) -> Any:
     """The state that a flow returns. Its caller gets `result`."""
-    words, context = verdict(run.state, run.url), FlowRunContext.get()
+    words = verdict(run.state, run.url)
+    context = FlowRunContext.get()
     assert context
     assert context.flow_run
     if said := _WORDS.get(words.standing):

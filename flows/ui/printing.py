@@ -52,7 +52,8 @@ def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 def print_run(run: Run) -> None:
-    summary, words = summarize(run.state), verdict(run.state, run.url)
+    summary = summarize(run.state)
+    words = verdict(run.state, run.url)
     config = summary["config"]
     stdout.print(f"{run.url}: {config['env']['id']}, seed {config['seed']}")
     _print_table(columns(summary), round_rows(summary))
@@ -119,7 +120,8 @@ def policy_line(run: Run, with_evidence: bool = True) -> str:
 
 def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
     stdout.print(f"Round {evaluation.round} has {describe_score(evaluation, rules.metric)}.")
-    metrics, rows = list(dict.fromkeys([rules.metric, "mean", *rules.limits])), []
+    metrics = list(dict.fromkeys([rules.metric, "mean", *rules.limits]))
+    rows = []
     for scenario, played, baseline in evaluation.conditions():
         figures = [played.metrics()[metric] for metric in metrics]
         if baseline:
@@ -154,7 +156,8 @@ def _print_table(header: Iterable[str], rows: Iterable[tuple[str, ...]]) -> None
 
 
 def print_check(report: "Report", store: str) -> None:
-    asked, seconds = report.config["rollout"]["steps"], report.round_seconds
+    asked = report.config["rollout"]["steps"]
+    seconds = report.round_seconds
     length = report.episode_length
     episodes = f"episodes of {length:,.0f} steps" if length else "no episode ended"
     parts = ", ".join(f"{stage} {time:.2g} s" for stage, time in seconds.items())

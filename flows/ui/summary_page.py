@@ -49,10 +49,8 @@ def summary_page(url: str, state: State) -> str:
         parts.append(picture(title, {name: curve("metrics", name, key) for name in policies}))
     for name, metrics in (rounds[-1].get("limits") or {}).items():
         for metric, end in ((metric, end) for metric, ends in metrics.items() for end in ends):
-            key, title = (
-                ("limits", name, metric, end),
-                limit_title(name, metric, end, len(policies)),
-            )
+            key = ("limits", name, metric, end)
+            title = limit_title(name, metric, end, len(policies))
             lines = {"trial": curve(*key, "figure"), "limit": curve(*key, "limit")}
             parts.append(picture(title, lines))
             parts.append(
@@ -74,7 +72,8 @@ def summary_page(url: str, state: State) -> str:
         metrics = {kind: curve("custom_metrics", name, kind) for kind in ("mean", "min", "max")}
         parts.append(picture(name, metrics))
     for name, histogram in [*rounds[-1]["histograms"].items()][:_MAX_CUSTOM]:
-        edges, heights = histogram["edges"], [0, *histogram["counts"], 0]
+        edges = histogram["edges"]
+        heights = [0, *histogram["counts"], 0]
         outline = [(x, y) for i, x in enumerate(edges) for y in heights[i : i + 2]]
         parts.append(picture(name, {f"round {shown[-1].number}": outline}, x_title="value"))
 

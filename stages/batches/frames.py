@@ -21,7 +21,9 @@ class Frames:
 
 def split_frames(batch: SampleBatch, space: Space) -> tuple[SampleBatch, Frames]:
     """`obs` and `new_obs` lose their pixels, and `obs_frames` and `new_obs_frames` number them."""
-    both, numbers, by_image = (batch["obs"], batch["new_obs"]), [], []
+    both = (batch["obs"], batch["new_obs"])
+    numbers = []
+    by_image = []
     for place, image in space.images:
         seen: dict[bytes, int] = {}
         found = [
@@ -34,7 +36,8 @@ def split_frames(batch: SampleBatch, space: Space) -> tuple[SampleBatch, Frames]
         ]
         numbers.append(np.array(found, np.int32).reshape(batch.count, 2, -1))
         by_image.append(np.frombuffer(b"".join(seen), np.uint8).reshape(len(seen), -1))
-    compact, others = batch.copy(), _other_columns(space)
+    compact = batch.copy()
+    others = _other_columns(space)
     for side, name in enumerate(("obs", "new_obs")):
         compact[name] = both[side][:, others]
         compact[f"{name}_frames"] = np.concatenate(numbers, axis=2)[:, side]
@@ -56,14 +59,14 @@ class WholeRows:
         return len(self._others)
 
     def take(self, rows: np.ndarray, axis: int = 0) -> np.ndarray:
-        space, places, first = self._space, rows.ravel(), 0
+        space = self._space
+        places = rows.ravel()
+        first = 0
         whole = np.empty((len(places), space.size), space.flat_dtype)
         whole[:, _other_columns(space)] = self._others[places]
         for index, (place, image) in enumerate(space.images):
-            numbers, first = (
-                self._numbers[places, first : first + image.frame_count],
-                first + image.frame_count,
-            )
+            numbers = self._numbers[places, first : first + image.frame_count]
+            first += image.frame_count
             pairs = zip(self._frames[places], numbers, strict=True)
             pixels = np.array([frames.by_image[index][each] for frames, each in pairs], np.uint8)
             if image.channels_last:
@@ -77,7 +80,8 @@ def _other_columns(space: Space) -> np.ndarray:
 
 
 def _frames(pixels: np.ndarray, image: Image) -> np.ndarray:
-    size, pixels = image.size // image.frame_count, pixels.astype(np.uint8, copy=False)
+    size = image.size // image.frame_count
+    pixels = pixels.astype(np.uint8, copy=False)
     if image.channels_last:
         pixels = pixels.reshape(-1, size, image.shape[-1]).mT
     return pixels.reshape(-1, size)

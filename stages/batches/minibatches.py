@@ -53,7 +53,8 @@ def _by_sequence(
     if size < longest:
         raise ValueError(f"a minibatch of {size} rows cannot hold a max_seq_len of {longest}")
     order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
-    starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths[order])
+    starts = np.cumsum(lengths) - lengths
+    ends = np.cumsum(lengths[order])
 
     def cut() -> Iterator[SampleBatch]:
         first = 0

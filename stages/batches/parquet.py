@@ -48,7 +48,8 @@ def to_parquet(
     columns = {name: _to_arrow(name, values) for name, values in batch.items()} | pixels
     for name, (values, indices) in (labels or {}).items():
         columns[name] = pa.DictionaryArray.from_arrays(indices, pa.array(values, pa.string()))
-    table, sink = pa.table(columns), pa.BufferOutputStream()
+    table = pa.table(columns)
+    sink = pa.BufferOutputStream()
     described = {_KEY: metadata.model_dump_json()}
     texts: Any  # pyarrow takes a list of columns, though its signature suggests a bool
     if labels:
@@ -89,7 +90,8 @@ def _frame_columns(batch: SampleBatch, frames: Frames, space: Space) -> dict[str
     """Each row has the pixels of the frames that it is the first to use."""
     columns, first = {}, 0
     for n, (pixels, (_, image)) in enumerate(zip(frames.by_image, space.images, strict=True)):
-        own, first = slice(first, first + image.frame_count), first + image.frame_count
+        own = slice(first, first + image.frame_count)
+        first += image.frame_count
         highest = np.maximum(batch["obs_frames"][:, own], batch["new_obs_frames"][:, own]).max(1)
         ends = (np.maximum.accumulate(highest).astype(np.int64) + 1) * pixels.shape[1]
         columns[f"frames_{n}"] = pa.LargeListArray.from_arrays(np.append(0, ends), pixels.ravel())

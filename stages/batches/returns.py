@@ -13,7 +13,8 @@ def add_n_step_returns(batch: SampleBatch, gamma: float, n: int) -> None:
     """
     rewards, terminated = batch["train_rewards"], batch["terminateds"]
     if n == 1:  # the same, several times sooner
-        batch["n_step_return"], batch["n_step_discount"] = rewards + 0.0, gamma * (1.0 - terminated)
+        batch["n_step_return"] = rewards + 0.0
+        batch["n_step_discount"] = gamma * (1.0 - terminated)
         batch["n_step_offset"] = np.zeros(batch.count, np.int32)
         return
     rows = np.arange(batch.count)
@@ -37,7 +38,8 @@ def n_step_sums(values: np.ndarray, offsets: np.ndarray, gamma: float) -> np.nda
 def add_discounted_returns(batch: SampleBatch, gamma: float) -> None:
     """Add the discounted sum of each row's remaining rewards, with no bootstrap."""
     ends = (batch["terminateds"] | batch["truncateds"]).tolist()
-    returns, rest = batch["train_rewards"].tolist(), 0.0
+    returns = batch["train_rewards"].tolist()
+    rest = 0.0
     for row in reversed(range(batch.count)):
         rest = returns[row] = returns[row] + (0.0 if ends[row] else gamma * rest)
     batch["discounted_return"] = np.array(returns, float)

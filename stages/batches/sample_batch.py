@@ -86,12 +86,14 @@ class SampleBatch:
         """
         if sequences is None and "seq_lens" in self:
             raise ValueError("a recurrent batch is cut by whole sequences")
-        rows, taken = np.asarray(rows, np.int64), type(self)(max_seq_len=self.max_seq_len)
+        rows = np.asarray(rows, np.int64)
+        taken = type(self)(max_seq_len=self.max_seq_len)
         last = composed = None  # neighbouring columns mostly share their selection
         for name, (array, earlier) in self._columns.items():
             indices = rows
             if sequences is not None and is_per_sequence(name):
-                indices, last = np.asarray(sequences, np.int64), None
+                indices = np.asarray(sequences, np.int64)
+                last = None
             if earlier is not None:
                 composed = composed if earlier is last else earlier[indices]
                 last = earlier if indices is rows else None
@@ -102,13 +104,15 @@ class SampleBatch:
     def copy(self) -> Self:
         """A batch whose columns can be replaced without touching this one. Arrays are shared."""
         twin = type(self)(max_seq_len=self.max_seq_len)
-        twin._columns, twin.count = dict(self._columns), self.count
+        twin._columns = dict(self._columns)
+        twin.count = self.count
         return twin
 
     @classmethod
     def concatenate(cls, batches: Sequence["SampleBatch"]) -> Self:
         """The batches' rows, in order. They must have the same columns."""
-        joined, columns = cls(), [batch._columns for batch in batches]
+        joined = cls()
+        columns = [batch._columns for batch in batches]
         for each in columns:
             if each.keys() != columns[0].keys():
                 odd = ", ".join(sorted(each.keys() ^ columns[0].keys()))
@@ -124,7 +128,8 @@ class SampleBatch:
     def _put(self, name: str, array: np.ndarray, rows: np.ndarray | None) -> None:
         if array.ndim == 0:
             raise ValueError(f"column {name!r} is a single value; it needs one for each row")
-        length, per_sequence = len(array if rows is None else rows), is_per_sequence(name)
+        length = len(array if rows is None else rows)
+        per_sequence = is_per_sequence(name)
         for other, (values, selected) in self._columns.items():
             if is_per_sequence(other) == per_sequence:
                 expected = len(values if selected is None else selected)

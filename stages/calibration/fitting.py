@@ -55,7 +55,9 @@ def fit(
 
     others = _spread_out(len(model.names)) if search else []
     point = min([*known, *others], key=cost)
-    free, jacobian, left = model.free, np.zeros(0), errors(point)
+    free = model.free
+    jacobian = np.zeros(0)
+    left = errors(point)
     # The weights, and the whole numbers, are better known the second time.
     for _ in range(2 if left.shape[-1] > 1 or model.whole.any() else 1):
         for n in np.flatnonzero(model.whole).tolist():
@@ -83,7 +85,8 @@ def fit(
             xtol=1e-4,
             max_nfev=30,
         )
-        point, left = _with(point, free, found.x - 1), found.fun.reshape(left.shape) * noise
+        point = _with(point, free, found.x - 1)
+        left = found.fun.reshape(left.shape) * noise
         jacobian = found.jac.reshape(*left.shape, -1) * (noise / _rms(left))[:, None]
     moved = np.abs(jacobian).max(axis=(0, 1, 3)) > 0
     error = float(_rms(errors(point))[moved].mean()) if moved.any() else np.inf
@@ -98,7 +101,8 @@ def _effects_of_starts(
     A slow plant never forgets a start that noise or hidden state has made wrong. Leaving those
     errors out is the same as fitting each window's first observation.
     """
-    usual, effects = errors_of(model.predict(point, windows), windows, deviation), []
+    usual = errors_of(model.predict(point, windows), windows, deviation)
+    effects = []
     for signal in np.flatnonzero(np.isfinite(deviation))[:_MOST_NUDGED]:
         obs = windows.obs.copy()
         # Towards the mean, so that it stays a valid observation.

@@ -33,11 +33,13 @@ def misses(model: Model, fit: Fit, held_out: Windows, deviation: np.ndarray) -> 
 
 def _linear_prediction(fitted: Windows, held_out: Windows, unmoved: np.ndarray) -> np.ndarray:
     """By an ARX model, which runs on its own predictions. It is given the `unmoved` signals."""
-    size, lags = fitted.obs.shape[2], fitted.earlier.shape[1] + 1
+    size = fitted.obs.shape[2]
+    lags = fitted.earlier.shape[1] + 1
     recent = sliding_window_view(_rows(fitted), lags, axis=1).swapaxes(2, 3)
     inputs = recent.reshape(-1, recent[0, 0].size)
     changes = np.diff(fitted.obs.astype(float), axis=1).reshape(-1, size)
-    middle, usual = inputs.mean(axis=0), changes.mean(axis=0)
+    middle = inputs.mean(axis=0)
+    usual = changes.mean(axis=0)
     # In closed loop a set point tells of actions to come, so only what the arguments move counts.
     used = np.append(~unmoved, np.ones(fitted.actions.shape[2], bool))
     scale = np.where(np.tile(used, lags), inputs.std(axis=0) + 1e-12, np.inf)

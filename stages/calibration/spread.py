@@ -72,18 +72,21 @@ def draw(
 
 def widened(model: Model, fit: Fit, covariance: np.ndarray, held_out: Windows) -> Band:
     """The narrowest that covers, or that covers about as much as any can."""
-    margin, logged, bands = _margin(model, fit), counted(held_out.obs[:, 1:]), []
+    margin = _margin(model, fit)
+    logged = counted(held_out.obs[:, 1:])
+    bands = []
     for widening in 1.5 ** np.arange(_WIDENINGS):
         points = enumerate(draw(model, fit.point, covariance, widening, _DRAWS), 1)
         played = np.array([model.predict(x, held_out, n * len(held_out)) for n, x in points])
-        low, high = np.fmin.reduce(played) - margin, np.fmax.reduce(played) + margin
+        low = np.fmin.reduce(played) - margin
+        high = np.fmax.reduce(played) + margin
         inside = (counted(low) <= logged) & (logged <= counted(high))
         bands.append(Band(float(widening), float(inside[..., fit.moved].mean()), low, high))
         whole_range = widening**2 * np.linalg.eigvalsh(covariance).min() * _EVEN > 1
         if bands[-1].coverage >= COVERED or whole_range:
             break
-    enough = min(COVERED, max(each.coverage for each in bands))
-    enough -= 0.02 * (enough < COVERED)
+    best = max(each.coverage for each in bands)
+    enough = COVERED if best >= COVERED else best - 0.02
     return next(each for each in bands if each.coverage >= enough)
 
 

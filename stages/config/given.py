@@ -36,14 +36,16 @@ class PartialConfig(Config):
         """The keys that were set, or changed in place."""
         for key, field in fields().items():
             section, name = self._holder(key)
-            value, usual = getattr(section, name), self._built_in.get(key, field.default)
+            value = getattr(section, name)
+            usual = self._built_in.get(key, field.default)
             was_set = name in section.model_fields_set
             if not section_of(field) and (was_set or value != usual):
                 yield key, value
 
     def _show_built_in(self) -> None:
         given = dict(self._given())
-        outdated, self._built_in = self._built_in, built_in(given)
+        outdated = self._built_in
+        self._built_in = built_in(given)
         for key in (outdated.keys() | self._built_in.keys()) - given.keys():
             section, name = self._holder(key)
             # Past pydantic, which would count it as given.

@@ -12,7 +12,8 @@ from .secrets import expand
 
 def make_plugin(plugin: Plugin, key: str) -> Any:
     """An instance of a class, or a function with its arguments bound. `key` is for messages."""
-    found, kwargs = find(plugin.id, key), expand(plugin.kwargs)
+    found = find(plugin.id, key)
+    kwargs = expand(plugin.kwargs)
     try:
         if isclass(found):
             return found(**kwargs)

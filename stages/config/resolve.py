@@ -143,7 +143,8 @@ def _explain(error: ValidationError, settings: Sequence[Setting]) -> str:
         causes = " or ".join(dict.fromkeys(map(_cause, alternatives)))
         involved = [s for s in settings if f"{s.key}.".startswith(f"{key}.") or not key]
         if isinstance(alternatives[0]["input"], dict) and alternatives[0]["type"] == "value_error":
-            involved, line = [s for s in involved if s.key in causes], f"{causes}."
+            involved = [s for s in involved if s.key in causes]
+            line = f"{causes}."
         else:
             line = f"{key} cannot be {alternatives[0]['input']!r:.80}: {causes}."
         lines.append(located(involved[-1].origin if involved else "", line))

@@ -47,13 +47,16 @@ def check(runner: Runner, config: Config) -> Report:
         each = max(config.rollout.slot_steps, at_least)
     steps = round(slots * each)
     updates = config.train.updates_per_epoch(steps) * config.train.num_sgd_iter
-    step_seconds, evaluate = timing.seconds / timing.steps, config.evaluate
+    step_seconds = timing.seconds / timing.steps
+    evaluate = config.evaluate
     row_seconds = timing.vector_row_seconds or step_seconds
     # Every condition for the policy and the baseline, then the held-out and the sampled episodes.
     matches = (1 + len(evaluate.scenarios)) * (2 if evaluate.baseline else 1)
     at_corners = 2 * bool(simulator.corners)
     episode_seconds = at_least * step_seconds / min(evaluate.shards, usable_cores())
-    attempt, fresh, warnings = len(runner.run.state.attempts) + 1, None, []
+    attempt = len(runner.run.state.attempts) + 1
+    fresh = None
+    warnings = []
     if evaluate.has_rules:
         analyses = plan_analyses(evaluate, attempt, simulator.test_cases)
         fresh = next((analysis.episodes for analysis in analyses if analysis.significance), None)

@@ -41,7 +41,8 @@ def play_again(
     if collected:
         round, slot, number = map(int, collected.groups())
         how = _collecting(run, Step("rollout", round, 0, True, overrides))
-        config, begun = how.config, run.state.round(round)
+        config = how.config
+        begun = run.state.round(round)
         skip = {
             each.id for shard in (begun.shards if begun else ()) for each in shard.failed_episodes
         }
@@ -62,7 +63,8 @@ def play_again(
     if not scored:
         raise InputError(f"{episode} is no episode's id, such as r3-s0-e2 or evaluation-4.")
 
-    state, (name, _, attempt) = run.state, scored[1].partition("-")
+    state = run.state
+    name, _, attempt = scored[1].partition("-")
     if name == "confirm" and 1 <= int(attempt) <= len(state.attempts):
         round = round or state.attempts[int(attempt) - 1].round
     round, step = round or state.last_trained, None
@@ -71,10 +73,8 @@ def play_again(
     if not overrides and (name == "confirm" or owed):
         step = Step("review", round)
     if name == "trial":
-        step, round = (
-            Step("rollout", int(attempt), 0, True, overrides),
-            state.order.collected_by(int(attempt)),
-        )
+        step = Step("rollout", int(attempt), 0, True, overrides)
+        round = state.order.collected_by(int(attempt))
     step = step or Step("evaluate", round, 0, True, overrides)
     config = run.assign(step).config
     if scenario not in (None, *config.evaluate.scenarios, *corners_of(config)):
@@ -105,7 +105,8 @@ def _play_shard(
 
 
 def _collecting(run: Run, step: Step) -> Collecting:
-    config, begun = run.assign(step).config, run.state.round(step.round)
+    config = run.assign(step).config
+    begun = run.state.round(step.round)
     survey = begun and next(filter(None, (shard.survey for shard in begun.shards)), None)
     if not (begun or run.state.steps_through(step.round - 1)):  # it failed before it was stored
         with closing(Workers()) as workers:

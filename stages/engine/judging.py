@@ -54,7 +54,8 @@ class Judging:
 
     def seconds_to_confirm(self) -> float:
         """For a clean policy, going by the newest evaluation."""
-        analyses, rounds = self._analyses(), reversed(self._run.state.rounds)
+        analyses = self._analyses()
+        rounds = reversed(self._run.state.rounds)
         scored = (
             next(filter(None, (each.evaluation for each in rounds)), None) if analyses else None
         )
@@ -89,7 +90,8 @@ class Judging:
 def probe_steps(run: Run) -> list[Step]:
     """For the start of a flow run, if there is a score that a change of the code would outdate."""
     state = run.log.refresh()
-    criteria, newest = Criteria.today(state), range(state.last_trained, 0, -1)
+    criteria = Criteria.today(state)
+    newest = range(state.last_trained, 0, -1)
     scored = (n for n in (state.promoted_round, *newest) if n and criteria.score(state, n))
     return [Step("probe", round)] if (round := next(scored, None)) else []
 
@@ -144,7 +146,8 @@ def missing_shards(
 ) -> list[Step]:
     """Those that are not committed, under today's config and code."""
     state = run.state
-    this_round, digest = state.round(number), state.digest_for(Step(stage, number))
+    this_round = state.round(number)
+    digest = state.digest_for(Step(stage, number))
     if stage == "rollout":
         if this_round and this_round.collected:
             return []

@@ -39,7 +39,8 @@ def open_run(
     # With imports or a copied policy it adds to the stored config, unless it picks a preset.
     has_data = run.state.imports or run.state.start
     adds = has_data and all(each.key not in ("preset", "train.recipe") for each in given)
-    stored, run.from_file = None, _keys_of_whole_file(source)
+    stored = None
+    run.from_file = _keys_of_whole_file(source)
     if run.state.current and (run.state.rounds or adds or source is None):
         given = [*_withdrawn(run.state.current, run.from_file, given), *given]
         config = resolve(given, stored := run.state.current.config)

@@ -66,20 +66,27 @@ def total_for_more(run: Run, token: str, more: int) -> int:
 
 class Planner:
     def __init__(self, run: Run, goal: Goal) -> None:
-        self._run, self._goal, self._judging = run, goal, Judging(run)
-        self._round_began, self._longest_round, self._timed = time.monotonic(), 0.0, -1
+        self._run = run
+        self._goal = goal
+        self._judging = Judging(run)
+        self._round_began = time.monotonic()
+        self._longest_round = 0.0
+        self._timed = -1
         self._late = False
 
     def next_steps(self) -> list[Step]:
         """Steps that may run at once, or none when the goal is reached or the time is up."""
-        run, goal, state = self._run, self._goal, self._run.log.refresh()
+        run = self._run
+        goal = self._goal
+        state = self._run.log.refresh()
         last, now = state.last_trained, time.monotonic()
         between_rounds = last == len(state.rounds) or state.order.lag(last + 1) > 0
         expected = max(self._longest_round, now - self._round_began)
         if goal.deadline is not None and between_rounds:
             self._late |= now + expected + self._judging.seconds_to_confirm() > goal.deadline
         done = self._late or goal.reached(state)
-        ending, may_judge = done and goal.evaluate_last, between_rounds or done
+        ending = done and goal.evaluate_last
+        may_judge = between_rounds or done
 
         if last and not state.rounds[last - 1].evaluation:
             due = last % run.config(state.rounds[last - 1].config).evaluate.every == 0

@@ -117,6 +117,7 @@ def _check_learner(request: Preflight) -> Findings:
     if not request.timed:
         return Findings(seconds=0, learner=str(backend))
     backend.load()
-    began, names = time.perf_counter(), request.config.train.policies or request.spaces
+    began = time.perf_counter()
+    names = request.config.train.policies or request.spaces
     each = sum(update_seconds(request.config, backend, request.spaces[name]) for name in names)
     return Findings(seconds=time.perf_counter() - began, learner=str(backend), update_seconds=each)

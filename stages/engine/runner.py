@@ -92,7 +92,8 @@ class LocalRunner:
 
     def __init__(self, run: Run, workers: Workers | None = None) -> None:
         """If the caller passes `workers`, the caller also closes them."""
-        self.run, self.workers = run, workers or Workers()
+        self.run = run
+        self.workers = workers or Workers()
         self._replays: dict[str, Replay] = {}
         self._backend = WarmBackend()
         self._end_workers = (

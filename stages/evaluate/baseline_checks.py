@@ -119,7 +119,8 @@ def _play(
     """Agents that the baseline does not stand in for act at random."""
     simulator = process.simulators(config, 1)[0]
     spaces = simulator.description.spaces
-    mapping, at_random = map_policies(config, spaces), random_actions(spaces, number)
+    mapping = map_policies(config, spaces)
+    at_random = random_actions(spaces, number)
     policies = {agent: mapping.policy_for(agent, Episode("check")) for agent in spaces}
     records = {
         agent: BaselinePlay(policy, spaces[agent])
@@ -131,7 +132,8 @@ def _play(
     def act(agent: str, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
         if agent not in records:
             return at_random(agent, obs, mask)
-        record, controller = records[agent], controllers[agent]
+        record = records[agent]
+        controller = controllers[agent]
         seed_globals(len(record.obs))
         record.actions.append(controller.unclipped(record.spaces.observation.unflatten(obs)))
         record.obs.append(obs)
@@ -152,7 +154,8 @@ def _actions(
     before_each: Callable[[], None] = lambda: None,
 ) -> list[np.ndarray]:
     """Of a new controller, for the recorded observations. They stop where it fails."""
-    controller, actions = new_baseline(config, record.spaces), []
+    controller = new_baseline(config, record.spaces)
+    actions = []
     with suppress(ControllerError):
         for step, obs in enumerate(record.obs[:steps]):
             before_each()
@@ -186,8 +189,10 @@ def _never_inside(records: list[BaselinePlay]) -> np.ndarray:
 
 def _check_units(config: Config, records: list[BaselinePlay], description: Description) -> None:
     """A controller that often saturates is ordinary. One in other units is clipped to nonsense."""
-    space, actions = records[0].spaces.action, _stacked(records)
-    scale, wrong = action_scale(space), _never_inside(records)
+    space = records[0].spaces.action
+    actions = _stacked(records)
+    scale = action_scale(space)
+    wrong = _never_inside(records)
     if description.inner_actions is not None:
         low, high = description.inner_actions
         in_plant_units = ((actions >= low) & (actions <= high)).all(axis=0)

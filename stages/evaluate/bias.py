@@ -47,7 +47,8 @@ def calibrate(
         process, config, match, skip, EpisodeMetrics(trained, match.spaces, traced=True)
     ):
         for agent in episode.get_agents():
-            name, rows = episode.policy_for(agent), episode.trajectory(agent)
+            name = episode.policy_for(agent)
+            rows = episode.trajectory(agent)
             if name in learners and rows.count:
                 train = trained.with_settings(plans[name].settings).train
                 rows["rewards"] = rows["rewards"] - _charges(
@@ -78,7 +79,8 @@ def _charges(
 
 
 def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float) -> BiasSums:
-    rewards, log_probs = rows["rewards"], rows["action_logp"].astype(float)
+    rewards = rows["rewards"]
+    log_probs = rows["action_logp"].astype(float)
     ended = rows["terminateds"][-1]
     realised = np.full(rows.count, rewards[-1] if ended else predicted[-1], float)
     for t in reversed(range(rows.count - 1)):
@@ -91,11 +93,13 @@ def compare(predicted: np.ndarray, rows: SampleBatch, gamma: float, alpha: float
 
 def predict(learner: LearnerFile, policy: PolicyFile, rows: SampleBatch) -> np.ndarray:
     """The mean of all atoms, for each row of one trajectory."""
-    network, tensors = learner.spec.critics, under("critics", learner.tensors)
+    network = learner.spec.critics
+    tensors = under("critics", learner.tensors)
     observe, obs = policy.observer(), rows["obs"]
     inputs = np.concatenate([observe(obs[i : i + 64]) for i in range(0, rows.count, 64)])
     if network.memory:
-        state, steps = np.zeros((1, network.state_size), np.float32), []
+        state = np.zeros((1, network.state_size), np.float32)
+        steps = []
         for features in inputs:
             step, state = network.recall(NUMPY, tensors, features[None], state)
             steps.append(step)

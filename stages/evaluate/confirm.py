@@ -26,12 +26,14 @@ def confirm(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Play one shard up to the attempt's next analysis. Whoever finds it decided ends it."""
     if work.step.rerun:
         return _play_again(run, work, workers)
-    criteria, attempt = current_criteria(run, work, workers), under_way(run.state)
+    criteria = current_criteria(run, work, workers)
+    attempt = under_way(run.state)
     if not attempt or attempt.round != work.step.round:
         return Outcome.DISCARDED if run.state.attempt else Outcome.ALREADY_DONE
     if not criteria.hold_for(run.state, attempt.config, attempt.stamp):
         return Outcome.DISCARDED
-    matches, outcome = Matches(run, work, workers, attempt.round), Outcome.ALREADY_DONE
+    matches = Matches(run, work, workers, attempt.round)
+    outcome = Outcome.ALREADY_DONE
     if not _ending(run.state, attempt) and work.step.shard in missing_shards(run.state, attempt):
         outcome = _play(run, work, attempt, matches)
     if run.state.attempt == attempt and (ended := _ending(run.state, attempt)):
@@ -72,7 +74,8 @@ def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Findin
     parts = complete_parts(state, attempt)
     if not parts or len(parts) < len(state.attempt_parts):
         return None
-    criteria, analysis = Criteria(state.configs[attempt.config], attempt.stamp), parts[-1].analysis
+    criteria = Criteria(state.configs[attempt.config], attempt.stamp)
+    analysis = parts[-1].analysis
     fresh = Sample(
         attempt.number, pooled(parts, intervals=False), attempt.analyses[analysis].significance
     )
@@ -90,9 +93,11 @@ def _end(
     results: Results,
     confirmed: bool,
 ) -> Outcome:
-    series, rules = f"confirm-{attempt.number}", Criteria.today(run.state).rules
+    series = f"confirm-{attempt.number}"
+    rules = Criteria.today(run.state).rules
     traces = [matches.trace(picked, series) for picked in pick(results, rules)]
-    study, results = matches.study(results, series, confirmed), _without_signals(pooled([results]))
+    study = matches.study(results, series, confirmed)
+    results = _without_signals(pooled([results]))
 
     def settle(state: State) -> Settled:
         if under_way(state) != attempt or not (ended := _ending(state, attempt)):
@@ -138,7 +143,9 @@ def _without_signals(results: Results) -> Results:
 
 def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Other episodes than the stored ones count against the round, and give it no second chance."""
-    step, watch, criteria = work.step, Stopwatch(), current_criteria(run, work, workers)
+    step = work.step
+    watch = Stopwatch()
+    criteria = current_criteria(run, work, workers)
     stored = run.state.rounds[step.round - 1].confirmation
     assert stored
     assert stored.attempt
@@ -146,7 +153,8 @@ def _play_again(run: Run, work: Assignment, workers: Workers) -> Outcome:
     results = Matches(run, work, workers, step.round).results(numbers, f"confirm-{stored.attempt}")
     if same_episodes(results, stored.part(numbers)):
         return Outcome.REPRODUCED
-    results, attempt = _without_signals(pooled([results])), stored.attempt
+    results = _without_signals(pooled([results]))
+    attempt = stored.attempt
 
     def settle(state: State) -> Settled:
         if state.inputs("confirm", step.round) != work.inputs:

@@ -32,7 +32,8 @@ def disturbances(spaces: Spaces, observed: Range | None) -> dict[str, Disturbanc
         "2 more steps of delay": Disturbance(delay=2),
     }
     if observed:
-        noise, space = np.zeros(spaces.observation.size), spaces.observation
+        noise = np.zeros(spaces.observation.size)
+        space = spaces.observation
         noise[space.columns_of(lambda leaf: leaf.type != "image")] = _NOISE * np.ptp(
             observed, axis=0
         )
@@ -54,7 +55,8 @@ def metrics(played: Played, limits: Mapping[str, Limit]) -> dict[str, float]:
     """Under a limit on single episodes, those of the worst one."""
     if not played.returns:
         return {}
-    found, each = {"return": played.mean}, Episodes.of([(None, played, None)])
+    found = {"return": played.mean}
+    each = Episodes.of([(None, played, None)])
     for name, limit in limits.items():
         worst = np.max if limit.max is not None else np.min
         on_each = limit.on_each_episode(name)
@@ -67,7 +69,8 @@ def steps(
 ) -> tuple[Columns, Columns]:
     """The observed signals and the actions of all steps, by name. This runs in a worker."""
     (spaces,) = match.spaces.values()
-    obs, actions = [np.zeros((0, spaces.observation.size))], [np.zeros((0, spaces.action.size))]
+    obs = [np.zeros((0, spaces.observation.size))]
+    actions = [np.zeros((0, spaces.action.size))]
     for episode in episodes(process, config, match, skip):
         if agent := scored_agent(episode, config, match.spaces):
             obs.append(observations_of(episode, agent))

@@ -99,7 +99,8 @@ class Matches:
         if not confirmed or len(agents) > 1 or len(self._match.spaces) > 1:
             return study
         ((policy, spaces),) = self._match.spaces.items()
-        numbers, limits = range(margins.margin_episodes(results)), self._config.evaluate.limits
+        numbers = range(margins.margin_episodes(results))
+        limits = self._config.evaluate.limits
         sides = [
             replace(self._match, numbers=numbers, series=series, baseline=baseline)
             for baseline in (False, True)[: 2 if results.baseline else 1]
@@ -130,7 +131,8 @@ class Matches:
 
     def calibration(self) -> dict[str, list[BiasSums]]:
         """Empty if the critics are pruned, or learn other rewards than the simulator's."""
-        run, this_round = self._run, self._run.state.rounds[self._round - 1]
+        run = self._run
+        this_round = self._run.state.rounds[self._round - 1]
         collected, trained = (
             run.config(this_round.config_of(stage)) for stage in ("rollout", "train")
         )

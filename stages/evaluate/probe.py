@@ -27,7 +27,8 @@ logger = logging.getLogger("tqcflow")
 
 def current_criteria(run: Run, work: Assignment, workers: Workers) -> Criteria:
     """What this step plays under. If the run's own code has changed, the log hears of it first."""
-    parts, config = workers.code(work.config), work.config.as_json()
+    parts = workers.code(work.config)
+    config = work.config.as_json()
 
     def is_news(state: State) -> bool:
         known = state.code and (state.code.parts, state.code.inspected)
@@ -73,7 +74,8 @@ def _inspected(config: Config) -> str:
 
 def probe(run: Run, work: Assignment, workers: Workers) -> Outcome:
     """Compare the code's hashes, and then replay stored episodes, which also sees data files."""
-    stamp, criteria = run.state.stamp, current_criteria(run, work, workers)
+    stamp = run.state.stamp
+    criteria = current_criteria(run, work, workers)
     if criteria.stamp != stamp:
         return Outcome.COMMITTED
     now = judged(run.state, work.step.round, criteria)
@@ -122,7 +124,8 @@ def _has_shifted(now: Results, stored: Results) -> bool:
     for key, after in now.sets().items():
         pairs = Episodes.of([(None, after, before[key])]).paired()
         for shifts in map(pairs.differences, ("mean", *after.infos)):
-            low, high = mean_at_least(shifts, _BY_CHANCE), mean_at_most(shifts, _BY_CHANCE)
+            low = mean_at_least(shifts, _BY_CHANCE)
+            high = mean_at_most(shifts, _BY_CHANCE)
             if len(shifts) >= FEWEST and not low <= 0 <= high:
                 return True
     return False

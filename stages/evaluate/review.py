@@ -15,8 +15,11 @@ from .probe import current_criteria
 
 def review(run: Run, work: Assignment, workers: Workers, round: int | None = None) -> Outcome:
     """Of the step's round, or of another that the step's round must be compared with."""
-    round, shard, watch = round or work.step.round, work.step.shard, Stopwatch()
-    criteria, inputs = current_criteria(run, work, workers), run.state.inputs("review", round)
+    round = round or work.step.round
+    shard = work.step.shard
+    watch = Stopwatch()
+    criteria = current_criteria(run, work, workers)
+    inputs = run.state.inputs("review", round)
     if criteria.score(run.state, round):
         return Outcome.ALREADY_DONE
     results = Matches(run, work, workers, round).fixed_seeds()

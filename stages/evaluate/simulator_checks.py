@@ -38,8 +38,10 @@ def try_seeding(process: SimulatorProcess, config: Config) -> tuple[Seeding, int
     """Whether a seed gives its episode again in a used instance, and how many steps were tried."""
     config = _usual(process, config)
     first = beginning(process, config, _STEPS, _SECONDS)
-    length, simulator = len(first) - 1, process.simulators(config, 1)[0]
-    varies, deadline = False, time.monotonic() + _SECONDS
+    length = len(first) - 1
+    simulator = process.simulators(config, 1)[0]
+    varies = False
+    deadline = time.monotonic() + _SECONDS
     for number in range(1, _RESETS):  # many, since a counter may show only after some episodes
         act = random_actions(simulator.description.spaces, 0)
         steps = 0 if varies else length

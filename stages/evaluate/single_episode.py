@@ -61,7 +61,8 @@ def play(
     spaces = workers.call(policy_spaces, config)
     run.check_spaces(spaces, only_to_play=True)
     match = Match(policies_after(run, number, config, spaces), range(1), "held-out")
-    modes, footage = workers.call(describe_simulator, config).render_modes, None
+    modes = workers.call(describe_simulator, config).render_modes
+    footage = None
     if video:
         save_file(
             Path(video),

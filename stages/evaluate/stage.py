@@ -19,7 +19,9 @@ logger = logging.getLogger("tqcflow.stage")
 
 
 def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
-    step, config, watch = work.step, work.config, Stopwatch()
+    step = work.step
+    config = work.config
+    watch = Stopwatch()
     criteria = current_criteria(run, work, workers)
     if promoted_round := _promoted_before(run.state, step.round):
         review(
@@ -27,7 +29,8 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
         )  # if its score does not hold under these criteria
 
     matches = Matches(run, work, workers, step.round)
-    results, calibration = matches.fixed_seeds(), matches.calibration()
+    results = matches.fixed_seeds()
+    calibration = matches.calibration()
     footage = matches.video() if config.evaluate.video and step.shard == 0 else None
     video, restored = _store_video(run, step.round, footage)
     part = EvaluationPart(
@@ -115,10 +118,8 @@ def _settle(state: State, work: Assignment, criteria: Criteria, part: Evaluation
 
 
 def _decide(state: State, work: Assignment, criteria: Criteria, entry: Evaluation) -> Decision:
-    promoted_round, old = (
-        state.promotions.before(entry.round),
-        state.rounds[entry.round - 1].evaluation,
-    )
+    promoted_round = state.promotions.before(entry.round)
+    old = state.rounds[entry.round - 1].evaluation
     today = Criteria.today(state)
     # Only a confirmation under the run's own rules promotes, so a rerun cannot set them aside.
     set_aside = today.rules.exist and not same_rules(criteria.config, today.config)

@@ -57,10 +57,8 @@ def trace(
     process: SimulatorProcess, config: Config, match: Match, skip: Collection[str]
 ) -> tuple[float, dict[str, Signal]]:
     """The return and the signals of the match's one episode, for its first agent that is scored."""
-    metrics, scored = (
-        EpisodeMetrics(config, match.spaces, traced=True),
-        config.train.policies or match.policies,
-    )
+    metrics = EpisodeMetrics(config, match.spaces, traced=True)
+    scored = config.train.policies or match.policies
     for episode in episodes(process, config, match, skip, metrics):
         steps, signals = metrics.steps(episode), {}
         for name, limit in config.evaluate.limits.items():
@@ -82,6 +80,7 @@ def trace(
 def _thinned(values: np.ndarray) -> Signal:
     """It keeps the peaks, since those break limits."""
     values, stride = np.nan_to_num(values.astype(float)), math.ceil(len(values) / _MOST_POINTS)
-    middle, parts = np.median(values), np.split(values, range(stride, len(values), stride))
+    middle = np.median(values)
+    parts = np.split(values, range(stride, len(values), stride))
     extremes = (part[np.abs(part - middle).argmax()] for part in parts)
     return Signal(stride=stride, values=[float(f"{x:.6g}") for x in extremes])

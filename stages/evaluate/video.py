@@ -53,7 +53,8 @@ def film(
     pictures = islice(frames(), _MAX_FRAMES)
     if (first := next(pictures, None)) is None:
         return None
-    av, sink = extra("av", "video", "evaluate.video"), io.BytesIO()
+    av = extra("av", "video", "evaluate.video")
+    sink = io.BytesIO()
     with av.open(sink, "w", format="mp4", options={"fflags": "+bitexact"}) as container:
         options = {"crf": "28", "preset": "veryfast", "threads": "1"}
         stream: Any = container.add_stream("libx264", simulator.description.frame_rate, options)

@@ -40,7 +40,8 @@ def round_and_config(
 
 
 def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[Evaluation, Rules]:
-    state, (number, config) = run.state, round_and_config(run, round, overrides)
+    state = run.state
+    number, config = round_and_config(run, round, overrides)
 
     def play(shard: int) -> tuple[Results, dict[str, list[BiasSums]]]:
         work = Assignment(Step("evaluate", number, shard, True, overrides), config, "", [])
@@ -49,7 +50,8 @@ def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[
 
     with ThreadPoolExecutor(shards_at_once()) as pool, closing(Workers()) as workers:
         parts, calibrations = zip(*pool.map(play, range(config.evaluate.shards)), strict=True)
-    rules, results = Rules.of(config.as_json()), pooled(parts)
+    rules = Rules.of(config.as_json())
+    results = pooled(parts)
     stored = state.rounds[number - 1].decided
     if (
         stored

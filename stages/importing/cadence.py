@@ -42,7 +42,8 @@ class Cadence:
             return steady
         # A stamp with too few rows has a gap somewhere, unless the log begins or ends in it.
         last = ~steady | (waits > 0)
-        stamps, ends = np.cumsum(np.roll(last, 1)) - 1, np.flatnonzero(last)
+        stamps = np.cumsum(np.roll(last, 1)) - 1
+        ends = np.flatnonzero(last)
         inner = steady[ends] & np.roll(steady[ends], 1)
         holed = (inner & (np.bincount(stamps) < self.rows_per_stamp))[stamps]
         return steady & ~holed & ~np.roll(holed, -1)

@@ -38,7 +38,8 @@ def clock_sql(cell: str, time_format: bool, decimal_comma: bool) -> tuple[str, s
     # DuckDB would read 01/03/24 as a date in the year 1.
     iso = rf"CASE WHEN regexp_matches({text}, '^\d{{4}}\D') THEN {text} END"
     whole = f"coalesce(epoch(TRY_CAST({iso} AS TIMESTAMPTZ)), {cells.number(text, decimal_comma)})"
-    timed, parts = f"regexp_matches({text}, '{_TIME}')", range(1, 6)
+    timed = f"regexp_matches({text}, '{_TIME}')"
+    parts = range(1, 6)
     date, hour, minute, second, half = (f"regexp_extract({text}, '{_TIME}', {n})" for n in parts)
     of_day = f"""3600 * CASE WHEN {half} = '' THEN {hour}::DOUBLE
             ELSE {hour}::DOUBLE % 12 + 12 * ({half} ILIKE 'p%')::INT END

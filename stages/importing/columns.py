@@ -65,7 +65,8 @@ def find_columns(
     header: Sequence[str], given: Given, optional: Sequence[str] = ()
 ) -> dict[str, list[int]]:
     """The positions of each of our columns that the table has. A ValueError says what is wrong."""
-    names, found = [plain(name) for name in header], {}
+    names = [plain(name) for name in header]
+    found = {}
     listed = f"Its columns are {', '.join(filter(None, header))[:500]}"
     chosen = {ours: [*_named(theirs, names)] for ours, theirs in given.items()}
     taken = {name for theirs in chosen.values() for name in theirs}
@@ -117,7 +118,8 @@ def _named(pieces: Sequence[str], names: Sequence[str]) -> Iterator[str]:
     while start < len(pieces):
         ends = range(len(pieces), start, -1)
         end = next((n for n in ends if plain(",".join(pieces[start:n])) in names), start + 1)
-        name, start = plain(",".join(pieces[start:end])), end
+        name = plain(",".join(pieces[start:end]))
+        start = end
         yield from [name] if name in names else _numbered(names, name) or [name]
 
 

@@ -39,7 +39,9 @@ class Conformer:
             self._units = "normalized"  # the same, but RLlib records them unclipped
 
     def __call__(self, chunk: SampleBatch) -> SampleBatch:
-        self._chunk, rows, count = chunk, SampleBatch(row=chunk["row"]), chunk.count
+        self._chunk = chunk
+        rows = SampleBatch(row=chunk["row"])
+        count = chunk.count
         space = self._spaces.observation
         for name in "obs", "new_obs":
             if name in chunk:
@@ -67,7 +69,8 @@ class Conformer:
         return SampleBatch(dict(rows.items()) | columns)
 
     def _actions(self, space: Space) -> dict[str, np.ndarray]:
-        continuous, logged = self._spaces.continuous_size, self._chunk["actions"]
+        continuous = self._spaces.continuous_size
+        logged = self._chunk["actions"]
         if continuous and self._units == "normalized":
             self._require_finite("actions", space)
             unit = logged.clip(-1, 1)
@@ -85,7 +88,8 @@ class Conformer:
         }
 
     def _checked_masks(self, space: Discrete, policy_actions: np.ndarray) -> dict[str, np.ndarray]:
-        columns, indices = {}, policy_actions[:, self._spaces.continuous_size :].astype(np.int64)
+        columns = {}
+        indices = policy_actions[:, self._spaces.continuous_size :].astype(np.int64)
         for prefix in "", "new_":
             if f"{prefix}obs" in self._chunk:
                 columns[f"{prefix}{KEY}"] = self._masks(prefix, space)
@@ -95,7 +99,9 @@ class Conformer:
         return columns
 
     def _masks(self, prefix: str, space: Discrete) -> np.ndarray:
-        chunk, observation, name = self._chunk, self._spaces.observation, prefix + KEY
+        chunk = self._chunk
+        observation = self._spaces.observation
+        name = prefix + KEY
         if name in chunk:
             masks = self._flags(name)
             if masks.shape[1] != space.choices:
@@ -124,7 +130,8 @@ class Conformer:
 
     def _check(self, name: str, space: Space, bounded: bool = True, advice: str = "") -> None:
         self._require_finite(name, space)
-        values, (low, high, whole) = self._chunk[name], _bounds(space)
+        values = self._chunk[name]
+        low, high, whole = _bounds(space)
         slack = np.where(whole, 0, _SLACK * np.minimum(high - low, np.maximum(-low, high)))
         slack = np.where(np.isfinite(slack), slack, _SLACK)
         inside = (values >= low - slack) & (values <= high + slack)

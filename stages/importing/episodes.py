@@ -51,7 +51,8 @@ def whole_episodes(
             waiting = going
         held = [rows.take(np.flatnonzero(waiting))] if waiting.any() else []
 
-        ready, rows["last_row"] = ~waiting & ~gaps, rows["row"]
+        ready = ~waiting & ~gaps
+        rows["last_row"] = rows["row"]
         if "new_obs" not in rows:
             # The last row has no next one to take it from, and only a termination needs none.
             ready &= joined | rows["terminateds"] | keep_last
@@ -108,7 +109,8 @@ def after(rows: SampleBatch, row: int) -> SampleBatch:
 
 def _numbered(rows: SampleBatch, last: np.ndarray) -> SampleBatch:
     names = sorted(rows.keys() - {"eps_id", "t", "time", "gap"})
-    result, places = SampleBatch({name: rows[name] for name in names}), np.arange(rows.count)
+    result = SampleBatch({name: rows[name] for name in names})
+    places = np.arange(rows.count)
     result["truncateds"] = rows["truncateds"] | (last & ~rows["terminateds"])
     result["t"] = (places - np.maximum.accumulate(places * np.roll(last, 1))).astype(np.int32)
     return result

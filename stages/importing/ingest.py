@@ -55,7 +55,8 @@ def import_sources(run: Run, config: Config, names: Sequence[str], options: Opti
         raise InputError(NO_LOGS_WITH_RESIDUAL)
     if config.policy.bounds:
         raise InputError(NO_LOGS_WITH_BOUNDS)
-    spaces, options = _spaces(run, config), replace(options, period=config.env.period)
+    spaces = _spaces(run, config)
+    options = replace(options, period=config.env.period)
 
     if options.policy not in (None, *spaces):
         raise InputError(f"--policy {options.policy} is none of {', '.join(spaces)}.")
@@ -108,10 +109,13 @@ def _in_replay(state: State) -> list[Imported]:
 
 def _plan(state: State, new: _Candidate) -> _Plan | None:
     """None if the run has all of it."""
-    earlier, name = _in_replay(state), new.reading.source.name
+    earlier = _in_replay(state)
+    name = new.reading.source.name
     if any(each.contents == new.inventory.contents for each in earlier):
         return None
-    related, known, replaced = [each for each in earlier if new.is_from(each)], {}, []
+    related = [each for each in earlier if new.is_from(each)]
+    known = {}
+    replaced = []
     if new.reading.options.replace:
         replaced = [each.name_in_files for each in earlier if each in related or each.name == name]
     elif not all(map(new.continues, related)):
@@ -134,7 +138,9 @@ def _commit(run: Run, new: _Candidate) -> None:
         return
     for warning in inventory.warnings:
         logger.warning("%s", warning)
-    samples, episodes, label = {}, 0, plan.label or inventory.contents[:8]
+    samples = {}
+    episodes = 0
+    label = plan.label or inventory.contents[:8]
     for policy_id, part, data, so_far in new.reading.files(
         label, plan.known_rows, inventory.extents
     ):
@@ -179,7 +185,9 @@ def _commit(run: Run, new: _Candidate) -> None:
 
 def _restore(run: Run, new: _Candidate) -> bool:
     """Make the lost files of this source's earlier imports again. Returns whether that is all."""
-    restored, needed, name = False, set(run.state.files()), new.reading.source.name
+    restored = False
+    needed = set(run.state.files())
+    name = new.reading.source.name
     for earlier in filter(new.is_from, run.state.imports_through()):
         files = needed.intersection(earlier.files())
         lost = {file for file in files if not file.matches(run.store.read(file.path) or b"")}

@@ -34,7 +34,8 @@ class MinariDataset:
     recorder: Recorder = None
 
     def __init__(self, folder: Path, name: str) -> None:
-        self.name, self.paths = name, sorted(path for path in folder.rglob("*") if path.is_file())
+        self.name = name
+        self.paths = sorted(path for path in folder.rglob("*") if path.is_file())
         # Minari would make the simulator that the file names, to ask it.
         if lacking := [
             x for x in ("observation_space", "action_space") if not _metadata(folder).get(x)
@@ -57,7 +58,9 @@ class MinariDataset:
             raise InputError(f"the run has the policies {', '.join(policies)}. Pass --policy.")
         waiting, values, self._starts = [], 0, [0]
         for episode in self._dataset.iterate_episodes():
-            obs, count, first = _flat(episode.observations), len(episode.rewards), self._starts[-1]
+            obs = _flat(episode.observations)
+            count = len(episode.rewards)
+            first = self._starts[-1]
             self._starts.append(first + count)
             waiting.append(
                 SampleBatch(

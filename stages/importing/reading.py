@@ -64,7 +64,10 @@ class Reading:
 
     def inventory(self, counts: Collection[int]) -> Inventory:
         """It checks every row."""
-        inventory, contents, left_out, endings = Inventory(), _Hash(), [], Counter()
+        inventory = Inventory()
+        contents = _Hash()
+        left_out = []
+        endings = Counter()
         for name in self._policies():
             chunks = _hashed(self._chunks(name), name, counts, inventory)
             for batch in self._episodes(chunks, name, left_out):
@@ -77,7 +80,8 @@ class Reading:
                 f"{self.source.name} holds no transition. Each needs new_obs, or a next row in its "
                 "episode."
             )
-        inventory.contents, inventory.warnings = str(contents), [*self._doubts(endings, left_out)]
+        inventory.contents = str(contents)
+        inventory.warnings = [*self._doubts(endings, left_out)]
         return inventory
 
     def files(
@@ -105,7 +109,8 @@ class Reading:
         return [self.options.policy] if self.options.policy else [*self.spaces]
 
     def _chunks(self, policy_id: str) -> Iterator[SampleBatch]:
-        connectors, several = bool(self.config.policy.connectors), len(self._policies()) > 1
+        connectors = bool(self.config.policy.connectors)
+        several = len(self._policies()) > 1
         spaces = self.spaces[policy_id]
         chunks = self.source.chunks(spaces, policy_id if several else None, [*self.spaces])
         return map(Conformer(self.source, spaces, self.options, connectors), chunks)
@@ -138,7 +143,8 @@ class Reading:
 
     def _doubts(self, endings: Counter[tuple[bool, int]], left_out: list[int]) -> Iterator[str]:
         """`endings` counts the episodes by whether they terminated, and by their last step."""
-        name, terminations = self.source.name, [t for terminated, t in endings if terminated]
+        name = self.source.name
+        terminations = [t for terminated, t in endings if terminated]
         if left_out:
             yield (
                 f"{name} has no new_obs, so the last row of each episode that did not terminate is "
@@ -166,7 +172,8 @@ def _hashed(
     """Pass the chunks on, and note the hash of all their rows, and of the first `counts`."""
     running, seen = _Hash(), 0
     for chunk in chunks:
-        start, ends = 0, {n - seen for n in counts if seen < n < seen + chunk.count}
+        start = 0
+        ends = {n - seen for n in counts if seen < n < seen + chunk.count}
         for end in *sorted(ends), chunk.count:
             running.add(chunk.take(range(start, end)), policy_id)
             inventory.beginnings.add((policy_id, seen + end, str(running)))

@@ -14,8 +14,11 @@ def computed_rewards(
     reference: str, rows: SampleBatch, spaces: Spaces, source: Source
 ) -> np.ndarray:
     """The function gets each observation, action and next observation as the simulator has them."""
-    function, rewards = find(reference, "--reward"), np.zeros(rows.count)
-    obs, new_obs, actions = rows["obs"], rows["new_obs"], rows["actions"].reshape(rows.count, -1)
+    function = find(reference, "--reward")
+    rewards = np.zeros(rows.count)
+    obs = rows["obs"]
+    new_obs = rows["new_obs"]
+    actions = rows["actions"].reshape(rows.count, -1)
     for i, row in enumerate(rows["row"].tolist()):
         before, later = (spaces.observation.unflatten(x[i]) for x in (obs, new_obs))
         try:

@@ -65,7 +65,8 @@ class Table:
             self._columns = in_signal_order(self._as_given, self._sheet.header, spaces)
         except ValueError as error:
             raise InputError(f"{self.name}: {error}") from None
-        chunks, period = self._chunks(policy, policies), self._sheet.options.period
+        chunks = self._chunks(policy, policies)
+        period = self._sheet.options.period
         return at_period(chunks, self.name, period) if period else chunks
 
     def _chunks(self, policy: str | None, policies: list[str]) -> Iterator[SampleBatch]:
@@ -99,11 +100,9 @@ class Table:
             f'{selected}, "tqcflow.row" AS "row" FROM {self._sheet.rows_sql()} {order}'
         ) as result:
             # An import's chunks become files. A log that is only read needs no large ones.
-            waiting, values, most = (
-                [],
-                0,
-                CHUNK_VALUES // (10 if self._sheet.options.monitored else 1),
-            )
+            waiting = []
+            values = 0
+            most = CHUNK_VALUES // (10 if self._sheet.options.monitored else 1)
             for batch in result.to_arrow_reader(2048):
                 waiting.append(batch)
                 if (values := values + batch.nbytes // 8) > most:
@@ -169,7 +168,8 @@ class Table:
         if (overfull := table["extra"].is_valid().to_numpy()).any():
             row = overfull.argmax()
             raise InputError(f"{self.name}, row {rows[row]}: it has more cells than the header.")
-        chunk, gaps = SampleBatch(row=rows), np.zeros(len(rows), bool)
+        chunk = SampleBatch(row=rows)
+        gaps = np.zeros(len(rows), bool)
         readings = self._held(table, rows)
 
         for ours, positions in self._columns.items():
@@ -201,7 +201,8 @@ class Table:
     def _values(self, lists: Any, position: int, rows: np.ndarray) -> np.ndarray:
         """[rows, width], with NaN where a reading is missing."""
         lengths = lists.value_lengths().fill_null(0).to_numpy()
-        flat, owners = lists.flatten(), np.repeat(np.arange(len(rows)), lengths)
+        flat = lists.flatten()
+        owners = np.repeat(np.arange(len(rows)), lengths)
         if flat.null_count and (
             self._sheet.is_text
             or self._sheet.types[position].id == "varchar"
@@ -239,7 +240,9 @@ class Table:
 
 def _widened(long: Sheet, time: int, tag: int, value: int, copy: Path) -> Sheet:
     """From a table of time, tag and value."""
-    clock, texts, wide = TimeColumn(long, time), long.texts(), copy.with_suffix(".wide.csv")
+    clock = TimeColumn(long, time)
+    texts = long.texts()
+    wide = copy.with_suffix(".wide.csv")
     times = f"{clock.seconds_sql} AS s, {clock.date_sql} AS d"
     named = f'{texts[tag]} AS tag, {texts[value]} AS value, "tqcflow.row" AS place'
     with long.query(f"{times}, {named} FROM {long.rows_sql()}") as result:

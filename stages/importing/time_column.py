@@ -19,7 +19,8 @@ class TimeColumn:
     """A query selects `seconds_sql` and `date_sql`, and `seconds` adds those up."""
 
     def __init__(self, sheet: Sheet, position: int) -> None:
-        options, name = sheet.options, sheet.header[position]
+        options = sheet.options
+        name = sheet.header[position]
         sheet.clock_position = position
         self.seconds_sql, self.date_sql = clock.clock_sql(
             f"#{position + 1}", bool(options.time_format), options.decimal_comma

@@ -52,7 +52,8 @@ def torch_threads(count: int) -> Iterator[None]:
     """Afterwards it restores torch's threads and precision, which belong to whoever calls us."""
     import torch
 
-    threads, before = torch.get_num_threads(), [each.fp32_precision for each in _precisions()]
+    threads = torch.get_num_threads()
+    before = [each.fp32_precision for each in _precisions()]
     torch.set_num_threads(count)
     try:
         yield

@@ -33,7 +33,8 @@ class Adam:
 
     def __init__(self, tensors: dict[str, Tensor], names: Iterable[str], reduce: Reduce) -> None:
         names = sorted(names)
-        self._trained, self._reduce = [tensors[name].requires_grad_() for name in names], reduce
+        self._trained = [tensors[name].requires_grad_() for name in names]
+        self._reduce = reduce
         if gpu := tensors["updates"].is_cuda:  # one optimiser serves captured and eager updates
             warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
         self._rate = tensors["updates"].new_zeros((), dtype=torch.float32)

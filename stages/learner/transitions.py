@@ -48,9 +48,13 @@ class Histories(NamedTuple, Generic[T]):
 
 
 def read_histories(batch: SampleBatch, preprocess: Callable[[Any], Any]) -> Histories[np.ndarray]:
-    lengths, burn_ins, now = batch["seq_lens"], batch["state_in_length"], preprocess(batch["obs"])
-    times, sequences = runs(burn_ins, lengths), np.repeat(np.arange(len(lengths)), lengths)
-    later, longest = times + 1 + batch["n_step_offset"], burn_ins.max()
+    lengths = batch["seq_lens"]
+    burn_ins = batch["state_in_length"]
+    now = preprocess(batch["obs"])
+    times = runs(burn_ins, lengths)
+    sequences = np.repeat(np.arange(len(lengths)), lengths)
+    later = times + 1 + batch["n_step_offset"]
+    longest = burn_ins.max()
     # Any real observation will do as padding.
     features = np.tile(now[0], (later.max() + 1, len(lengths), 1))
     features[:longest] = preprocess(batch["state_in_obs"][:, :longest]).swapaxes(0, 1)

@@ -29,7 +29,8 @@ def plan_expiry(state: State) -> Expired | None:
         return {file.path for file in files}
 
     begun = (state.configs[each.config] for each in map(state.round, (last + 1, last + 2)) if each)
-    kept, earlier = read_by(last, state.current.config, *begun), range(1, last)
+    kept = read_by(last, state.current.config, *begun)
+    earlier = range(1, last)
     old = {x.file.path for n in earlier for name in state.spaces for x in state.samples(n, name)}
     if not (paths := old - kept - state.expired):
         return None
@@ -67,7 +68,9 @@ def _abandoned(store: Store, state: State, path: str) -> bool:
     named = re.fullmatch(FILE_PATH, path)
     if not named:  # a file of the user's own stays
         return bool(_TEMPORARY.fullmatch(path.rpartition("/")[2])) and store.age(path) > GRACE
-    folder, round, stage = named[1], int(named[2]), named[3]
+    folder = named[1]
+    round = int(named[2])
+    stage = named[3]
     if stage in ("import", "start"):
         return store.age(path) > GRACE
     if folder == "media":

@@ -35,7 +35,8 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
     spaces = spaces.seen(bool(policy.residual), last_action, policy.past_steps, bool(policy.bounds))
     encoder, encoded = _encoder(policy, spaces.observation)
     flat = 0 if policy.user_encoder else ObsPreprocessor.of(spaces.observation).features
-    features, head = flat + encoded, action_head(spaces)
+    features = flat + encoded
+    head = action_head(spaces)
     memory = policy.recurrent and _MEMORIES[policy.recurrent](features, policy.memory_size)
     inputs = features + (memory.size if memory else 0)
     critic_inputs, critic_outputs = head.critic_size(inputs, train.n_quantiles)
@@ -98,7 +99,8 @@ def _encoder(policy: PolicyConfig, space: Space) -> tuple[Network | None, int]:
 
 def infer_spec(tensors: Tensors, spaces: Spaces) -> ModelSpec:
     """The spec of format 1 tensors. A policy file alone gives one with empty critics."""
-    features, head = ObsPreprocessor.of(spaces.observation).features, action_head(spaces)
+    features = ObsPreprocessor.of(spaces.observation).features
+    head = action_head(spaces)
     memory = None
     if "actor.memory.weight_hh" in tensors:
         rows, size = tensors["actor.memory.weight_hh"].shape

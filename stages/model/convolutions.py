@@ -80,7 +80,9 @@ def image_layers(name: str, start: int, image: "Image") -> tuple[Layer, ...]:
     while len(convs) < 2 or max(height, width) > _LAST_SIDE:
         geometry = (4, 4, 0) if min(height, width) > _LARGE_SIDE else (3, 2, 1)
         convs.append(conv := Conv(f"{name}.{len(convs)}", depth, 32 if convs else 16, *geometry))
-        depth, height, width = conv.outputs, conv.side(height), conv.side(width)
+        depth = conv.outputs
+        height = conv.side(height)
+        width = conv.side(width)
         layers += [conv, ReLU()]
     size = depth * height * width
     return (*layers, Flatten(size), Linear(f"{name}.out", size, FEATURES), LayerNorm(), Tanh())

@@ -16,7 +16,8 @@ def sane_range(values: np.ndarray, factor: float, few: int = FEW) -> tuple[np.nd
     if len(values) < 4 * few:
         return values.min(axis=0), values.max(axis=0)
     ordered = np.partition(values, [few, len(values) - 1 - few], axis=0)
-    lows, highs = ordered[: few + 1].astype(float), ordered[-1 - few :].astype(float)
+    lows = ordered[: few + 1].astype(float)
+    highs = ordered[-1 - few :].astype(float)
     low, high = lows[-1], highs[0]
     reach = np.where(high > low, factor * (high - low), np.inf)
     return (

@@ -36,7 +36,8 @@ class Moments:
     def merged(self, rows: np.ndarray) -> "Moments":
         """These moments with new rows added, by Chan's pairwise formula."""
         rows = rows.astype(np.float64)
-        count, mean = self.count + len(rows), rows.mean(axis=0)
+        count = self.count + len(rows)
+        mean = rows.mean(axis=0)
         shift = mean - self.mean
         between = shift**2 * (self.count * len(rows) / count)
         squares = self.squares + ((rows - mean) ** 2).sum(axis=0) + between
@@ -80,7 +81,8 @@ class ObsPreprocessor:
         numbers = [place for place, values in enumerate(columns) if values is None]
         categories = {place: values for place, values in enumerate(columns) if values is not None}
         ends = np.cumsum([len(values) for values in categories.values()], dtype=np.int64)
-        self._numbers, self._hot = len(numbers), sum(map(len, categories.values()))
+        self._numbers = len(numbers)
+        self._hot = sum(map(len, categories.values()))
         self.features = self._numbers + self._hot
         self.tensors: Tensors = {} if among is None or not columns else {"among": among}
         if categories:
@@ -111,7 +113,8 @@ class ObsPreprocessor:
 
     def forward(self, ops: Ops, tensors: Mapping[str, Any], rows: Any) -> Any:
         """`tensors` are this preprocessor's own, as values of `ops`."""
-        parts, rows = [], ops.gather(rows, tensors["among"]) if "among" in tensors else rows
+        parts = []
+        rows = ops.gather(rows, tensors["among"]) if "among" in tensors else rows
         if self._numbers:
             x = ops.gather(rows, tensors["numbers"]) if self._hot else rows
             if "mean" in tensors:

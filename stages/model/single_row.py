@@ -63,7 +63,8 @@ def _is_stream(following: Sequence[Layer]) -> bool:
 def _linear(layer: Linear, tensors: Mapping[str, ndarray], centre: bool) -> Function:
     weight, bias = tensors[f"{layer.name}.weight"], tensors[f"{layer.name}.bias"]
     if centre:
-        weight, bias = weight - weight.mean(axis=0), bias - bias.mean()
+        weight = weight - weight.mean(axis=0)
+        bias = bias - bias.mean()
     multiply = np.asarray(weight, order="F" if layer.inputs < layer.outputs else "C").dot
 
     def linear(x: ndarray) -> ndarray:

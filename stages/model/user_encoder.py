@@ -135,7 +135,8 @@ def _construct(reference: str, space: str, seed: int) -> Any:
         def forward(self, rows: Any) -> Any:
             return self.module(_unflatten(self.space, rows))
 
-    made, kind = OnRows(), find(reference, "policy.encoder")
+    made = OnRows()
+    kind = find(reference, "policy.encoder")
     made.space = TypeAdapter(Space).validate_json(space)
     try:
         with torch.random.fork_rng(devices=[]):
@@ -206,7 +207,8 @@ def _checked(module: Any, model: bytes) -> str:
     """
     import onnx
 
-    run, rows = onnx_runner(model), _sample_rows(module.space)
+    run = onnx_runner(model)
+    rows = _sample_rows(module.space)
     for batch in rows, rows[:1], rows[-1:], rows[1:4]:
         ours = module(batch).detach().numpy()
         (theirs,) = run({"rows": batch.numpy()})
@@ -216,7 +218,8 @@ def _checked(module: Any, model: bytes) -> str:
             raise ValueError(
                 "its trace gives other features. Does it branch on its input, or use len(x)?"
             )
-    graph, trained = onnx.load_from_string(model).graph, _floats(module)
+    graph = onnx.load_from_string(model).graph
+    trained = _floats(module)
     for tensor in graph.initializer:
         if tensor.name in trained:
             tensor.ClearField("raw_data")

@@ -40,11 +40,14 @@ class ValueScale(NamedTuple):
                 low = max(low, least - outlier_factor * (most - least)) if most > least else low
             usual = real & (returns >= low) & (returns <= high)
 
-        every_row, every_ending = returns[real], 1 - discounts[real]
-        returns, ending = returns[usual], 1 - discounts[usual]
+        every_row = returns[real]
+        every_ending = 1 - discounts[real]
+        returns = returns[usual]
+        ending = 1 - discounts[usual]
         horizon = 1 / max(ending.mean(), 1 / len(returns) / 100)  # γ may be 1
         offset = returns.mean() * horizon if ending.any() else 0.0
-        errors, size = returns - offset * ending, np.abs(returns).max()
+        errors = returns - offset * ending
+        size = np.abs(returns).max()
         spread = errors.std() if errors.std() > _ROUNDING * size else size or 1.0
         scale = spread * np.sqrt(horizon)
         return cls(offset, scale, max(np.abs(every_row - offset * every_ending).max() / scale, 1.0))

@@ -24,7 +24,9 @@ _STRETCH, _LATELY = 500, 2000  # steps
 
 class ActionCheck:
     def __init__(self, policy: PolicyFile, baseline: Maker | None, bounds: Bounds | None) -> None:
-        self._policy, self._actor, self._baseline = policy, Actor(policy), baseline
+        self._policy = policy
+        self._actor = Actor(policy)
+        self._baseline = baseline
         scale = action_scale(policy.spaces.action)
         self._close = np.where(scale.whole, 0, CLOSE * scale.width)
         self._remembers = bool(
@@ -35,7 +37,8 @@ class ActionCheck:
         self._history = History(policy) if policy.spec.history else None
         self._bounds = bounds
         trained = TrainedRange(policy)
-        self._range, self._whole = trained.high.astype(float) - trained.low, trained.whole
+        self._range = trained.high.astype(float) - trained.low
+        self._whole = trained.whole
 
         self.steps = self._logged = 0
         self._others = np.zeros(2, int)
@@ -97,11 +100,13 @@ class ActionCheck:
         actor, spaces, controller = self._actor, self._policy.spaces, None
         if self._baseline:
             controller = Controller(self._baseline, "the baseline", spaces)
-        state, no_noise = actor.blank_states(1)[0], np.zeros(actor.head.noise_size)
+        state = actor.blank_states(1)[0]
+        no_noise = np.zeros(actor.head.noise_size)
         before = state
         actor.forget()
         for n, inside in enumerate(map(all, episode["inside"])):
-            obs, logged = episode["obs"][n], episode["actions"][n]
+            obs = episode["obs"][n]
+            logged = episode["actions"][n]
             if inside:
                 given = Given(
                     controller(obs) if controller else None, self._bounds and self._bounds(obs)

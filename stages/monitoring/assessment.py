@@ -125,8 +125,10 @@ def assess(
     run = Run.existing(url)
     # A round in breach is the one that most needs watching.
     number = run.state.promoted_round if round is None else round
-    found, config = find_policy(run, number, flags.get("policy")), run.config()
-    subject, policies = judged(run.state, found.round), [*run.state.spaces]
+    found = find_policy(run, number, flags.get("policy"))
+    config = run.config()
+    subject = judged(run.state, found.round)
+    policies = [*run.state.spaces]
     limits = subject.rules.limits
     monitored = ["obs", "new_obs", "rewards", *(x for x in limits if x.startswith("info_"))]
     options = Options.from_flags(
@@ -140,7 +142,8 @@ def assess(
     if (first := next(episodes, None)) is None:
         raise InputError(f"{', '.join(shown_logs)} has no rows.")
 
-    conditions, (actions, why_not) = references(run, found, subject), _action_check(found, config)
+    conditions = references(run, found, subject)
+    actions, why_not = _action_check(found, config)
     scan = Scan(found, [x for each in conditions for x in each.profiles], limits, actions)
     scan.add(first)
     for episode in episodes:
@@ -252,7 +255,8 @@ def _check_prediction(
     ]
     if not all(parts) or found.file.spaces.observation.size > len(_numbers(found)):
         return
-    config, logged = run.config(), np.concatenate([x["obs"] for x in scan.sample])
+    config = run.config()
+    logged = np.concatenate([x["obs"] for x in scan.sample])
     resolution = np.nan_to_num(scan.resolution, posinf=0)
     try:
         with simulating(in_process=False) as call:

@@ -66,7 +66,8 @@ def _judge(
     name: str, limit: Limit, values: np.ndarray, reference: Expectation, limits: int
 ) -> tuple[Status, str]:
     """A limit is broken if the log shows that it is, and open if the log only lies beyond it."""
-    values, asked = values[~np.isnan(values)], f"{name} {describe_limit(limit)}"
+    values = values[~np.isnan(values)]
+    asked = f"{name} {describe_limit(limit)}"
     low, high = (
         _mean(reference.baseline, name) if end == "baseline" else end
         for end in (limit.min, limit.max)

@@ -77,7 +77,7 @@ def charts(result: Assessment, width: int = 356) -> Iterator[str]:
         for n, name in order[:_MOST_SIGNALS]:
             metric = "deviation" if ": its deviation" in texts.get(name, "") else "mean"
             ours, theirs = (table(each, f"{metric}s")[:, n] for each in (logged, known))
-            title = f"{name}: {metric}{', shifted' * (name in result.shifted)}"
+            title = f"{name}: {metric}, shifted" if name in result.shifted else f"{name}: {metric}"
             yield from chart(title, ours, usual(theirs))
         yield from chart("Return", table(logged, "reward"), usual(table(known, "reward")))
         yield from chart("% of steps out of range", 100 * table(logged, "out_of_range"), ())

@@ -85,7 +85,9 @@ class _Comparison:
         config: Config,
         rounding: np.ndarray,
     ) -> None:
-        self._predictor, self._usual, steps = predictor, predictor.errors(own), predictor.steps
+        self._predictor = predictor
+        self._usual = predictor.errors(own)
+        steps = predictor.steps
         moved = np.concatenate([np.abs(x["obs"][steps:] - x["obs"][:-steps]) for x in own])
         movement = moved.mean(axis=0)
         signals = [signals_of(each) for each in own]
@@ -106,14 +108,19 @@ class _Comparison:
 
     def shifts(self, logged: Sequence[SampleBatch]) -> tuple[list[Shift], list[Shift]]:
         """The signals whose errors are too large, and the others whose errors are biased."""
-        ours, theirs = self._predictor.errors(logged), self._usual
+        ours = self._predictor.errors(logged)
+        theirs = self._usual
         # On either side, since the few own episodes may have met a hidden load on only one.
         excess = np.abs(ours.bias) - self._largest_bias_near(logged)
 
-        significance, large, biased = SIGNIFICANCE / (4 * len(self._slack)), [], []
+        significance = SIGNIFICANCE / (4 * len(self._slack))
+        large = []
+        biased = []
         for n, slack in enumerate(self._slack):
-            size, usual_size = ours.size[:, n], theirs.size[:, n]
-            bias, usual_bias = ours.bias[:, n], theirs.bias[:, n]
+            size = ours.size[:, n]
+            usual_size = theirs.size[:, n]
+            bias = ours.bias[:, n]
+            usual_bias = theirs.bias[:, n]
 
             if beyond(size, usual_size, slack, significance) == "higher":
                 how = "is not as the simulator predicts: its error"
@@ -153,7 +160,9 @@ def _rounded(played: list[SampleBatch], resolution: np.ndarray) -> list[SampleBa
     # A choice or a set point moves in large steps without being rounded.
     coarse = resolution > 2 * np.min(changes, axis=0, where=changes > 0, initial=np.inf)
     coarse &= resolution < (high - low) / 4
-    rng, step, found = np.random.default_rng(0), resolution[coarse], []
+    rng = np.random.default_rng(0)
+    step = resolution[coarse]
+    found = []
     for each, values in zip(played, signals, strict=True):
         offset = rng.random(len(step)) * step
         values[:, coarse] = np.round((values[:, coarse] + offset) / step) * step - offset

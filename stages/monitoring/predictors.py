@@ -57,7 +57,8 @@ class Regression:
 
     def __init__(self, played: Sequence[SampleBatch]) -> None:
         values = np.concatenate([signals_of(each) for each in played])
-        self._middle, deviation = values.mean(axis=0), values.std(axis=0)
+        self._middle = values.mean(axis=0)
+        deviation = values.std(axis=0)
         self._scale = np.where(deviation > 0, deviation, np.inf)
         inputs, changes = map(np.concatenate, zip(*map(self._rows, played), strict=True))
         some = slice(None, None, len(inputs) // _MOST_FITTED + 1)
@@ -112,7 +113,8 @@ def _errors(pieces: Sequence[np.ndarray]) -> Errors:
 
 def _robust_fit(inputs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Least squares, in which rows that no fit explains count less and less."""
-    counts, weights = np.ones(len(wanted)), np.zeros(inputs.shape[1])
+    counts = np.ones(len(wanted))
+    weights = np.zeros(inputs.shape[1])
     for _ in range(4):
         weighted = inputs.T * counts / counts.sum()
         ridge = _RIDGE * np.eye(len(weights))

@@ -29,7 +29,9 @@ class Scan:
         limits: Mapping[str, Limit],
         actions: ActionCheck | None,
     ) -> None:
-        self._found, self._trained, self.actions = found, TrainedRange(found.file), actions
+        self._found = found
+        self._trained = TrainedRange(found.file)
+        self.actions = actions
         self.shortest = min(each.length for each in known)
         self._longest = max(each.length for each in known)
         self.limits = {k: LimitCheck(k, limit, found.file.spaces) for k, limit in limits.items()}

@@ -40,7 +40,8 @@ def charges_of(
     for multiplier in plan.multipliers:
         values = metric(multiplier.metric)
         if multiplier.value and (cost := Cost.of_rows(multiplier, values, t)):
-            known, amounts = values != UNKNOWN, cost.amounts()
+            known = values != UNKNOWN
+            amounts = cost.amounts()
             charges.amounts[known] += multiplier.value * amounts
             charges.amounts[~known] += multiplier.value * amounts.mean()
             charges.unknown[~known] = True

@@ -80,7 +80,8 @@ class Cost:
 
     def of_episodes(self) -> np.ndarray:
         """Each episode's metric."""
-        values, first = self.values, np.flatnonzero(self.starts)
+        values = self.values
+        first = np.flatnonzero(self.starts)
         known = ~np.isnan(values)
         if self.of == "last":
             rows = np.maximum.reduceat(np.where(known, np.arange(len(values)), -1), first)

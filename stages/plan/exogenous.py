@@ -15,7 +15,8 @@ _RIDGE = 1e-6
 def fit_polynomial(obs: np.ndarray, rewards: np.ndarray, columns: list[int]) -> Polynomial:
     """Its mean over these rows is 0, so that ending an episode is worth what it was."""
     signals = obs[:, columns].astype(float)
-    means, deviations = signals.mean(axis=0), signals.std(axis=0)
+    means = signals.mean(axis=0)
+    deviations = signals.std(axis=0)
     deviations[deviations == 0] = 1
     terms = quadratic_terms((signals - means) / deviations, MOST_SQUARED)
     return Polynomial(

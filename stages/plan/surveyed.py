@@ -45,7 +45,9 @@ def survey_choices(config: Config, survey: Survey) -> list[Choice]:
     steps = min(hold, _MOST_RETURN_STEPS)
     # One step of a slow plant changes too little for the critics to tell actions apart.
     if (slow := min(survey.rise // _HOLDS_IN_A_RISE, _LONGEST_IF_SLOW)) > _LONGEST_HOLD:
-        hold, steps, why = slow, slow, f"an action takes {survey.rise} steps to act"
+        hold = slow
+        steps = slow
+        why = f"an action takes {survey.rise} steps to act"
     why_steps = why
     if survey.large and steps < _MOST_RETURN_STEPS:  # wide critics learn Humanoid sooner with them
         steps, why_steps = _MOST_RETURN_STEPS, "the task is large"

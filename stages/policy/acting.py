@@ -28,12 +28,14 @@ class Actor:
     def __init__(self, policy: PolicyFile) -> None:
         self.spaces, self.head = policy.spaces, policy.spec.head
         self.residual, self.seen = policy.spec.residual, policy.seen.observation
-        self._preprocess, self._network = policy.observer(), policy.spec.actor
+        self._preprocess = policy.observer()
+        self._network = policy.spec.actor
         self._tensors = {n: NUMPY.constant(x) for n, x in under("actor", policy.weights).items()}
         self._single = single_row_forward(self._network, self._tensors)
         self._last = LastAction(policy) if policy.spec.last_action else None
         self._history = History(policy) if policy.spec.history else None
-        self.has_bounds, self._units = policy.spec.bounds, OutputScale(policy)
+        self.has_bounds = policy.spec.bounds
+        self._units = OutputScale(policy)
         self._state_size = policy.state_size
         self._takes_rows = not (policy.spec.encoder or self._network.memory)
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
@@ -93,7 +95,8 @@ class Actor:
     ) -> tuple[np.ndarray, np.ndarray]:
         """[rows, flat], [rows, state] -> the network's outputs, and the next states."""
         states = states.copy() if self._history else states
-        features, size = self._preprocess(self._see(obs, states, given)), self._network.state_size
+        features = self._preprocess(self._see(obs, states, given))
+        size = self._network.state_size
         inputs, memory = self._network.recall(NUMPY, self._tensors, features, states[:, :size])
         states = np.hstack([memory, states[:, size:]]) if self._state_size > size else memory
         if len(obs) == 1:
@@ -175,16 +178,19 @@ def _finite(outputs: np.ndarray) -> np.ndarray:
 
 def refuse_lasting_state(policy: PolicyFile) -> None:
     """Refuse connectors whose state a new episode does not clear."""
-    actor, space = Actor(policy), policy.spaces.action
+    actor = Actor(policy)
+    space = policy.spaces.action
     head, rng = actor.head, np.random.default_rng(0)
-    masks, blank = np.ones((_TRIED_STEPS, head.mask_size), bool), np.zeros((_TRIED_STEPS, 0))
+    masks = np.ones((_TRIED_STEPS, head.mask_size), bool)
+    blank = np.zeros((_TRIED_STEPS, 0))
     chosen, log_probs = head.decide("random", blank, head.draw("random", rng, _TRIED_STEPS), masks)
 
     def episode() -> list[list[float]]:
         random.seed(0)
         np.random.seed(0)
         actor.forget()
-        steps, state = zip(chosen, log_probs, strict=True), actor.blank_states(1)[0]
+        steps = zip(chosen, log_probs, strict=True)
+        state = actor.blank_states(1)[0]
         with users_fault("one of policy.connectors"):
             actions = [actor.connect(x, state, {"action_logp": p}, 0, "agent") for x, p in steps]
             return [space.flatten(action).tolist() for action in actions]

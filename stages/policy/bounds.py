@@ -42,13 +42,13 @@ class Bounds:
                 f"and a high of {high}. Let it say which one yields."
             )
         scale, dtype = self._scale, self._spaces.action.flat_dtype
-        low, high = low.clip(scale.low, scale.high), high.clip(scale.low, scale.high)
+        low = low.clip(scale.low, scale.high)
+        high = high.clip(scale.low, scale.high)
         # Inwards, so that rounding to the action's own type cannot break them.
-        low, high = (
-            np.where(scale.whole, np.ceil(low), low),
-            np.where(scale.whole, np.floor(high), high),
-        )
-        near_low, near_high = low.astype(dtype), high.astype(dtype)
+        low = np.where(scale.whole, np.ceil(low), low)
+        high = np.where(scale.whole, np.floor(high), high)
+        near_low = low.astype(dtype)
+        near_high = high.astype(dtype)
         near_high = np.where(near_high > high, np.nextafter(near_high, -np.inf), near_high)
         near_low = np.where(near_low < low, np.nextafter(near_low, np.inf), near_low)
         return np.concatenate([np.minimum(near_low, near_high), near_high], dtype=dtype)

@@ -15,9 +15,11 @@ _SPACE: TypeAdapter[Space] = TypeAdapter(Space)
 def standard_pipeline(space: Space, users: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
     """As it is saved. The user's connectors see actions in the environment's units."""
     if isinstance(space, Discrete):
-        before, after = [IndexToActionConnector(space)], []
+        before = [IndexToActionConnector(space)]
+        after = []
     else:
-        before, after = [UnsquashActionsConnector(space)], [ClipActionsConnector(space)]
+        before = [UnsquashActionsConnector(space)]
+        after = [ClipActionsConnector(space)]
     first = ActionPipeline([ConvertToNumpyConnector(), *before])
     return [*first.saved(), *users, *ActionPipeline([*after, ImmutableActionsConnector()]).saved()]
 
@@ -77,7 +79,8 @@ class _Bounded(_OfSpace):
         self.reach[self.whole] += 0.5
         self.continuous = self.space.columns_of(lambda leaf: isinstance(leaf, Box))
         self.discrete = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
-        self.middle[self.discrete], self.reach[self.discrete] = self.low[self.discrete], 1
+        self.middle[self.discrete] = self.low[self.discrete]
+        self.reach[self.discrete] = 1
         self.order, self.rounds = (
             np.argsort([*self.continuous, *self.discrete]),
             bool(self.whole.any()),

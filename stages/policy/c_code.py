@@ -61,7 +61,7 @@ def literal(value: np.generic) -> str:
         return str(value).lower()
     if not np.isfinite(value):
         return "NAN" if np.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
-    return str(value) + "f" * (value.dtype == np.float32)
+    return str(value) + _suffix(value.dtype)
 
 
 class Array(NamedTuple):
@@ -150,7 +150,8 @@ class CProgram:
             return None
         if any(each.array not in self._constants for each in others):
             return None
-        places, given = x.places, [self._known(each) for each in others]
+        places = x.places
+        given = [self._known(each) for each in others]
         if operator == "Reshape":
             places = places.reshape([n or places.shape[i] for i, n in enumerate(given[0])])
         elif operator == "Unsqueeze":
@@ -166,22 +167,25 @@ class CProgram:
 
     def _each(self, form: str, operands: list[_View], dtype: np.dtype) -> _View:
         shape = np.broadcast_shapes(*(x.places.shape for x in operands))
-        self.multiplications += int(np.prod(shape)) * (form == _SAME_TYPE["Mul"])
+        if form == _SAME_TYPE["Mul"]:
+            self.multiplications += int(np.prod(shape))
         values = (self._at(replace(x, places=np.broadcast_to(x.places, shape))) for x in operands)
-        value = form.format(*values, f="f" * (dtype == np.float32))
+        value = form.format(*values, f=_suffix(dtype))
         return self._fill(
             shape, dtype, lambda out: _loop("i", np.prod(shape), f"{out}[i] = {value};")
         )
 
     def _reduce(self, operator: str, x: _View, axis: int, keep: bool) -> _View:
         places = np.moveaxis(x.places, axis, -1)
-        x, shape, count = replace(x, places=places), places.shape[:-1], places.shape[-1]
+        x = replace(x, places=places)
+        shape = places.shape[:-1]
+        count = places.shape[-1]
         first, other = (self._at(x, f"i * {count}{more}") for more in ("", " + j"))
         step = _SAME_TYPE[_REDUCTIONS[operator]].format("value", other)
-        mean = f" / {count}" * (operator == "ReduceMean")
+        mean = f" / {count}" if operator == "ReduceMean" else ""
 
         def code(out: str) -> str:
-            rest = [_loop("j", count, f"value = {step};", start=1)] * (count > 1)
+            rest = [_loop("j", count, f"value = {step};", start=1)] if count > 1 else []
             lines = f"{c_type(x.dtype)} value = {first};", *rest, f"{out}[i] = value{mean};"
             return _loop("i", np.prod(shape), *lines)
 
@@ -228,7 +232,8 @@ class CProgram:
     def _at(self, x: _View, n: str = "i") -> str:
         """The nth of a view's values, as an expression."""
         places = x.places.ravel()
-        first, steps = int(places[0]), set(np.diff(places).tolist())
+        first = int(places[0])
+        steps = set(np.diff(places).tolist())
         if steps <= {0} and x.array in self._constants:
             text = literal(self._constants[x.array][first])
             return f"({text})" if text.startswith("-") else text
@@ -248,7 +253,8 @@ class CProgram:
         return self._constants[x.array][x.places].tolist()
 
     def _fill(self, shape: tuple[int, ...], dtype: np.dtype, code: Callable[[str], str]) -> _View:
-        name, size = f"buffer_{len(self._buffers)}", int(np.prod(shape))
+        name = f"buffer_{len(self._buffers)}"
+        size = int(np.prod(shape))
         self._buffers[name] = Array(name, dtype, size)
         self._steps.append((name, code(name)))
         return _View(name, np.arange(size).reshape(shape), dtype)
@@ -259,7 +265,8 @@ class CProgram:
 
     def _needed(self) -> list[tuple[str, str]]:
         """The steps that an output depends on. A compiler warns of the others."""
-        read, steps = {each.name for each in self.outputs}, []
+        read = {each.name for each in self.outputs}
+        steps = []
         for name, code in reversed(self._steps):
             if name in read:
                 read |= set(_ARRAYS.findall(code))
@@ -285,6 +292,11 @@ class CProgram:
 
 def _shape(value: Any) -> list[int]:
     return [each.dim_value or 1 for each in value.type.tensor_type.shape.dim]
+
+
+def _suffix(dtype: np.dtype) -> str:
+    """Of C's constants and functions."""
+    return "f" if dtype == np.float32 else ""
 
 
 def _loop(counter: str, count: Any, *lines: str, start: int = 0) -> str:

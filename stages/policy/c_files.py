@@ -39,8 +39,10 @@ def c_files(
             f"{out.name} also names the C function, so begin it with a letter, and use only "
             "ASCII letters, digits, spaces and . _ -"
         )
-    program, trained = CProgram(model), TrainedRange(policy)
-    scale, spaces = action_scale(policy.spaces.action), policy.spaces
+    program = CProgram(model)
+    trained = TrainedRange(policy)
+    scale = action_scale(policy.spaces.action)
+    spaces = policy.spaces
     vectors = _vectors(model, policy, trained, obs, masked, program)
     # Both sides round to the action's own precision.
     spacing = np.spacing(np.abs([scale.low, scale.high]).max(axis=0).astype(np.float32))
@@ -101,7 +103,9 @@ def _vectors(
     """Each input and output, as [vectors, flat]. The last steps have broken readings."""
     rows = obs.reshape(-1, obs.shape[-1])[:_VECTORS].astype(trained.dtype)
     if program.inputs[0].dtype.kind == "f":
-        rows[-3, 0], rows[-2, -1], rows[-1, 0] = 3 * trained.high[0] + 1, np.nan, -np.inf
+        rows[-3, 0] = 3 * trained.high[0] + 1
+        rows[-2, -1] = np.nan
+        rows[-1, 0] = -np.inf
     steps = [
         feed | {array.name: x for array, x in zip(program.outputs, outputs, strict=True)}
         for feed, outputs in play_model(onnx_runner(model), policy, rows[:, None], masked)

@@ -69,7 +69,8 @@ class CategoricalPolicy(Policy):
         """
         import torch
 
-        actor, mode = self._actor, "best" if deterministic else "sample"
+        actor = self._actor
+        mode = "best" if deterministic else "sample"
         assert isinstance(actor.head, Categorical)
         leading, read = self._read_nested(to_numpy(obs), to_numpy(action_mask))
         steps, batch = (1, 1, *leading)[-2:]

@@ -21,7 +21,8 @@ Maker = Callable[[], Any]
 
 def find_baseline(baseline: Plugin) -> Maker:
     """With arguments, a function is the controller, or makes one if it needs nothing more."""
-    found, kwargs = find(baseline.id, "evaluate.baseline"), expand(baseline.kwargs)
+    found = find(baseline.id, "evaluate.baseline")
+    kwargs = expand(baseline.kwargs)
     if not kwargs:
         return maker_of(found)
     if isclass(found):

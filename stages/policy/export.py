@@ -32,7 +32,8 @@ def export_policy(
 ) -> None:
     if out.suffix.lower() in (".h", ".cc", ".cpp"):
         raise InputError(f"for C, name {out.with_suffix('.c')}. Its header is written beside it.")
-    found, as_c = find_policy(run, round, policy), out.suffix.lower() == ".c"
+    found = find_policy(run, round, policy)
+    as_c = out.suffix.lower() == ".c"
     if as_c and found.file.spec.encoder:
         raise InputError(
             "a policy with images or a policy.encoder cannot be exported as C. Export it as ONNX."
@@ -42,13 +43,15 @@ def export_policy(
         logger.warning("%s", found.warning)
     if found.needs_mask and not action_mask:
         logger.info("This policy learned with an action mask, so the model has the input %s.", KEY)
-    file, masked = _with_todays_trace(found.file), action_mask or found.needs_mask
+    file = _with_todays_trace(found.file)
+    masked = action_mask or found.needs_mask
     standing = STANDINGS[judged(run.state, found.round).standing]
     facts = {"round": str(found.round), "digest": found.digest, "standing": standing}
     if left_out:
         facts["without_wrappers"] = ", ".join(left_out)
 
-    model, obs = to_onnx(file, facts, masked), stored_observations(run, found)
+    model = to_onnx(file, facts, masked)
+    obs = stored_observations(run, found)
     newest = run.state.rounds[-1] if run.state.rounds else None
     lengths = newest.evaluation.scores.lengths if newest and newest.evaluation else []
     longest = max([*lengths, (newest and newest.time_limit) or 0])

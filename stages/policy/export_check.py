@@ -32,7 +32,8 @@ def stored_observations(run: Run, found: Found) -> np.ndarray:
     """[steps, batch, flat], from the round's samples. A copy without them gets made-up ones."""
     from ..batches.parquet import from_parquet
 
-    rng, space = np.random.default_rng(0), found.file.spaces.observation
+    rng = np.random.default_rng(0)
+    space = found.file.spaces.observation
     shape = _STEPS, _BATCHES[0]
     for samples in run.state.samples(found.round, found.name)[-1:]:
         with suppress(DamagedRunError):
@@ -62,7 +63,8 @@ def _compare(
     model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool, batches: tuple[int, ...]
 ) -> None:
     """An encoder was checked as it was traced. Without its code, only batch sizes are compared."""
-    space, encoders = policy.spaces.action, policy.spec.encoder_layers(UserEncoder)
+    space = policy.spaces.action
+    encoders = policy.spec.encoder_layers(UserEncoder)
     has_code = all(is_imported(each.reference) for each in encoders)
     try:
         exported = [_play_model(model, policy, obs[:, :size], masked) for size in batches]
@@ -88,7 +90,9 @@ def play_model(
     model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
 ) -> Iterator[tuple[dict[str, np.ndarray], list[np.ndarray]]]:
     """The inputs and outputs of each step, for `obs` of [steps, batch, flat]."""
-    size, spaces, feed = obs.shape[1], policy.spaces, {}
+    size = obs.shape[1]
+    spaces = policy.spaces
+    feed = {}
     if masked and spaces.discrete:
         feed[KEY] = np.ones((size, sum(spaces.discrete.n)), bool)
     if policy.state_size:

@@ -50,12 +50,15 @@ class _Graph(OnnxOps):
         types = policy.spaces.observation.flat_dtype, policy.spaces.action.flat_dtype
         super().__init__(single=np.dtype(np.float64) not in types)
 
-        self._policy, self._scale = policy, action_scale(policy.spaces.action)
+        self._policy = policy
+        self._scale = action_scale(policy.spaces.action)
         self._checks: list[Value] = []
         action, size = policy.spaces.action, policy.state_size
         shape = action.shape if isinstance(action, Box | Discrete) else (action.size,)
 
-        obs, base, state = self._observation(), None, None
+        obs = self._observation()
+        base = None
+        state = None
         if policy.spec.residual:
             base = self.reshape(
                 self.input("base_action", flat_dtype(action), *shape), [action.size]
@@ -93,7 +96,8 @@ class _Graph(OnnxOps):
         self.output("valid", reduce(partial(self.node, "And"), self._checks), bool)
 
     def _observation(self) -> Value:
-        space, trained = self._policy.spaces.observation, TrainedRange(self._policy)
+        space = self._policy.spaces.observation
+        trained = TrainedRange(self._policy)
         obs = self.cast(self.input("obs", flat_dtype(space), space.size), trained.dtype)
         usable = self._between(obs, *trained.usable)
         if trained.whole.any():
@@ -141,7 +145,8 @@ class _Graph(OnnxOps):
         return self.float32(self.gather(obs, self.constant(History(self._policy).numbers)))
 
     def _last_action(self, state: Value) -> tuple[Any, Any]:
-        start, end = LastAction(self._policy).start, self._policy.state_size
+        start = LastAction(self._policy).start
+        end = self._policy.state_size
         last = self._action(self.cast(self.columns(state, start, end - 1), np.float64))
         started = self.node("Greater", self.columns(state, end - 1, end), np.float32(0))
         return last, self.cast(started, np.float64)

@@ -16,7 +16,8 @@ class History:
     """
 
     def __init__(self, policy: PolicyFile) -> None:
-        observation, scale = policy.spaces.observation, action_scale(policy.spaces.action)
+        observation = policy.spaces.observation
+        scale = action_scale(policy.spaces.action)
         self.steps, self.action_size = policy.spec.history, policy.spaces.action.size
         self.numbers = observation.columns_of(lambda leaf: leaf.type != "image")
         self.start = policy.spec.actor.state_size
@@ -49,7 +50,8 @@ class History:
     ) -> list[list[np.ndarray]]:
         """What `seen` gave in stored episodes: at each row's observation, and at its new one."""
         if obs.shape[1] > len(self.numbers):  # the replay's rows come without their images
-            obs, new_obs = obs[:, self.numbers], new_obs[:, self.numbers]
+            obs = obs[:, self.numbers]
+            new_obs = new_obs[:, self.numbers]
         t = np.minimum(t, np.arange(len(t)))
         actions = self.scaled(actions)
         change = new_obs.astype(np.float32) - obs.astype(np.float32)

@@ -109,7 +109,9 @@ def load_policy(
 
 
 def _corrected(run: Run, found: "Found", given: Any, trust_code: bool) -> Maker:
-    baseline, code, url = run.config().evaluate.baseline, run.state.code, shlex.quote(run.url)
+    baseline = run.config().evaluate.baseline
+    code = run.state.code
+    url = shlex.quote(run.url)
     assert baseline
     if given is None and not trust_code:
         raise InputError(
@@ -158,7 +160,8 @@ class Found:
 
 
 def find_policy(run: Run, round: int | None, policy: str | None) -> Found:
-    state, words = run.state, verdict(run.state, run.url)
+    state = run.state
+    words = verdict(run.state, run.url)
     number = state.promoted_round if round is None else round
     train = state.trained(number or 0)
     files = {name: each.policy for name, each in train.checkpoint.items()} if train else {}

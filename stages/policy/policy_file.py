@@ -40,7 +40,8 @@ class PolicyFile:
         cls, config: Config, policy_id: str, spaces: Spaces, last_action: bool | None = None
     ) -> "PolicyFile":
         """The policy before round 1. Rollout and train each derive it from the seed."""
-        spec, settings = build_spec(config, spaces, last_action), config.policy
+        spec = build_spec(config, spaces, last_action)
+        settings = config.policy
         modules = [*config.imports, config.env.id.rpartition(":")[0]] if settings.connectors else []
         weights = {}
         for each in spec.networks:

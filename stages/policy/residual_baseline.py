@@ -22,7 +22,8 @@ def require_same_actions(
     make: Maker, spaces: Spaces, samples: Sequence[BaselineSample], url: str
 ) -> None:
     """It gets the observations of a few stored steps. A step in which it fails shows nothing."""
-    tolerance, noise = _CLOSE * action_scale(spaces.action).width, np.random.get_state()
+    tolerance = _CLOSE * action_scale(spaces.action).width
+    noise = np.random.get_state()
     try:
         for sample in samples:
             controller = Controller(make, "the baseline", spaces)

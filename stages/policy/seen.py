@@ -29,9 +29,11 @@ class OutputScale:
     """From actions to the policy's outputs that would give them."""
 
     def __init__(self, policy: PolicyFile) -> None:
-        scale, share = action_scale(policy.spaces.action), policy.spec.residual
+        scale = action_scale(policy.spaces.action)
+        share = policy.spec.residual
         reach = share * scale.width if share else scale.reach
-        self.origin, self.gain = scale.middle, 1 / np.where(reach > 0, reach, 1)
+        self.origin = scale.middle
+        self.gain = 1 / np.where(reach > 0, reach, 1)
 
     def outputs(self, actions: Any, base: Any) -> Any:
         """Of arrays, or of an export's values."""
@@ -50,7 +52,8 @@ class LastAction:
     """
 
     def __init__(self, policy: PolicyFile) -> None:
-        scale, self._units = action_scale(policy.spaces.action), OutputScale(policy)
+        scale = action_scale(policy.spaces.action)
+        self._units = OutputScale(policy)
         self.start = policy.state_size - policy.spaces.action.size - 1
         self.max_change: np.ndarray | None = None
         if policy.spec.max_change:
@@ -97,8 +100,10 @@ def as_seen(rows: SampleBatch, policy: PolicyFile) -> None:
         seen = History(policy).of_rows(rows["obs"], rows["new_obs"], actions, rows["t"])
         more = [known + new for known, new in zip(more, seen, strict=True)]
     if policy.spec.last_action:
-        memory, actions = LastAction(policy), rows["actions"].reshape(rows.count, -1)
-        last, started = np.roll(actions, 1, axis=0), rows["t"] > 0
+        memory = LastAction(policy)
+        actions = rows["actions"].reshape(rows.count, -1)
+        last = np.roll(actions, 1, axis=0)
+        started = rows["t"] > 0
         if (
             memory.max_change is not None and not policy.spec.bounds
         ):  # only a first step is free, so a log's jump is one

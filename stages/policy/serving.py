@@ -77,7 +77,8 @@ class Policy:
         rows = self._any_rows(obs)
         if rows.ndim == 1:
             return self._act_or_hand_over(obs, rows, action_mask, agent)
-        masks, space = _a_mask_each(action_mask, len(rows)), self._actor.spaces.action
+        masks = _a_mask_each(action_mask, len(rows))
+        space = self._actor.spaces.action
         actions = [
             self._act_or_hand_over(self._unflatten(row), row, mask, f"{agent}/{place}")
             for place, (row, mask) in enumerate(zip(rows, masks, strict=True))

@@ -56,7 +56,8 @@ class TrainedRange:
         self.whole[space.columns_of(lambda leaf: isinstance(leaf, Discrete | Image))] = True
         declared = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
         usable = np.where(self.whole, declared, [[-HUGE], [HUGE]])
-        trained, numbers = declared.copy(), space.columns_of(lambda x: not isinstance(x, Image))
+        trained = declared.copy()
+        numbers = space.columns_of(lambda x: not isinstance(x, Image))
         if (known := _known(policy, len(numbers))) is not None:
             trained[:, numbers] = known
         trained = trained.clip(*usable)
@@ -95,7 +96,8 @@ def _known(policy: PolicyFile, size: int) -> np.ndarray | None:
         margin = np.where(varies, _MARGIN * (high - low), rounding)
         return np.array([low - margin, high + margin])
     if policy.moments and policy.moments.count:  # an imported policy, or one of format 2
-        mean, reach = policy.moments.mean, policy.spec.obs_clip * policy.moments.deviations()
+        mean = policy.moments.mean
+        reach = policy.spec.obs_clip * policy.moments.deviations()
         return np.array([mean - reach, mean + reach])[:, :size]
     return None
 

@@ -14,13 +14,16 @@ class Watcher:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._reported, self._served = len(run.state.promotions.changes), served(run.state)
+        self._reported = len(run.state.promotions.changes)
+        self._served = served(run.state)
 
     def report(self) -> None:
         """Log each change in what this process knows of the run."""
         promotions = self._run.state.promotions.changes[self._reported :]
-        before, now = self._served, served(self._run.state)
-        self._reported, self._served = self._reported + len(promotions), now
+        before = self._served
+        now = served(self._run.state)
+        self._reported += len(promotions)
+        self._served = now
         for each in promotions:
             subject = f"Round {each.round} is now" if each.round else "No round is any longer"
             logger.info("%s promoted: %s.", subject, each.reason)

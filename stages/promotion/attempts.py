@@ -31,7 +31,8 @@ def plan_analyses(
         return []
     if test_cases:
         return [Analysis(episodes=most, significance=significance)]
-    analyses, size = [], episodes or episodes_needed(settings, significance / 2)[0]
+    analyses = []
+    size = episodes or episodes_needed(settings, significance / 2)[0]
     while size < most:
         significance /= 2
         analyses.append(Analysis(episodes=size, significance=significance))
@@ -73,7 +74,8 @@ def begin_attempt(run: Run, round: int, episodes: int | None = None) -> Attempt 
 
     def decide(state: State) -> Attempt | None:
         assert state.current
-        settings, number = run.config().evaluate, len(state.attempts) + 1
+        settings = run.config().evaluate
+        number = len(state.attempts) + 1
         if under_way(state) or not (state.trained(round) and state.stamp):
             return None
         if not (analyses := plan_analyses(settings, number, state.test_cases, episodes)):
@@ -125,7 +127,9 @@ def ending(
     criteria: Criteria,
 ) -> list[Finding] | None:
     """The findings that an attempt ends with at this analysis, or None if it goes on."""
-    rules, here, last = criteria.rules, analyses[analysis], analyses[-1]
+    rules = criteria.rules
+    here = analyses[analysis]
+    last = analyses[-1]
     against = [each._replace(significance=0) for each in earlier]
     findings = assess([*against, fresh], rules)
     if not (broken(findings) or all_kept(findings) or here == last):

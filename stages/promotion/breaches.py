@@ -16,7 +16,8 @@ def still_stands(breach: Breach, config: Mapping[str, Any], stamp: str | None) -
     changed = differences(breach.config, config, JUDGES)
     if breach.stamp != stamp or any(not key.startswith("evaluate.") for key in changed):
         return False
-    then, now = breach.config["evaluate"], config["evaluate"]
+    then = breach.config["evaluate"]
+    now = config["evaluate"]
     rule, scenario = breach.finding.rule, breach.finding.scenario
     if scenario is not None and not is_corner(scenario):
         same = now["scenarios"].get(scenario) == then["scenarios"].get(scenario)

@@ -20,14 +20,16 @@ _CLEARLY = 0.05
 
 def due_review(state: State, ending: bool) -> int | None:
     """A round that must play the fixed seeds under today's rules. `ending`: the flow run is."""
-    criteria, wanted = Criteria.today(state), [state.promoted_round]
+    criteria = Criteria.today(state)
+    wanted = [state.promoted_round]
     if ending and criteria.rules.exist and not _is_fit(served(state)):
         wanted += [best_ever(state), state.last_trained]
     return next((n for n in wanted if n and not criteria.score(state, n)), None)
 
 
 def due_confirmation(state: State, ending: bool, stop_at: float | None = None) -> int | None:
-    criteria, promoted = Criteria.today(state), served(state)
+    criteria = Criteria.today(state)
+    promoted = served(state)
     if not criteria.rules.exist:
         return None
     if promoted and promoted.standing == "unproven" and not promoted.confirmation:

@@ -47,7 +47,8 @@ class Episodes:
                 theirs_failed |= {(series, each.id) for each in opponent.failed_episodes}
         rows = pairs.values()
         extra = len(ours_failed) - len(theirs_failed)
-        ours, theirs = [a for a, _ in rows], [b for _, b in rows]
+        ours = [a for a, _ in rows]
+        theirs = [b for _, b in rows]
         return cls(ours, theirs, len(failed), extra, [*digests.values()])
 
     def distinct(self, known: Collection[str] = (), times: float = 1.0) -> float:
@@ -66,7 +67,8 @@ class Episodes:
 
     def paired(self) -> "Episodes":
         kept = [place for place, row in enumerate(self.theirs) if row]
-        ours, theirs = [self.ours[i] for i in kept], [self.theirs[i] for i in kept]
+        ours = [self.ours[i] for i in kept]
+        theirs = [self.theirs[i] for i in kept]
         return replace(self, ours=ours, theirs=theirs)
 
     def values(self, metric: str, theirs: bool = False) -> np.ndarray:

@@ -106,7 +106,8 @@ def _without_copies(
     The estimates stay those of all episodes, since the copies tell how often each one comes.
     """
     episodes = tests.episodes
-    played, distinct = len(episodes), round(episodes.distinct(known))
+    played = len(episodes)
+    distinct = round(episodes.distinct(known))
     if distinct == played:
         return said, {}
     different = round(episodes.distinct())
@@ -116,9 +117,8 @@ def _without_copies(
     times = max(episodes.distinct(known, tests.times), 1) / played
     counted = replace(tests, times=times, noun=f"episodes ({distinct:,} distinct and new)").all()
     there_are = f"{played:,} episodes were copies of only {different:,} distinct ones"
-    there_are += f", {different - distinct:,} of which had picked the round" * (
-        distinct < different
-    )
+    if distinct < different:
+        there_are += f", {different - distinct:,} of which had picked the round"
     too_few = {
         rule: f"it {'beats the baseline' if rule == 'baseline' else f'keeps the limit on {rule}'}"
         f"{tests.place}, but its {there_are}, which is too few to show that"

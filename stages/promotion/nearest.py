@@ -74,7 +74,8 @@ def _never_kept(scores: Mapping[int, Results], criteria: Criteria) -> Iterator[M
 
 def _never_led(scores: Mapping[int, Results], criteria: Criteria, state: State) -> Iterator[Missed]:
     """If the rounds that keep the limits trail the baseline, and have stopped gaining on it."""
-    rules, train = criteria.rules, state.trained(state.last_trained)
+    rules = criteria.rules
+    train = state.trained(state.last_trained)
     plans = [train.plan_of(name) for name in train.metrics] if train else []
     binding = sorted(
         {x.metric for plan in plans for x in plan.multipliers if x.value} & {*rules.limits}

@@ -75,7 +75,7 @@ class RuleTests:
             shown &= rate_at_least(wins, decided, self.significance) > 0.5
         if shown:
             size = f"{leads.mean():.3g} (at least {least:.3g}) in {METRICS[metric]}"
-            count = f"{len(leads):,} {'fresh ' * (self.noun == 'episodes')}{self.noun}"
+            count = f"{len(leads):,} {'fresh episodes' if self.noun == 'episodes' else self.noun}"
             return "kept", f"it beats the baseline by {size}, on {count}{self._caveat(leads)}"
         return "open", f"it is not shown yet to beat the baseline: {self._gap(metric, leads)}"
 
@@ -175,7 +175,9 @@ class RuleTests:
 
     def _rate(self, outside: np.ndarray, allowed: float, what: str) -> Said:
         """An episode in which the simulator failed is not shown to have stayed inside."""
-        events, total, failed = int(outside.sum()), len(outside), self.episodes.failed
+        events = int(outside.sum())
+        total = len(outside)
+        failed = self.episodes.failed
         seen = f"{describe_share(total - events, total)} {self.noun}"
         if events and (not allowed or rate_at_least(events, total, SURELY) > allowed):
             wanted = f"{100 * (1 - allowed):g}%" if allowed else "all"

@@ -33,7 +33,8 @@ class Rules:
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Rules":
         """From a stored config, which need not be valid in this release."""
-        settings, usual = config["evaluate"], EvaluateConfig()
+        settings = config["evaluate"]
+        usual = EvaluateConfig()
         baseline = settings["baseline"]
         return cls(
             metric=settings["metric"],

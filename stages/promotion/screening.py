@@ -88,7 +88,8 @@ def _always_zero(results: Results) -> bool:
 def _limits(
     played: Played, baseline: Played | None, scenario: str | None, limits: Mapping[str, Limit]
 ) -> Iterator[Finding]:
-    failed, place = len(played.failed_episodes), where(scenario)
+    failed = len(played.failed_episodes)
+    place = where(scenario)
     if limits and failed > TOLERATED_FAILURES * played.count:
         episodes = f"{failed} of its {played.count} episodes{place}"
         text = f"the simulator failed in {episodes}, too many to judge the limits"

@@ -84,11 +84,9 @@ class Judged:
 def judged(state: State, round: int, criteria: Criteria | None = None) -> Judged:
     """It reads the findings that were stored with the newest episodes, and works out none."""
     criteria = criteria or Criteria.today(state)
-    rules, evidence, score = (
-        criteria.rules,
-        criteria.evidence(state, round),
-        criteria.score(state, round),
-    )
+    rules = criteria.rules
+    evidence = criteria.evidence(state, round)
+    score = criteria.score(state, round)
     findings = evidence[-1].findings if evidence else []
     if not broken(findings):
         findings = _with_earlier_breaches(findings, state, round, criteria)
@@ -101,7 +99,8 @@ def judged(state: State, round: int, criteria: Criteria | None = None) -> Judged
     elif score and not state.code:  # an earlier release judged it, by its score alone
         faults = objections(score, rules)
     confirmation = next((each for each in reversed(evidence) if each.decision), None)
-    breach, time = "; ".join(faults) or None, evidence[-1].time if evidence else ""
+    breach = "; ".join(faults) or None
+    time = evidence[-1].time if evidence else ""
     return Judged(round, rules, standing, score, confirmation, findings, breach, time)
 
 

@@ -38,7 +38,8 @@ def mean_at_least(values: np.ndarray, significance: float, times: float = 1.0) -
         return -np.inf
     if not np.ptp(values):
         return float(values[0])
-    count, errors = max(len(values) * times, 1.5), values - values.mean()
+    count = max(len(values) * times, 1.5)
+    errors = values - values.mean()
     reach = -stdtrit(count - 1, significance)
     skew = np.mean((errors / errors.std()) ** 3) / np.sqrt(count)
     if skew < -1e-6:

@@ -70,15 +70,14 @@ class Verdict:
 
 def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict:
     """On the promoted round, or on this one. `url` goes into the commands that it advises."""
-    now, address = judged(state, round) if round else served(state), shlex.quote(url)
+    now = judged(state, round) if round else served(state)
+    address = shlex.quote(url)
     if now is None:
         return _nothing_promoted(state, address)
     promoted = now.round == state.promoted_round
     role = "not promoted" if not promoted else "pinned" if state.pinned else "promoted"
-    opening, yes, no = (
-        f"Round {now.round} is {role}",
-        *(("and", "but") if promoted else ("but", "and")),
-    )
+    opening = f"Round {now.round} is {role}"
+    yes, no = ("and", "but") if promoted else ("but", "and")
     if now.score is None and not now.breach:
         return Verdict(
             now.standing,
@@ -117,7 +116,8 @@ def verdict(state: State, url: str = "RUN", round: int | None = None) -> Verdict
 def describe_score(results: Results, metric: str = "mean") -> str:
     """From the seeds that did not pick the round, if it has played those."""
     played = results.held_out or results.scores
-    count, kind = len(played.returns), "held-out episode" if results.held_out else "episode"
+    count = len(played.returns)
+    kind = "held-out episode" if results.held_out else "episode"
     text = f"a mean return of {played.mean:.5g} over {count} {kind}{'s' if count > 1 else ''}"
     if count > 1 and (ends := played.intervals.get("mean")):
         text += f" (95% interval {ends[0]:.5g} to {ends[1]:.5g})"
@@ -150,9 +150,11 @@ def _nothing_promoted(state: State, address: str) -> Verdict:
     last = state.attempts[-1] if state.attempts else None
     tried = judged(state, last.round) if last and last.after >= newest.round else None
     if tried and tried.confirmation and tried.confirmation.decision:
-        subject, reason = tried, tried.confirmation.decision[1]
+        subject = tried
+        reason = tried.confirmation.decision[1]
     else:
-        subject, reason = judged(state, newest.round), newest.reason
+        subject = judged(state, newest.round)
+        reason = newest.reason
     pinning = f"tqcflow promote {address} --round {subject.round}"
     advice = f"Train on, or change the rules. To serve it all the same: {pinning}"
     if subject.standing in ("fit", "no_rules"):
@@ -199,7 +201,8 @@ def _not_shown(now: Judged) -> str:
 
 def _to_confirm(state: State, now: Judged, address: str) -> str:
     command = f"tqcflow certify {address} --round {now.round}"
-    settings, number = _settings(state), len(state.attempts) + 1
+    settings = _settings(state)
+    number = len(state.attempts) + 1
     if (
         not under_way(state)
         and settings.has_rules

@@ -83,7 +83,8 @@ def read_records(addresses: Sequence[str], damaged: list[str] | None = None) -> 
 
 
 def _read_record(run: Run) -> RunHistory:
-    promoted, video = run.state.round(run.state.promoted_round or 0), None
+    promoted = run.state.round(run.state.promoted_round or 0)
+    video = None
     file = promoted and promoted.evaluation and promoted.evaluation.video
     if file and file.path not in run.state.dropped:
         video = run.load(file)
@@ -124,7 +125,8 @@ def pooled_series(group: Sequence[RunHistory], *key: str) -> Series:
     curves = [series for record in group if (series := record.series(*key)).points]
     if len(curves) < 2:
         return curves[0] if curves else Series([])
-    first, last = max(c.points[0][0] for c in curves), min(c.points[-1][0] for c in curves)
+    first = max(c.points[0][0] for c in curves)
+    last = min(c.points[-1][0] for c in curves)
     count = min(
         max(sum(first <= x <= last for x, _ in c.points) for c in curves), _MAX_POOLED_POINTS
     )

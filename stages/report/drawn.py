@@ -45,7 +45,8 @@ def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[
         for name, limit in rules.limits.items():
             if name not in entry.scores.infos:
                 continue
-            values, each = partial(_values, name), limit.on_each_episode(name)
+            values = partial(_values, name)
+            each = limit.on_each_episode(name)
             for words, end, worst, sign in (
                 ("at least", limit.min, np.min, -1),
                 ("at most", limit.max, np.max, 1),

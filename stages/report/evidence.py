@@ -53,7 +53,8 @@ def read_dossier(run: Run, subject: Judged) -> Dossier | None:
     episodes = [(_title(each), [*_signals(each, rules, period)]) for each in entry.traces]
     responses = [*map(_response, entry.study.responses if entry.study else ())]
 
-    played, drawn = _played(run, entry, rules), drawn_charts(run.config(entry.config), entry, rules)
+    played = _played(run, entry, rules)
+    drawn = drawn_charts(run.config(entry.config), entry, rules)
     return Dossier(
         subject.round,
         asked,
@@ -78,7 +79,8 @@ def _asked(name: str, rules: Rules) -> str:
 
 
 def _played(run: Run, entry: Confirmation, rules: Rules) -> Iterator[tuple[str, str]]:
-    train, count = run.state.trained(entry.round), entry.scores.count
+    train = run.state.trained(entry.round)
+    count = entry.scores.count
     assert train
     assert run.state.code
     yield "date", f"{entry.time[:16].replace('T', ' ')} UTC"

@@ -33,7 +33,8 @@ class MLflow:
         self._id, known = None, self._id
         found = client.get_run(known or self._find_or_create(run))
         self._send_settings(run, found)
-        identity, sent = found.info.run_id, tuple(json.loads(found.data.tags.get(_SENT, "[0, 0]")))
+        identity = found.info.run_id
+        sent = tuple(json.loads(found.data.tags.get(_SENT, "[0, 0]")))
         for points in (each for each in points_from(run.state, sent[0]) if each.place > sent):
             metrics = [
                 entities.Metric(_name(name), value, int(1000 * points.time), points.step)
@@ -62,11 +63,9 @@ class MLflow:
                 self._client.log_batch(found.info.run_id, **batch)
 
     def _find_or_create(self, run: Run) -> str:
-        client, identity, experiment = (
-            self._client,
-            fingerprint([run.url, run.state.created]),
-            self._experiment(),
-        )
+        client = self._client
+        identity = fingerprint([run.url, run.state.created])
+        experiment = self._experiment()
         if earlier := client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{identity}'"):
             return earlier[0].info.run_id
         tags = {_IDENTITY: identity, "tqcflow.run": run.url}

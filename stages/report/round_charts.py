@@ -89,7 +89,8 @@ def _lines(group: Sequence[RunHistory], metric: str, scenario: str | None) -> It
     baselines = [(record.newest_results or {}).get("baseline") for record in group]
     if scenario is not None:
         baselines = [each and each["scenarios"].get(scenario) for each in baselines]
-    key, tables = _shown(group, metric), [dict(numbers_in(each)) for each in baselines if each]
+    key = _shown(group, metric)
+    tables = [dict(numbers_in(each)) for each in baselines if each]
     if values := [each[key] for each in tables if key in each]:
         yield Level("baseline", "baseline", fmean(values))
 
@@ -100,7 +101,8 @@ def _chart(groups: Groups, title: str, key: Key, levels: Sequence[Level] = ()) -
     if not any(each.points for each in series.values()):
         return
     first, *others = (record for group in groups.values() for record in group)
-    number, star = first.summary["promoted_round"], []
+    number = first.summary["promoted_round"]
+    star = []
     if number and not others and key[0] == "evaluation" and key in first.metrics[number - 1]:
         star = [(first.steps[number - 1], first.metrics[number - 1][key])]
     named = series if len(groups) > 1 else {"": next(iter(series.values()))}

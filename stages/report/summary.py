@@ -22,7 +22,10 @@ from .plans import summarize_plans
 
 def summarize(state: State, rounds: Iterable[Round] | None = None) -> dict[str, Any]:
     """With all its rounds, or only those given."""
-    now, words, summaries, reruns = served(state), verdict(state), [], []
+    now = served(state)
+    words = verdict(state)
+    summaries = []
+    reruns = []
     for this_round in rounds or state.rounds:
         summaries.append(summarize_round(state, this_round))
         reruns += _reruns(state, this_round)
@@ -212,7 +215,8 @@ def _pooled(shards: list[dict[str, Distribution]]) -> dict[str, dict[str, Any]]:
     for name in sorted({name for shard in shards for name in shard}):
         parts = [shard[name] for shard in shards if name in shard]
         count = sum(part.count for part in parts)
-        low, high = min(part.min for part in parts), max(part.max for part in parts)
+        low = min(part.min for part in parts)
+        high = max(part.max for part in parts)
         mean = sum(part.mean * part.count for part in parts) / count
         result[name] = {"count": count, "mean": mean, "min": low, "max": high}
         if values := [x for part in parts for x in part.quantiles]:

@@ -21,10 +21,13 @@ class TensorBoard:
     def __init__(self, folder: str | Path) -> None:
         require_folder(folder)
         extra("tensorboardX", "tensorboard", "TensorBoard output")
-        self._folder, self._settled, self._offset = Path(folder).expanduser(), 0, 0
+        self._folder = Path(folder).expanduser()
+        self._settled = 0
+        self._offset = 0
 
     def catch_up(self, run: Run) -> None:
-        state, path = run.state, self._folder / tracked_name(run.url) / _FILE
+        state = run.state
+        path = self._folder / tracked_name(run.url) / _FILE
         if not path.exists() or path.stat().st_size < self._offset:
             self._settled = self._offset = 0
             DiskStore(str(path.parent)).write(_FILE, b"")
@@ -56,10 +59,8 @@ def _record(points: Points) -> bytes:
     )
     for name, value in points.metrics.items():
         event.summary.value.add(tag=name, simple_value=value)
-    checksum, data = (
-        import_module("tensorboardX.record_writer").masked_crc32c,
-        event.SerializeToString(),
-    )
+    checksum = import_module("tensorboardX.record_writer").masked_crc32c
+    data = event.SerializeToString()
     return b"".join(
         x + struct.pack("<I", checksum(x)) for x in (struct.pack("<Q", len(data)), data)
     )

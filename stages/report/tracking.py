@@ -29,8 +29,10 @@ class Trackers:
     """Each first catches up with whatever of the run it lacks."""
 
     def __init__(self, run: Run) -> None:
-        settings, self._closing = run.config().track, False
-        self._url, self._secrets = run.url, secret_names(run.config())
+        settings = run.config().track
+        self._closing = False
+        self._url = run.url
+        self._secrets = secret_names(run.config())
         self._threads: dict[threading.Thread, threading.Event] = {}
         for key, kind in ("tensorboard", TensorBoard), ("mlflow", MLflow):
             if address := getattr(settings, key):
@@ -45,7 +47,8 @@ class Trackers:
             due.set()
 
     def close(self) -> None:
-        self._closing, deadline = True, time.monotonic() + _LAST_WAIT
+        self._closing = True
+        deadline = time.monotonic() + _LAST_WAIT
         self.notify()
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))

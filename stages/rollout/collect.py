@@ -38,7 +38,9 @@ def collect(
 ) -> Collected:
     plan = EpisodePlan(config, step.round, skip, hard_seeds)
     env_runner, simulators = _shard(process, plan, step.shard, policies, source)
-    finished, metrics, truncated = [], UserMetrics(), []
+    finished = []
+    metrics = UserMetrics()
+    truncated = []
     for episode in env_runner.episodes():
         by_agent = postprocess(
             episode, config.rollout, env_runner.hooks, source, config.learnt_infos
@@ -64,7 +66,8 @@ def collect(
     for _, _, rows in finished:
         for policy_id, batch in rows:
             trajectories.setdefault(policy_id, []).append(batch)
-    stored, episodes = {}, [result for _, result, _ in finished]
+    stored = {}
+    episodes = [result for _, result, _ in finished]
     for name, parts in sorted(trajectories.items()):
         batch = _joined(parts, config)
         data = to_parquet(batch, batch_metadata(config, policies[name].spaces))
@@ -120,7 +123,8 @@ def _shard(
     source: Source,
 ) -> tuple[EnvRunner, dict[int, Any]]:
     """A shard that is ready to play, and its simulators by slot."""
-    config, width = plan.config, rollout_of(plan.config, plan.round).num_envs
+    config = plan.config
+    width = rollout_of(plan.config, plan.round).num_envs
     simulators = dict(enumerate(process.simulators(config, width), shard * width))
     slots = [Slot(n, each, plan.of_slot(n)) for n, each in simulators.items()]
     return _env_runner(process, config, slots, policies, source), simulators

@@ -25,10 +25,8 @@ _SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS, _RESETS = 3.0, 3000, 50, 10, 1
 def time_simulator(
     process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
 ) -> SimulatorTiming:
-    simulator, play_briefly = (
-        process.simulators(config, 1)[0],
-        partial(_play_briefly, process, config, policies),
-    )
+    simulator = process.simulators(config, 1)[0]
+    play_briefly = partial(_play_briefly, process, config, policies)
     play_briefly(1)  # the first reset may import or load what all others use
     start = time.perf_counter()
     steps, episodes = play_briefly(_STEPS)
@@ -52,12 +50,15 @@ def observe_range(
     episodes = _play_briefly(process, config, policies, _STEPS)[1]
     played = [x for each in episodes if (x := each.trajectory(each.get_agents()[0])).count]
     changes = np.concatenate([np.abs(x["new_obs"] - x["obs"].astype(float)) for x in played])
-    simulator, deadline, firsts = process.simulators(config, 1)[0], time.monotonic() + _SECONDS, []
+    simulator = process.simulators(config, 1)[0]
+    deadline = time.monotonic() + _SECONDS
+    firsts = []
     while len(firsts) < _RESETS and (len(firsts) < 3 or time.monotonic() < deadline):
         process.heartbeat.enter()
         firsts.append(next(iter(simulator.reset(len(firsts)).obs.values())))
         process.heartbeat.leave()
-    seen, starts = np.concatenate([x["obs"] for x in played], dtype=float), np.array(firsts, float)
+    seen = np.concatenate([x["obs"] for x in played], dtype=float)
+    starts = np.array(firsts, float)
     metrics = seen.mean(0), seen.std(0), starts.mean(0), starts.std(0), changes.max(0)
     return ObservedRange(*(each.tolist() for each in metrics))
 
@@ -88,14 +89,16 @@ def _time_vector(
     process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
 ) -> float:
     process.vector(config)
-    start, rows = time.perf_counter(), _VECTOR_STEPS * config.rollout.num_envs
+    start = time.perf_counter()
+    rows = _VECTOR_STEPS * config.rollout.num_envs
     play_vector(process, config, 1, 0, policies, "policy", rows)
     return (time.perf_counter() - start) / rows
 
 
 def _same_start(first: Episode, second: Episode) -> bool:
     for agent in second.get_agents():
-        a, b = first.trajectory(agent), second.trajectory(agent)
+        a = first.trajectory(agent)
+        b = second.trajectory(agent)
         rows = min(a.count, b.count)
         columns = ("obs", "new_obs") if rows else ()
         if not all(np.array_equal(a[name][:rows], b[name][:rows]) for name in columns):

@@ -97,7 +97,9 @@ def _play(
     played_back: list[np.ndarray] | None = None,
 ) -> _Play:
     ((agent, spaces),) = simulator.description.spaces.items()
-    baseline, actions, masks = new_baseline(config, spaces), [], []
+    baseline = new_baseline(config, spaces)
+    actions = []
+    masks = []
 
     def act(agent: str, obs: np.ndarray, mask: np.ndarray) -> np.ndarray:
         step = len(actions)

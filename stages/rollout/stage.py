@@ -27,8 +27,11 @@ logger = logging.getLogger("tqcflow.stage")
 
 
 def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
-    step, config, watch = work.step, work.config, Stopwatch()
-    settings, simulator = rollout_of(config, step.round), workers.renew(config)
+    step = work.step
+    config = work.config
+    watch = Stopwatch()
+    settings = rollout_of(config, step.round)
+    simulator = workers.renew(config)
 
     earlier = _same_rollout(run.state, work, simulator)
     changed = earlier.changed if earlier else _has_changed(run.state, work, simulator)
@@ -67,7 +70,9 @@ def rollout(run: Run, work: Assignment, workers: Workers) -> Outcome:
         watch.lap("play")
     else:
         _require_rows(run, step.round, drops_replay)
-        spaces, collected, failed = run.state.spaces, Collected(), []
+        spaces = run.state.spaces
+        collected = Collected()
+        failed = []
 
     files, samples = {}, {}
     for policy_id, rows in collected.rows.items():
@@ -121,7 +126,8 @@ def _require_rows(run: Run, round: int, drops_replay: bool) -> None:
 
 def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
     """Whether the simulator is not that of the round before. `env.on_change` may refuse that."""
-    before, on_change = state.round(work.step.round - 1), work.config.env.on_change
+    before = state.round(work.step.round - 1)
+    on_change = work.config.env.on_change
     if not before:
         return False
     then = state.configs[before.config_of("rollout")]
@@ -129,8 +135,7 @@ def _has_changed(state: State, work: Assignment, simulator: str) -> bool:
     if before.simulator not in (None, simulator):
         changes.append(
             "env.version or the contents of "
-            + "env.cases or " * bool(work.config.env.cases)
-            + "env.files"
+            + ("env.cases or env.files" if work.config.env.cases else "env.files")
         )
     if not changes:
         return False

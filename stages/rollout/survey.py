@@ -76,7 +76,8 @@ def make_survey(
 
 def _history(rows: SampleBatch, unmoved: list[int]) -> int:
     """The fewest past steps that predict the reward and the next observation as well as more."""
-    obs, actions = rows["obs"].astype(float), _standardized(rows["actions"].reshape(rows.count, -1))
+    obs = rows["obs"].astype(float)
+    actions = _standardized(rows["actions"].reshape(rows.count, -1))
     if obs.shape[1] + actions.shape[1] > MOST_SQUARED:
         return 0
     changes = np.delete(rows["new_obs"] - obs, unmoved, axis=1)
@@ -124,7 +125,8 @@ def _exogenous(rows: SampleBatch, columns: list[int]) -> list[int]:
 
 def _potential(rows: SampleBatch, unmoved: list[int]) -> Potential | None:
     """If it removes much of the rewards' variance, beyond what the unmoved signals explain."""
-    obs, rewards = rows["obs"], rows["train_rewards"].astype(float)
+    obs = rows["obs"]
+    rewards = rows["train_rewards"].astype(float)
     moved = [n for n in range(obs.shape[1]) if n not in unmoved and np.ptp(obs[:, n])]
     if not moved or obs.shape[1] > MOST_SQUARED:
         return None

@@ -40,7 +40,7 @@ def play_trial(
     numbers |= _at_corners(corners_of(config), hard_seeds)
 
     def play(match: Match) -> Played:
-        flags = " --baseline" * match.baseline
+        flags = " --baseline" if match.baseline else ""
         flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
         played, failed = skipping_failures(
             lambda skip: workers.call(score, config.in_scenario(match.scenario), match, skip),

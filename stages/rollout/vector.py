@@ -49,7 +49,8 @@ def collect_vector(
     recording = play_vector(process, config, step.round, step.shard, policies, source)
     batch, slots = _by_episode(recording, policy.spaces, config)
     starts = batch["t"] == 0
-    episodes, owners = np.cumsum(starts) - 1, slots[starts]
+    episodes = np.cumsum(starts) - 1
+    owners = slots[starts]
     numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
     owners = (owners + step.shard * config.rollout.num_envs).tolist()
     ids = [f"r{step.round}-s{s}-e{n}" for s, n in zip(owners, numbers.tolist(), strict=True)]
@@ -81,11 +82,15 @@ def play_vector(
     A round also goes on until every simulator has ended an episode, or its later states would never
     be seen.
     """
-    (policy,), simulator = policies.values(), process.vector(config)
+    (policy,) = policies.values()
+    simulator = process.vector(config)
     actor, count = Actor(policy), simulator.count
     mode = "random" if source == "random" else "sample"
     rng = generator(config.seed, "rollout", round, shard, "vector")
-    seed, steps, returns, running = rollout_seed(rng), [], [], np.zeros(count)
+    seed = rollout_seed(rng)
+    steps = []
+    returns = []
+    running = np.zeros(count)
 
     def watched(function: Callable[[Any], Any], argument: Any, number: int) -> Any:
         process.heartbeat.enter(f"r{round}-s{shard}", seed, number)
@@ -98,8 +103,10 @@ def play_vector(
 
     take_step = partial(simulator.step, keys=config.learnt_infos)
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
-    seen, states = watched(simulator.reset, seed, 0), actor.blank_states(count)
-    noise, missing = np.empty(0), rows or math.ceil(config.rollout.steps / config.rollout.shards)
+    seen = watched(simulator.reset, seed, 0)
+    states = actor.blank_states(count)
+    noise = np.empty(0)
+    missing = rows or math.ceil(config.rollout.steps / config.rollout.shards)
     ages, time_limit = np.zeros(count, np.int64), 0
     unfinished = np.full(count, rows is None)
     while missing > 0 or unfinished.any():
@@ -114,7 +121,8 @@ def play_vector(
         actions = actor.follow(actor.to_env(chosen), states)
         result: VectorStep = watched(take_step, actions, len(steps) + 1)
 
-        ended, real = result.terminateds | result.truncateds, result.real
+        ended = result.terminateds | result.truncateds
+        real = result.real
         running += result.rewards * real
         returns += running[ended].tolist()
         cut = result.truncateds | (result.interrupted & ~ended)
@@ -126,7 +134,8 @@ def play_vector(
             states[ended | cut | ~real] = 0
         outcome = (result.rewards, result.terminateds, cut, *result.infos, real)
         steps.append((*seen, *result.new, actions, chosen, log_probs, *outcome))
-        seen, missing = result.next, missing - np.count_nonzero(real)
+        seen = result.next
+        missing -= np.count_nonzero(real)
 
     if simulator.autoreset.is_watching:
         watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
@@ -146,9 +155,11 @@ def _by_episode(
     recording: Recording, spaces: Spaces, config: Config
 ) -> tuple[SampleBatch, np.ndarray]:
     """The real steps, one simulator after another, and each row's simulator."""
-    columns, (length, count) = dict(recording.columns), recording.real.shape
+    columns = dict(recording.columns)
+    length, count = recording.real.shape
     columns["truncateds"][-1] |= ~columns["terminateds"][-1]
-    going, rest = ~(columns["terminateds"] | columns["truncateds"]), np.zeros(count)
+    going = ~(columns["terminateds"] | columns["truncateds"])
+    rest = np.zeros(count)
     columns["discounted_return"] = np.empty((length, count))
     for time in reversed(range(length)):
         rest = columns["rewards"][time] + config.train.discount * rest * going[time]
@@ -159,10 +170,12 @@ def _by_episode(
         columns["actions"] = columns["actions"][..., 0]
 
     slots, times = np.nonzero(recording.real.T)
-    order, batch = times * count + slots, SampleBatch()
+    order = times * count + slots
+    batch = SampleBatch()
     for name, column in columns.items():
         batch[name] = column.reshape(length * count, *column.shape[2:]).take(order, axis=0)
-    places, starts = np.arange(batch.count), np.roll(batch["terminateds"] | batch["truncateds"], 1)
+    places = np.arange(batch.count)
+    starts = np.roll(batch["terminateds"] | batch["truncateds"], 1)
     batch["t"] = (places - np.maximum.accumulate(places * starts)).astype(np.int32)
     batch["train_rewards"] = batch["rewards"]
     add_n_step_returns(batch, config.train.discount, config.train.return_steps)

@@ -20,7 +20,8 @@ def signal_names(space: Space, name: str) -> list[str]:
 
 def observed_signal(space: Space, metric: str) -> int | None:
     """Where the signal of a limit `obs_NAME` or `obs_INDEX` lies among a row's numbers."""
-    name, names = metric.removeprefix("obs_"), observed_names(space)
+    name = metric.removeprefix("obs_")
+    names = observed_names(space)
     if name in names:
         return names.index(name)
     return int(name) if name.isdecimal() and int(name) < len(names) else None

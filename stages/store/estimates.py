@@ -28,8 +28,10 @@ def describe_returns(returns: Sequence[float]) -> dict[str, float]:
 
 def bootstrap(values: Sequence[float]) -> dict[str, tuple[float, float]]:
     """A 95% percentile interval of each mean. The same values always give the same intervals."""
-    ordered, rng = np.sort(values), np.random.default_rng(0)
-    count, weights = len(ordered), _weights(len(ordered))
+    ordered = np.sort(values)
+    rng = np.random.default_rng(0)
+    count = len(ordered)
+    weights = _weights(len(ordered))
     rows = max(_AT_ONCE // count, 1)
     means = [
         ordered[np.sort(rng.integers(count, size=(min(rows, _RESAMPLES - done), count)))] @ weights

@@ -219,7 +219,8 @@ class RemoteStore(Store):
         try:
             aws = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
             if scheme.lower() in ("s3", "s3a"):
-                self.fs, self.root = _s3(os.getpid(), aws), location.rstrip("/")
+                self.fs = _s3(os.getpid(), aws)
+                self.root = location.rstrip("/")
             else:
                 self.fs, self.root = fsspec.url_to_fs(self.url, use_listings_cache=False)
         except Exception as error:
@@ -239,7 +240,8 @@ class RemoteStore(Store):
             return self.fs.cat_file(f"{self.root}/{path}")
 
     def _names(self, folder: str, prefix: str) -> list[str]:
-        place, paths = f"{self.root}/{folder}".rstrip("/"), None
+        place = f"{self.root}/{folder}".rstrip("/")
+        paths = None
         if prefix and self.url.startswith("s3"):
             try:
                 paths = self.fs.find(place, prefix=prefix)

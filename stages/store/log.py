@@ -100,7 +100,8 @@ class Log:
             fields = json.loads(data)
             newer = fields["format"] > FORMAT
             if not newer:
-                entry, seal = ENTRY.validate_python(fields), fields.pop(_SEAL, None)
+                entry = ENTRY.validate_python(fields)
+                seal = fields.pop(_SEAL, None)
                 if seal not in (None, fingerprint(fields)):
                     raise ValueError("it was altered after it was committed")
                 return entry

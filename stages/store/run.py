@@ -41,7 +41,8 @@ class Assignment:
 class Run:
     def __init__(self, store: Store) -> None:
         self.store, self.url = store, store.url
-        self.log, self.cache = Log(store), SampleCache(store)
+        self.log = Log(store)
+        self.cache = SampleCache(store)
         self.from_file: list[str] | None = None
         """The keys of the config file that it is about to be configured from."""
 
@@ -128,7 +129,8 @@ class Run:
             for setting in settings:
                 if not _may_override(step, setting.key):
                     raise InputError(f"{setting.key} cannot change a rerun of {step.stage}.")
-            stored, config = config, overridden(config, settings)
+            stored = config
+            config = overridden(config, settings)
             refuse_unsafe_changes(stored, config)
             digest = digest if config.digest() == stored.digest() else config.digest()
         shards = shards_of(config, step.stage, step.round)

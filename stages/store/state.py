@@ -191,7 +191,8 @@ class State(BaseModel):
         self, number: int, policy_id: str, dropped: Collection[str] | None = None
     ) -> list[Samples]:
         """What a round adds to a policy's replay, in order, without the `dropped` paths."""
-        this_round, dropped = self.round(number), self.dropped if dropped is None else dropped
+        this_round = self.round(number)
+        dropped = self.dropped if dropped is None else dropped
         found = [
             s for each in self.imports.get(number, ()) for s in each.samples.get(policy_id, ())
         ]
@@ -264,7 +265,8 @@ class State(BaseModel):
     def inputs(self, stage: StepKind, number: int) -> list[str] | None:
         """The hashes of what a stage starts from, or None while some of that is not committed."""
         source = self.order.collected_by(number) if stage == "rollout" else number - 1
-        before, this_round = self.trained(source), self.round(number)
+        before = self.trained(source)
+        this_round = self.round(number)
         previous = self.round(number - 1)
         follows = number == 1 or (previous and previous.collected)
         if not follows or (source > 0 and not before):
@@ -365,7 +367,8 @@ class State(BaseModel):
                 this_round.parts = with_part(this_round.parts, entry.shard, _brief(entry))
             case Evaluation():
                 rescored = {"rescored": None, "rescored_held_out": None, "rescored_scenarios": {}}
-                this_round.evaluation, this_round.parts = _brief(entry, **rescored), {}
+                this_round.evaluation = _brief(entry, **rescored)
+                this_round.parts = {}
                 self._add_evidence(this_round, entry, entry)
                 if again := entry.rescored_results():
                     with self.rounds.changing(again.scores.round) as rescored:

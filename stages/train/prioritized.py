@@ -22,7 +22,8 @@ class SumTree:
         self.values = self._levels[0]
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        indices, rows = np.zeros(len(uniform), np.int64), np.arange(len(uniform))
+        indices = np.zeros(len(uniform), np.int64)
+        rows = np.arange(len(uniform))
         for level in reversed(self._levels):
             children = level.reshape(-1, _FAN)[indices]
             ends = children.cumsum(axis=1)
@@ -62,10 +63,12 @@ def prioritized_sgd(
     The rows' `weights` are wanted, so the importance weights do not undo them.
     """
     weights = np.ones(len(priorities)) if weights is None else weights
-    tree, steps = SumTree(weights * priorities.astype(float) ** EXPONENT), []
+    tree = SumTree(weights * priorities.astype(float) ** EXPONENT)
+    steps = []
     for _ in range(updates):
         indices = tree.draw(rng.random(size))
-        batch, chances = rows.take(indices), tree.values[indices] / weights[indices]
+        batch = rows.take(indices)
+        chances = tree.values[indices] / weights[indices]
         batch["weights"] = (chances / chances.min()) ** -IMPORTANCE
         steps.append(learner.learn_on_batch(batch))
         if not np.isfinite(steps[-1]["critic_loss"]):

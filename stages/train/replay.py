@@ -38,7 +38,8 @@ def replay_columns(spaces: Spaces, train: TrainConfig) -> list[Column]:
 
 def row_types(spaces: Spaces, train: TrainConfig) -> dict[str, np.dtype]:
     """What the replay holds of a row. Images are `frames`, which rows refer to by number."""
-    space, head = spaces.observation, action_head(spaces)
+    space = spaces.observation
+    head = action_head(spaces)
     kinds = {
         "number": np.float32,
         "return": np.float64,

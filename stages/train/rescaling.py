@@ -17,7 +17,8 @@ def rescaled(learner: LearnerFile, rows: SampleBatch, train: TrainConfig) -> Lea
     """The critics' last layer changes so that their values stay (PopArt, arXiv 1602.07714)."""
     if not learner.spec.normalize_returns:
         return learner
-    tensors, returns = dict(learner.tensors), rows["n_step_return"]
+    tensors = dict(learner.tensors)
+    returns = rows["n_step_return"]
     returns = standardized(returns) if train.standardize_fields else returns
     old = value_scale(tensors)
     new = ValueScale.fit(returns, rows["n_step_discount"], train.outlier_factor, train.return_steps)

@@ -91,7 +91,8 @@ class RoundTrainer:
         return replace(policy, obs_range=with_recurring(policy, *newest, padding))
 
     def train(self, agent: Agent) -> tuple[Agent, Plan, Statistics]:
-        config, this_round = self.config, self.run.state.rounds[self.number - 1]
+        config = self.config
+        this_round = self.run.state.rounds[self.number - 1]
         progress = this_round.steps_before if config.rollout.steps else agent.updates
         updates = config.train.updates_per_epoch(this_round.env_steps)
         noise = generator(config.seed, "noise", self.number, self.policy_id)
@@ -122,7 +123,8 @@ class RoundTrainer:
 
     def _facts(self, agent: Agent, updates: int) -> Facts:
         state, size = self.run.state, self.replay.size
-        this_round, before = state.rounds[self.number - 1], state.trained(self.number - 1)
+        this_round = state.rounds[self.number - 1]
+        before = state.trained(self.number - 1)
         first = 0
         if self.config.env.on_change == "fade_replay" and this_round.stale_rows and this_round.rows:
             # This policy's share of the rows since the change, with the relabelled ones.
@@ -184,7 +186,8 @@ class RoundTrainer:
         noise: np.random.Generator,
         updates: int,
     ) -> tuple[Agent, Statistics]:
-        train, setup = self.config.train, learner_setup(agent.policy, agent.learner, settings)
+        train = self.config.train
+        setup = learner_setup(agent.policy, agent.learner, settings)
         learner = self.backend.make(setup, self.replay, train.minibatch_size, noise)
         with users_fault("one of train.terms") if train.terms else nullcontext():
             statistics = sampler.learn(learner, updates)

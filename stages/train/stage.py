@@ -73,7 +73,8 @@ def train(run: Run, work: Assignment, replays: dict[str, Replay], warm: WarmBack
 def _earlier_learner(
     run: Run, round: int, config: Config, name: str, policy: PolicyFile
 ) -> LearnerFile:
-    before, start = run.state.trained(round - 1), run.state.start
+    before = run.state.trained(round - 1)
+    start = run.state.start
     if before is None and start and name in start.learners:
         return LearnerFile.from_bytes(run.load(start.learners[name]), policy)
     if before is None:

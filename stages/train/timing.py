@@ -21,7 +21,8 @@ def update_seconds(config: Config, backend: Backend, spaces: Spaces) -> float:
     config = config.model_copy(deep=True)
     config.train.replay_capacity, config.train.num_sgd_iter = rows, 1
     policy = PolicyFile.initial(config, "default", spaces)
-    replay, space = Replay("default", policy, config.train), policy.seen.observation
+    replay = Replay("default", policy, config.train)
+    space = policy.seen.observation
     blank = SampleBatch({name: np.zeros_like(column) for name, column in replay.columns.items()})
     blank["t"] = np.arange(blank.count)
     blank["action_mask"][:] = blank["n_step_action_mask"][:] = True

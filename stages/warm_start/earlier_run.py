@@ -23,7 +23,9 @@ class EarlierRun(Origin):
         self._round = run.state.promoted_round or run.state.last_trained
         if not self._round:
             raise InputError(f"start_from {run.url} has no trained round.")
-        self.name, self.spaces, config = run.url, run.state.spaces, run.config()
+        self.name = run.url
+        self.spaces = run.state.spaces
+        config = run.config()
         self._policies = policies_after(run, self._round, config, self.spaces)
         settings = {f"policy.{key}": value for key, value in config.as_json()["policy"].items()}
         self.settings = {key: x for key, x in settings.items() if key in marked(Config, FIXED)}

@@ -105,10 +105,8 @@ class SB3Model(Origin):
             return -np.sum(np.log(spread) + np.log1p(((value - centre) / spread) ** 2))
 
         reset = np.log([1 - self._reset_chance, self._reset_chance])
-        anywhere, at_a_start = (
-            likelihood(before, mean, deviation),
-            likelihood(before, start, start_spread),
-        )
+        anywhere = likelihood(before, mean, deviation)
+        at_a_start = likelihood(before, start, start_spread)
         later = likelihood(last, before, step / 2), likelihood(last, start, start_spread)
         normalised = likelihood(last, (before - mean) / deviation, 0.5)
         if (
@@ -174,7 +172,8 @@ class SB3Model(Origin):
 
         With one, they are the same moment raw and normalised. Without, they are a step apart.
         """
-        (before, last), bounds = self._last, [leaf.bounds() for leaf in space.leaves()]
+        before, last = self._last
+        bounds = [leaf.bounds() for leaf in space.leaves()]
         assert before is not None
         assert last is not None
         low, high = np.concatenate(bounds, axis=1)
@@ -198,7 +197,10 @@ class SB3Model(Origin):
             found = (
                 saved["obs_rms"] if isinstance(saved["obs_rms"], dict) else {None: saved["obs_rms"]}
             )
-            means, variances, count, clip = [], [], 1, float(array(saved["clip_obs"]))
+            means = []
+            variances = []
+            count = 1
+            clip = float(array(saved["clip_obs"]))
             for key in sorted(self._parts, key=str):
                 size = self._parts[key].size
                 if key in found:
@@ -220,7 +222,8 @@ class SB3Model(Origin):
         """For a part that they left raw. The first layer undoes them, and they clip nothing."""
         part: Any = self._parts[key]
         low, high = (np.clip(x, -_RAW, _RAW) for x in part.bounds())
-        mean, deviation = (low + high) / 2, np.maximum(high - low, 1e-6) / min(clip, 2)
+        mean = (low + high) / 2
+        deviation = np.maximum(high - low, 1e-6) / min(clip, 2)
         self._offsets[key], self._gains[key] = -mean / deviation, self._gains[key] * deviation
         return mean, deviation
 

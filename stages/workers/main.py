@@ -17,7 +17,8 @@ def main(channel: int, lifeline: int, heartbeat: int) -> None:
     for descriptor in channel, lifeline, heartbeat:
         os.set_inheritable(descriptor, False)  # or the simulator's children would hide our death
     _die_with_parent(lifeline)
-    connection, beat = Connection(channel), Heartbeat(heartbeat)
+    connection = Connection(channel)
+    beat = Heartbeat(heartbeat)
     with contextlib.suppress(EOFError, ConnectionError):
         sys.path += connection.recv()  # after ours, so that the user's files shadow no library
         with contextlib.closing(connection.recv()(beat)) as context:

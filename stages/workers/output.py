@@ -29,7 +29,8 @@ class Output:
                 return
         *lines, self._partial = self._partial.split(b"\n")
         if self._partial and (last or len(self._partial) > _READ):
-            lines, self._partial = [*lines, self._partial], b""
+            lines = [*lines, self._partial]
+            self._partial = b""
         for line in lines[: max(MAX_LINES - self._lines, 0)]:
             self._logger.info("%s", sanitize(os.fsdecode(line), secrets).rstrip())
         self._lines += len(lines)

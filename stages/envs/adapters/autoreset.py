@@ -110,7 +110,8 @@ def _suspects(
 
 def _arrays(values: Any, ended: np.ndarray) -> Iterator[np.ndarray]:
     """Views of the first ended simulator's numbers."""
-    values, first = to_numpy(values), int(ended.argmax())
+    values = to_numpy(values)
+    first = int(ended.argmax())
     if isinstance(values, Mapping | tuple):
         parts = [values[key] for key in sorted(values)] if isinstance(values, Mapping) else values
         yield from (array for part in parts for array in _arrays(part, ended))

@@ -47,12 +47,14 @@ _WRONG_ARGUMENTS = (
 
 
 def make_simulator(config: Config) -> Simulator:
-    env, images = config.env, config.policy.encoder != "flat"
+    env = config.env
+    images = config.policy.encoder != "flat"
     if env.varies:
         return varied(config, make_simulator, _whole_arguments(config))
     if env.vector:
         vector = _make_vector(config, 1)
-        single, limit = FirstOfVector(vector), getattr(vector.spec, "max_episode_steps", None)
+        single = FirstOfVector(vector)
+        limit = getattr(vector.spec, "max_episode_steps", None)
         limited = TimeLimit(single, env.max_episode_steps or limit) if limit else single
         return GymSimulator(limited, env, images)
     made = _make(config)
@@ -102,7 +104,8 @@ def make_layers(config: Config, **more: Any) -> list[Any]:
     lists = {key: x for key, x in env.scheduled_lists.items() if _takes_a_list(env, key)}
     made = [_construct(f"env.id {env.id}", _factory(env), **expand(env.kwargs) | lists | more)]
     for wrapper in env.wrappers:
-        wrap, kwargs = find(wrapper.id, "env.wrappers"), expand(wrapper.kwargs)
+        wrap = find(wrapper.id, "env.wrappers")
+        kwargs = expand(wrapper.kwargs)
         made.append(_construct(f"env.wrappers {wrapper.id}", wrap, made[-1], **kwargs))
     return made
 

@@ -71,7 +71,8 @@ class ParallelSimulator(_PettingZoo):
         if not all(isinstance(result, Mapping) for result in results):
             raise SimulatorOutputError("a parallel environment must return dicts, by agent.")
         obs, rewards, terminateds, truncateds, infos = results
-        time_step, out_of_time = TimeStep(), self._steps == self._limit
+        time_step = TimeStep()
+        out_of_time = self._steps == self._limit
         present = [*self._env.agents, *(self._actions if self._steps else ())]
         self._reward(time_step, {agent: r for agent, r in rewards.items() if agent in present})
         for agent in dict.fromkeys(present):

@@ -98,7 +98,8 @@ class GymSimulator:
         return row, mask, reward, terminated, truncated, as_mapping(info)
 
     def judge_goals(self, cases: Sequence[tuple[Any, Any, Any]]) -> list[tuple[float, bool | None]]:
-        reward, ends = self._env.get_wrapper_attr("compute_reward"), None
+        reward = self._env.get_wrapper_attr("compute_reward")
+        ends = None
         if self._env.has_wrapper_attr("compute_terminated"):
             ends = self._env.get_wrapper_attr("compute_terminated")
         return [

@@ -131,7 +131,8 @@ def read_observation(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A new flat row, and its mask. `mask` applies if neither `obs` nor `info` has one."""
     try:
-        row, discrete = spaces.observation.flatten(obs), spaces.discrete
+        row = spaces.observation.flatten(obs)
+        discrete = spaces.discrete
         mask = find_mask(discrete, obs, info, {KEY: mask}) if discrete else NO_MASK
     except ValueError as error:
         message = f"the observation (column {column}) is unusable: {error}."

@@ -60,7 +60,8 @@ class VectorSimulator:
         result = call(self._env.step, "step", self.spaces.action.unflatten(actions))
         obs, rewards, terminateds, truncateds, info = unpack(result, "step")
         new = following = self._see(obs, info)
-        rewards, real = self._column(rewards, "rewards", np.float64), ~self._resetting
+        rewards = self._column(rewards, "rewards", np.float64)
+        real = ~self._resetting
         terminateds = self._column(terminateds, "terminateds", bool)
         truncateds = self._column(truncateds, "truncateds", bool)
         ended = terminateds | truncateds
@@ -112,11 +113,13 @@ class VectorSimulator:
 
     def _final(self, after_reset: Seen, final: Any, info: Any, ended: np.ndarray) -> Seen:
         space = self.spaces.observation
-        obs, masks = after_reset.obs.copy(), after_reset.masks.copy()
+        obs = after_reset.obs.copy()
+        masks = after_reset.masks.copy()
         if isinstance(final, list) or getattr(final, "dtype", None) == np.dtype(object):
             final = space.unflatten(self._patched(obs, final, ended))
         seen = self._see(final, info, ended)
-        obs[ended], masks[ended] = seen.obs[ended], seen.masks[ended]
+        obs[ended] = seen.obs[ended]
+        masks[ended] = seen.masks[ended]
         return Seen(obs, masks)
 
     def _patched(self, obs: np.ndarray, each: Any, ended: np.ndarray) -> np.ndarray:
@@ -128,11 +131,13 @@ class VectorSimulator:
 
     def _see(self, obs: Any, info: Any, used: Any = True) -> Seen:
         """Only the `used` rows must be finite. With those it is of a past state."""
-        holder, action = next(filter(has_mask, (obs, info)), None), self.spaces.discrete
+        holder = next(filter(has_mask, (obs, info)), None)
+        action = self.spaces.discrete
         if not holder and self._ask_for_masks and used is True:
             holder = {KEY: call(self._ask_for_masks, "action_masks")}
         try:
-            rows, masks = self.spaces.observation.flatten_batch(obs, self.count), self._all_allowed
+            rows = self.spaces.observation.flatten_batch(obs, self.count)
+            masks = self._all_allowed
             if holder and action:
                 masks = joint_masks(action, holder[KEY], self.count)
                 masks |= ~masks.any(axis=1, keepdims=True)  # as a last observation's may

@@ -34,7 +34,8 @@ def padded_steps(env: Any) -> int:
 
 
 def inner_action_bounds(env: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    outer, inner = env.action_space, getattr(env.unwrapped, "action_space", None)
+    outer = env.action_space
+    inner = getattr(env.unwrapped, "action_space", None)
     if inner is None or not hasattr(inner, "low") or inner.shape != outer.shape or inner == outer:
         return None
     return inner.low.ravel(), inner.high.ravel()

@@ -36,7 +36,8 @@ def find_sources(process: SimulatorProcess, config: Config, more: Collection[str
     """`more` are the modules that a notebook's definitions use."""
     process.simulators(config, 1)  # making it may register its id, or add to the import path
     found = Sources({}, {})
-    waiting, seen = [*more, *_named_modules(config, found.parts)], set()
+    waiting = [*more, *_named_modules(config, found.parts)]
+    seen = set()
     while waiting:
         name = waiting.pop()
         top = name.partition(".")[0]
@@ -47,7 +48,8 @@ def find_sources(process: SimulatorProcess, config: Config, more: Collection[str
             found.parts[top] = _version(top)
         elif (spec := _spec(name)) and spec.origin and Path(spec.origin).is_file():
             path = Path(spec.origin)
-            found.stamps[path], found.parts[name] = file_stamp(path), file_hash(path)[:16]
+            found.stamps[path] = file_stamp(path)
+            found.parts[name] = file_hash(path)[:16]
             waiting += [name.rpartition(".")[0], *_imports(path, spec.parent or "")]
     return found
 

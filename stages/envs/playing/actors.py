@@ -81,7 +81,8 @@ class Givens:
 
 class BatchActor:
     def __init__(self, config: Config, policy: PolicyFile, mode: Mode, seats: int) -> None:
-        self._actor, self._repeat = Actor(policy), config.rollout.held_steps
+        self._actor = Actor(policy)
+        self._repeat = config.rollout.held_steps
         self._mode: Mode = mode
         self.spaces, self._head = policy.spaces, policy.spec.head
         self._givens = Givens(config, policy.spaces, bool(policy.spec.residual))

@@ -63,10 +63,13 @@ class BaselineSolo:
         self, controller: Controller, spaces: Spaces, given: Callable[[np.ndarray], Given]
     ) -> None:
         self._controller, self._given = controller, given
-        self._head, self._space, self._rows = action_head(spaces), spaces.action, []
+        self._head = action_head(spaces)
+        self._space = spaces.action
+        self._rows = []
 
     def act(self, obs: np.ndarray, mask: np.ndarray) -> Any:
-        row, bounds = self._controller(obs), self._given(obs).bounds
+        row = self._controller(obs)
+        bounds = self._given(obs).bounds
         self._rows.append(row if bounds is None else clip_to(row, bounds))
         return self._space.unflatten(self._rows[-1])
 

@@ -69,7 +69,9 @@ class EnvRunner:
         followed: Collection[str] = (),
     ) -> None:
         settings = config.rollout
-        self._slots, self._heartbeat, self.hooks = slots, heartbeat, Hooks(settings)
+        self._slots = slots
+        self._heartbeat = heartbeat
+        self.hooks = Hooks(settings)
         self._keep_infos = bool(settings.info_columns or settings.hindsight)
         self._agent_policies = map_policies(config, slots[0].simulator.description.spaces)
         self._places = {agent: place for place, agent in enumerate(self._agent_policies.agents)}
@@ -92,7 +94,8 @@ class EnvRunner:
         played = steps = 0
         while game := self._begin(0, self._slots[0], played, steps):
             self._play_solo(game)
-            played, steps = played + 1, steps + game.episode.length
+            played += 1
+            steps += game.episode.length
             yield game.episode
 
     def steps(self) -> Iterator[Episode]:
@@ -140,7 +143,9 @@ class EnvRunner:
         episode, heartbeat, (agent,) = game.episode, self._heartbeat, game.time_step.acting
         simulator = cast(SingleAgentSimulator, game.slot.simulator)
         actor = self._actors[episode.policy_for(agent)].solo(episode, game.rng)
-        obs, mask, steps = game.time_step.obs[agent], game.time_step.masks.get(agent, NO_MASK), []
+        obs = game.time_step.obs[agent]
+        mask = game.time_step.masks.get(agent, NO_MASK)
+        steps = []
         for step in range(1, _longest(simulator) + 1):
             if mask.size:
                 require_choice(mask, agent, episode)
@@ -170,7 +175,8 @@ class EnvRunner:
                 if agent not in time_step.obs:
                     message = f"agent {agent!r} must act, but has no observation."
                     raise SimulatorOutputError(message, place_of(episode))
-                seat, mask = game.first_seat + self._places[agent], time_step.masks.get(agent)
+                seat = game.first_seat + self._places[agent]
+                mask = time_step.masks.get(agent)
                 turn = Turn(seat, episode, agent, time_step.obs[agent], mask, game.rng)
                 turns.setdefault(episode.policy_for(agent), []).append(turn)
         actions: dict[str, dict[str, Any]] = {game.episode.id: {} for game in games}

@@ -312,15 +312,18 @@ def record_all_steps(
     episode: Episode, agent: str, steps: Sequence[Stepped], decisions: dict[str, np.ndarray]
 ) -> None:
     """What `record_action` and `record_step` do, for all the steps of an agent that plays alone."""
-    track, (obs, masks, rewards, *_) = episode._agent(agent), zip(*steps, strict=True)
+    track = episode._agent(agent)
+    obs, masks, rewards, *_ = zip(*steps, strict=True)
     *_, track.terminated, track.truncated, track.info = steps[-1]
     track.obs += obs
     track.masks += [*masks[:-1], masks[-1] | ~masks[-1].any()] if track.masks else []
-    track.decisions, track.rewards = decisions, [*rewards]
+    track.decisions = decisions
+    track.rewards = [*rewards]
     episode.env_steps = episode.agent_steps = len(steps)
     episode.total_reward = reduce(add, rewards, 0.0)  # `sum` rounds otherwise
     episode.agent_rewards[agent, episode.policy_for(agent)] = episode.total_reward
-    episode.reward_history[agent], episode._over = [*rewards], True
+    episode.reward_history[agent] = [*rewards]
+    episode._over = True
 
 
 def actions_of(episode: Episode, agent: str) -> np.ndarray:

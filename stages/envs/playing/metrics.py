@@ -95,13 +95,15 @@ class EpisodeMetrics:
 
 def _readings(episode: Episode, name: str, of: str, agents: list[np.ndarray]) -> list[np.ndarray]:
     """A reading that is missing is not one that kept its limit, so it is an error."""
-    key, where = name.removeprefix("info_"), "an info"
+    key = name.removeprefix("info_")
+    where = "an info"
     instead = unusable_reading(episode, key)
     if of == "last":
         infos = [episode.last_info_for(agent) or {} for agent in episode.get_agents()]
         values = [info[key] for info in infos if key in info]
         agents = [np.array([info_number(value)]) for value in values]
-        where, instead = "the last info", describe_reading(values[0]) if values else "nothing"
+        where = "the last info"
+        instead = describe_reading(values[0]) if values else "nothing"
     if agents and all(np.isfinite(x).all() for x in agents):
         return agents
     raise InputError(

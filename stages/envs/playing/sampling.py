@@ -72,7 +72,8 @@ def play_sample(
 
 def random_actions(spaces: Mapping[str, Spaces], number: int) -> Act:
     """The same ones for the same number. Some are held for long, and so reach far."""
-    rng, hold = generator(0, "sample", number), _HOLDS[number % len(_HOLDS)]
+    rng = generator(0, "sample", number)
+    hold = _HOLDS[number % len(_HOLDS)]
     heads = {agent: action_head(each) for agent, each in spaces.items()}
     to_env = {agent: ToEnvActions(each.action) for agent, each in spaces.items()}
     turns, noise = dict.fromkeys(spaces, 0), {}

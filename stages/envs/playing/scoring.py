@@ -201,7 +201,8 @@ def _digest(episode: Episode, arguments: dict[str, Any], metrics: list[float]) -
 
 def _ranges(episode: Episode, match: Match, padding: int) -> Iterator[dict[str, Range]]:
     for agent in episode.get_agents():
-        name, obs = episode.policy_for(agent), observations_of(episode, agent)[padding:]
+        name = episode.policy_for(agent)
+        obs = observations_of(episode, agent)[padding:]
         if len(obs):
             obs = obs[:, match.spaces[name].observation.columns_of(lambda x: x.type != "image")]
             yield {name: (obs.min(axis=0).tolist(), obs.max(axis=0).tolist())}

@@ -66,7 +66,8 @@ class Isolated:
     """A simulator in a worker of its own. The worker that owns it keeps the time."""
 
     def __init__(self, config: Config) -> None:
-        self._worker, self._secrets = Worker(SimulatorProcess, capture=False), secret_names(config)
+        self._worker = Worker(SimulatorProcess, capture=False)
+        self._secrets = secret_names(config)
         inner = config.model_copy(update={"env": config.env.model_copy(update={"isolate": False})})
         self._worker.send(notebook_code.receive, notebook_code.pickled("", config.env.id))
         self._receive()

@@ -40,7 +40,8 @@ class SpareCores:
         """Results in the order of their episodes. `kind` names the simulator and its arguments."""
 
         def alone(stretch: range) -> T:
-            began, result = time.perf_counter(), play(own, stretch)
+            began = time.perf_counter()
+            result = play(own, stretch)
             seconds = time.perf_counter() - began
             self._seconds_played += seconds
             self._seconds_each[kind] = seconds / max(len(stretch), 1)
@@ -48,7 +49,8 @@ class SpareCores:
 
         results, self._interrupted = [], False
         if kind not in self._seconds_each and len(numbers) > 4:  # the first may include a start
-            results, numbers = [alone(numbers[:1]), alone(numbers[1:2])], numbers[2:]
+            results = [alone(numbers[:1]), alone(numbers[1:2])]
+            numbers = numbers[2:]
         expected = self._seconds_each.get(kind, 0) * len(numbers)
         worth_it = expected > max(_WORTH_SHARING, _WORTH_STARTING - self._seconds_played)
         if self._failed or not (spare and worth_it and len(numbers) > 2):
@@ -85,7 +87,9 @@ class SpareCores:
 
     def _together(self, share: "_Share", own: Pool, kind: str, spare: int) -> list[Any]:
         self._pools += [self._make_pool() for _ in range(spare - len(self._pools))]
-        pools, trusted, began = self._pools[:spare], self._trusted, time.monotonic()
+        pools = self._pools[:spare]
+        trusted = self._trusted
+        began = time.monotonic()
 
         def assist(pool: Pool) -> None:
             if (pool, kind) not in trusted:
@@ -120,8 +124,12 @@ class _Share:
     def __init__(
         self, play: Play[Any], numbers: range, first: Any, takers: int, least: int
     ) -> None:
-        self._play, self._first, self._left = play, numbers[:1], numbers[1:]
-        self._takers, self._least, self._lock = takers, max(least, 1), threading.Lock()
+        self._play = play
+        self._first = numbers[:1]
+        self._left = numbers[1:]
+        self._takers = takers
+        self._least = max(least, 1)
+        self._lock = threading.Lock()
         self.results = {numbers.start: first}
 
     def repeat_first(self, pool: Pool) -> None:

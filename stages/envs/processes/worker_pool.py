@@ -45,11 +45,13 @@ class Workers:
         self._versions: dict[str, str] = {}
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._parts: dict[str, dict[str, str]] = {}
-        self._spare, self._spreading = SpareCores(Workers), threading.Lock()
+        self._spare = SpareCores(Workers)
+        self._spreading = threading.Lock()
 
     def renew(self, config: Config) -> str:
         """The simulator's hash. Workers that may have loaded another version of it are ended."""
-        simulator, stale = simulator_hash(config.env), None
+        simulator = simulator_hash(config.env)
+        stale = None
         versions = {"env.files": simulator} | _notebook(config).parts
         with self._lock:
             changed = any(self._versions.get(name, x) != x for name, x in versions.items())
@@ -66,7 +68,8 @@ class Workers:
 
     def code(self, config: Config) -> dict[str, str]:
         """What the simulator and the baseline are made of, as `Code.parts` has it."""
-        simulator, notebook = self.renew(config), _notebook(config, own_only=True)
+        simulator = self.renew(config)
+        notebook = _notebook(config, own_only=True)
         key = config.digest()
         if (parts := self._parts.get(key)) is None:
             parts, stamps = self.call(find_sources, config, notebook.modules)

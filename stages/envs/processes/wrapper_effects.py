@@ -53,7 +53,8 @@ def wrapper_effects(process: SimulatorProcess, config: Config) -> dict[str, bool
 
 
 def _play(process: SimulatorProcess, config: Config, env: Any, spaces: Spaces) -> None:
-    seed, bounds = sample_seed(config, 0), bounds_of(config, spaces)
+    seed = sample_seed(config, 0)
+    bounds = bounds_of(config, spaces)
     env.action_space.seed(seed)
     obs, over = None, True
     for step in range(_STEPS):

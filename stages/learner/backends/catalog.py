@@ -74,7 +74,8 @@ class Tuned(Backend):
     name = "tuned"
 
     def lacks(self, spec: ModelSpec, train: TrainConfig) -> list[str]:
-        memory, known = spec.actor.memory, Linear | ReLU | LayerNorm | Residual
+        memory = spec.actor.memory
+        known = Linear | ReLU | LayerNorm | Residual
         layers = [*spec.actor.flattened(), *spec.critics.flattened()]
         settings = {
             "train.grad_clip with a memory": memory and train.grad_clip,

@@ -89,7 +89,8 @@ class Ranks:
     """Processes joined by torch.distributed: gloo on the CPU, and NCCL with a GPU each."""
 
     def __init__(self, devices: Sequence[str], threads: int) -> None:
-        self.count, self._folder = len(devices), tempfile.TemporaryDirectory()
+        self.count = len(devices)
+        self._folder = tempfile.TemporaryDirectory()
         self._workers = [Worker(Rank, False, "a process of train.data_parallel") for _ in devices]
         meeting = f"file://{self._folder.name}/meeting"
         self.call(Rank.join, [(meeting, rank, devices, threads) for rank in range(self.count)])
@@ -133,7 +134,9 @@ class DistributedLearner:
 
     def learn_on_epoch(self, batches: Iterable[SampleBatch]) -> list[Statistics]:
         """The ranks hold this learner only meanwhile, so a run's policies can take turns."""
-        ranks, remaining, table = self._ranks, iter(batches), []
+        ranks = self._ranks
+        remaining = iter(batches)
+        table = []
         ranks.call(Rank.load, [(self._setup,)] * ranks.count)
         while chunk := [self._shares(batch) for batch in islice(remaining, _CHUNK)]:
             table += ranks.call(Rank.learn, [(shares,) for shares in zip(*chunk, strict=True)])

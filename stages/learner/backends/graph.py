@@ -35,7 +35,9 @@ class DeviceReplay:
     def __init__(
         self, declared: list[Column], columns: Mapping[str, np.ndarray], device: str
     ) -> None:
-        self.declared, self.device, self._send = declared, device, TorchOps(device).constant
+        self.declared = declared
+        self.device = device
+        self._send = TorchOps(device).constant
         self._columns = {}
         for each in declared:
             values = columns[each.name]
@@ -61,7 +63,9 @@ class GraphLearner:
     """It outlives a round, so that its graph is captured once. `restart` begins each round."""
 
     def __init__(self, setup: LearnerSetup, replay: DeviceReplay, batch: int) -> None:
-        self.replay, self.batch, self.device = replay, batch, (device := replay.device)
+        self.replay = replay
+        self.batch = batch
+        self.device = (device := replay.device)
         self._state = TrainingState(setup, device)
         noise = setup.spec.head.training_noise(np.random.default_rng(0), 0, batch)
         self._places = torch.zeros(CHUNK, batch, dtype=torch.int64, device=device)
@@ -81,7 +85,8 @@ class GraphLearner:
 
     def restart(self, setup: LearnerSetup, rng: np.random.Generator) -> None:
         self._state.load(setup)
-        self.rng, self._done = rng, int(setup.tensors["updates"][0])
+        self.rng = rng
+        self._done = int(setup.tensors["updates"][0])
 
     def tensors(self) -> Tensors:
         return self._state.export()
@@ -97,7 +102,9 @@ class GraphLearner:
 
     def enqueue(self, batches: Iterable[SampleBatch]) -> list[tuple[list[str], Tensor]]:
         """Start the updates without waiting for any. Returns their statistics, on the device."""
-        remaining, results, send = iter(batches), [], self._state.ops.constant
+        remaining = iter(batches)
+        results = []
+        send = self._state.ops.constant
         while chunk := [batch.selection("obs") for batch in islice(remaining, CHUNK)]:
             count = len(chunk)
             self._places[:count] = send(np.stack(chunk))
@@ -125,7 +132,8 @@ class GraphLearner:
         """Its warm-up steps spoil the state, which `restart` then loads again."""
         self._cursor.zero_()
         with torch.cuda.device(self.device):
-            aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            aside = torch.cuda.Stream()
+            graph = torch.cuda.CUDAGraph()
             aside.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(aside):
                 for _ in range(3):

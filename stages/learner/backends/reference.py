@@ -12,7 +12,9 @@ from ..update import update
 
 class ReferenceLearner:
     def __init__(self, setup: LearnerSetup, rng: np.random.Generator, device: str = "cpu") -> None:
-        self._setup, self.rng, self._state = setup, rng, TrainingState(setup, device)
+        self._setup = setup
+        self.rng = rng
+        self._state = TrainingState(setup, device)
         self._done = int(setup.tensors["updates"][0])
 
     def learn_on_batch(self, batch: SampleBatch) -> Statistics:

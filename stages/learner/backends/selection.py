@@ -24,7 +24,8 @@ def choose_backend(config: Config, spaces: Iterable[Spaces]) -> Backend:
         return [what for spec in specs for what in backend.lacks(spec, train)]
 
     fast = (Tuned if "cpu" in devices else Graph)(devices, threads)
-    lacking, tuned = lacks(fast), Tuned(("cpu",), threads)
+    lacking = lacks(fast)
+    tuned = Tuned(("cpu",), threads)
     may_use_the_cpu = train.device == "auto" and not config.gpus_required and len(devices) == 1
     if may_use_the_cpu and isinstance(fast, Graph) and lacking and not lacks(tuned):
         weights = max(sum(x.network.weight_count for x in spec.networks) for spec in specs)

@@ -21,7 +21,8 @@ class TunedLearner:
         self._networks = {
             x.name: Ensemble(x.network, state, x.name, x.average) for x in spec.networks
         }
-        self._temperature, used = Temperature(), slice(spec.head.temperatures)
+        self._temperature = Temperature()
+        used = slice(spec.head.temperatures)
         self._scalars = {
             "log_alpha": self._temperature.log_alpha[used],
             "adam.m.log_alpha": self._temperature.m[used],

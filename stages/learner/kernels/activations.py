@@ -20,7 +20,8 @@ class Activations(Trainable):
 
     def __init__(self, ensemble: Ensemble, rows: int) -> None:
         self.ensemble, self.rows = ensemble, rows
-        members, height = ensemble.members, padded(rows, LINE)
+        members = ensemble.members
+        height = padded(rows, LINE)
         first, *others = self._layers = ensemble.layers
         self.input = zeros(height, first.depth)
         self.input[:, first.bias_row] = 1
@@ -50,22 +51,24 @@ class Activations(Trainable):
 
     def forward(self, member: int, rows: slice, target: bool = False) -> Iterator[Call]:
         """From `input` to `output`."""
-        stream, addend = self._stream[member, rows], self._scratch[member, rows]
+        stream = self._stream[member, rows]
+        addend = self._scratch[member, rows]
         for i, layer in enumerate(self._layers):
-            x, y = self._inputs[i][member, rows], self._outputs[i][member, rows]
+            x = self._inputs[i][member, rows]
+            y = self._outputs[i][member, rows]
             if layer.normalized_input:
-                gains, adds = self._gains[i, member, rows], int(i > self._norms[0])
+                gains = self._gains[i, member, rows]
+                adds = int(i > self._norms[0])
                 yield add_and_normalize(
                     x, gains, stream, addend, adds, self._valid, len(x), self._width
                 )
             weights = (layer.target if target else layer.weights)[member]
             y, x = y[:, : layer.outputs], x[:, : layer.depth]
-            weights, relu = weights[: layer.depth, : layer.outputs], self._is_rectified(i)
+            weights = weights[: layer.depth, : layer.outputs]
+            relu = self._is_rectified(i)
             if self._fold and i == 1:
-                scaled, gains = (
-                    self._scaled[member, rows, : self._fold.depth],
-                    self._gains[1, member, rows],
-                )
+                scaled = self._scaled[member, rows, : self._fold.depth]
+                gains = self._gains[1, member, rows]
                 yield scale_rows(scaled, self.input[rows], gains, 0, len(x), self._fold.depth - 1)
                 yield multiply(y, scaled, self._fold.weights(member, target), relu=True)
             elif layer.rectified_input:
@@ -76,12 +79,15 @@ class Activations(Trainable):
     def backward(self, member: int, rows: slice) -> Iterator[Call]:
         """From `output_gradient` to the gradient at the first layer's output."""
         for i in range(len(self._layers) - 1, 0, -1):
-            layer, x = self._layers[i], self._inputs[i][member, rows]
+            layer = self._layers[i]
+            x = self._inputs[i][member, rows]
             below = self._gradients[i - 1][member, rows]
             above = self._gradients[i][member, rows, : layer.outputs]
             if self._fold and i == 1:
-                bypass, hidden = self._gradients[2][member, rows], self._inputs[2][member, rows]
-                bias, gains = layer.weights[member, layer.bias_row], self._gains[1, member, rows]
+                bypass = self._gradients[2][member, rows]
+                hidden = self._inputs[2][member, rows]
+                bias = layer.weights[member, layer.bias_row]
+                gains = self._gains[1, member, rows]
                 yield rest_gradient(
                     below, bypass, x, hidden, above, bias, gains, len(x), self._width, layer.outputs
                 )
@@ -96,7 +102,8 @@ class Activations(Trainable):
             else:
                 yield multiply(at_input[:, : layer.inputs], above, weights, gate=gate)
             if layer.normalized_input:
-                adds, gains = int(i < self._norms[-1]), self._gains[i, member, rows]
+                adds = int(i < self._norms[-1])
+                gains = self._gains[i, member, rows]
                 bypass = self._gradients[i + 1][member, rows] if adds else below
                 yield normalize_gradient(
                     below, at_input, bypass, adds, x, gains, self._valid, len(x), self._width
@@ -122,10 +129,8 @@ class Activations(Trainable):
         if not (self._fold and i == 1):
             yield from super()._weight_gradient(i, member, band)
         if self._fold and i == 0:
-            scaled, at_hidden = (
-                self._scaled[member, : self.rows],
-                self._gradients[1][member, : self.rows],
-            )
+            scaled = self._scaled[member, : self.rows]
+            at_hidden = self._gradients[1][member, : self.rows]
             yield from self._fold.weight_gradients(member, scaled, at_hidden)
 
     def _is_rectified(self, i: int) -> bool:

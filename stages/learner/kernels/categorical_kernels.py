@@ -38,14 +38,16 @@ def pick(
 ) -> None:
     """`Categorical.sample`, from log-probabilities."""
     for row in range(rows):
-        log_probs, total = advance(head, row * pitch), 0.0
+        log_probs = advance(head, row * pitch)
+        total = 0.0
         for i in range(choices):
             total += math.exp(float64(log_probs[i]))
         chosen, passed = 0, 0.0
         for i in range(choices - 1):
             passed += math.exp(float64(log_probs[i]))
             chosen += passed <= noise[row] * total
-        actions[row], log_prob[row] = chosen, log_probs[chosen]
+        actions[row] = chosen
+        log_prob[row] = log_probs[chosen]
 
 
 @kernel
@@ -90,7 +92,8 @@ def expectation_gradient(
 
     That of the `Boltzmann` term is α·(π − softmax(Q / α)).
     """
-    alpha, weight = math.exp(log_alpha[0]), boltzmann_weight[0]
+    alpha = math.exp(log_alpha[0])
+    weight = boltzmann_weight[0]
     for row in range(rows):
         log_probs, values = advance(all_log_probs, row * pitch), advance(all_values, row * pitch)
         gradient, mask = advance(out, row * out_pitch), advance(masks, row * choices)

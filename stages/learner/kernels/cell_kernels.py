@@ -135,7 +135,9 @@ def gru_step_back(
     """`carried` is the part of the output's gradient that passes no gate."""
     one = splat(1.0)
     for row in range(rows):
-        g, before, now = advance(gates, row * gates_pitch), row * pitch, (rows + row) * pitch
+        g = advance(gates, row * gates_pitch)
+        before = row * pitch
+        now = (rows + row) * pitch
         x, h = advance(at_input, row * gates_pitch), advance(at_state, row * gates_pitch)
         for i in range(0, size, LANES):
             reset, keep, new = load(g, i), load(g, size + i), load(g, 2 * size + i)

@@ -42,7 +42,8 @@ class Ensemble:
     def __init__(
         self, network: Network, state: Tensors, name: str, targets: str | None = None
     ) -> None:
-        self._stacked, self.members = network.members is not None, network.members or 1
+        self._stacked = network.members is not None
+        self.members = network.members or 1
         self.layers = [
             LayerBuffers(self.members, layer, before)
             for before, layer in pairwise([None, *network.flattened()])
@@ -103,9 +104,13 @@ class Trainable:
         factor = zeros(1)
 
         def band_of(i: int, member: int, band: slice) -> _Band:
-            layer, whole = layers[i], slice(band.start, padded(band.stop, LINE))
-            weights, gradient = layer.weights[member, whole], layer.gradient[member, whole]
-            m, v, rows = layer.m[member, whole], layer.v[member, whole], band.stop - band.start
+            layer = layers[i]
+            whole = slice(band.start, padded(band.stop, LINE))
+            weights = layer.weights[member, whole]
+            gradient = layer.gradient[member, whole]
+            m = layer.m[member, whole]
+            v = layer.v[member, whole]
+            rows = band.stop - band.start
             count, measure = rows * weights.shape[1], []
             step_calls = [
                 kernels.adam(weights, gradient, m, v, count, step),
@@ -137,7 +142,8 @@ class Trainable:
 
     def _weight_gradient(self, i: int, member: int, band: slice) -> Iterator[Call]:
         """A band of xᵀ @ dy."""
-        layer, x = self.ensemble.layers[i], self._inputs[i][member, : self.rows, band]
+        layer = self.ensemble.layers[i]
+        x = self._inputs[i][member, : self.rows, band]
         dy = self._gradients[i][member, : self.rows, : layer.outputs]
         out = layer.gradient[member, band, : layer.outputs]
         if not (layer.rectified_input and skips_zeros(layer.outputs)):

@@ -36,7 +36,9 @@ def centre_rows(
 ) -> None:
     """out = matrix·C, or with `adds` out += that. `valid` is 1 in each real column."""
     for row in range(rows):
-        x, y, total = advance(matrix, row * pitch), advance(out, row * out_pitch), splat(0.0)
+        x = advance(matrix, row * pitch)
+        y = advance(out, row * out_pitch)
+        total = splat(0.0)
         for i in range(0, width, LANES):
             total += load(x, i) * load(valid, i)
         mean = splat(lane_sum(total) / width)
@@ -96,8 +98,11 @@ class Fold:
 
     def __init__(self, first: Any, second: Any) -> None:
         """They are the `LayerBuffers` of W₀ and W₁."""
-        self._first, self._second, self.depth = first, second, first.depth + 1
-        members, height = len(first.weights), padded(self.depth, LINE)
+        self._first = first
+        self._second = second
+        self.depth = first.depth + 1
+        members = len(first.weights)
+        height = padded(self.depth, LINE)
         self._centred = zeros(2, members, height, second.depth)
         self._centred[..., first.depth, second.bias_row] = 1
         self._product = zeros(2, members, height, second.outputs)

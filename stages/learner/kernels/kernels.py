@@ -45,7 +45,8 @@ def sample(
             total += 2 * abs(raw) - 0.5 * epsilon * epsilon - log_std - _LOG_PROB_OFFSET
             product *= 1 + e
             if product > 1e300:  # only with about a thousand actions
-                total, product = total + 2 * math.log(product), 1.0
+                total += 2 * math.log(product)
+                product = 1.0
         log_prob[row] = total + 2 * math.log(product)
 
 
@@ -147,7 +148,8 @@ def truncated_targets(
                 pool[critic * quantiles + i] = atoms[critic * gap + row * pitch + i]
         last = critics * quantiles - 1
         while last >= kept:  # carry the largest two past the end, and keep the others
-            largest, second = max(pool[0], pool[1]), min(pool[0], pool[1])
+            largest = max(pool[0], pool[1])
+            second = min(pool[0], pool[1])
             for i in range(last - 1):
                 other = pool[i + 2]
                 lower = other if other < largest else largest
@@ -194,7 +196,8 @@ def quantile_gradient(
                 error = splat(targets[row * targets_pitch + j]) - predicted
                 clamped = if_less(error, low, low, error)
                 clamped = if_less(high, clamped, high, clamped)
-                size, rest = abs(clamped), multiply_add(minus_half, clamped, error)
+                size = abs(clamped)
+                rest = multiply_add(minus_half, clamped, error)
                 slope += clamped
                 signed_slope += size
                 huber = multiply_add(clamped, rest, huber)
@@ -263,7 +266,10 @@ def action_values(
     """
     for row in range(rows):
         for choice in range(choices):
-            first, total, least, chosen = row * pitch + choice * quantiles, 0.0, math.inf, 0
+            first = row * pitch + choice * quantiles
+            total = 0.0
+            least = math.inf
+            chosen = 0
             for critic in range(critics):
                 value = 0.0
                 for i in range(quantiles):
@@ -333,4 +339,7 @@ def temperature_gradient(
         entropy += own
         bonus += alpha * own
         mean_alpha += alpha / temperatures
-    statistics[0], statistics[1], statistics[2], statistics[3] = -bonus - q, mean_alpha, entropy, q
+    statistics[0] = -bonus - q
+    statistics[1] = mean_alpha
+    statistics[2] = entropy
+    statistics[3] = q

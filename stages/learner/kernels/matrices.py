@@ -47,7 +47,8 @@ def multiply(
     It writes whole tiles, so the arrays must be views into padded ones. `left` may have any
     strides, which makes its transpose free.
     """
-    (rows, depth), columns = left.shape, right.shape[1]
+    rows, depth = left.shape
+    columns = right.shape[1]
     assert out.shape == (rows, columns), (out.shape, left.shape, right.shape)
     assert len(right) == depth
     assert gate is None or pitch(gate) == pitch(out)
@@ -81,7 +82,8 @@ def multiply_rectified(
         assert left.strides[1] == 4
         depth, bias = (len(right), zeros(wide)) if bias_row is None else (bias_row, right[bias_row])
         finish = RELU if relu else PLAIN if gate is None else GATED
-        gates, masks = out if gate is None else gate, np.zeros(len(out), np.int64)
+        gates = out if gate is None else gate
+        masks = np.zeros(len(out), np.int64)
         yield multiply_sparse(out, left, right, len(out), wide, depth, finish, gates, bias, masks)
     if wide < out.shape[1]:
         rest = None if gate is None else gate[:, wide:]

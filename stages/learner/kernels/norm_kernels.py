@@ -25,7 +25,9 @@ def add_and_normalize(
     `valid` is 1 in each real column, and 0 in the padding.
     """
     for row in range(rows):
-        x, total, squares = advance(stream, row * pitch), splat(0.0), splat(0.0)
+        x = advance(stream, row * pitch)
+        total = splat(0.0)
+        squares = splat(0.0)
         for i in range(0, width, LANES):
             if adds:
                 store(x, i, load(x, i) + load(addend, row * pitch + i))

@@ -86,7 +86,9 @@ def kernel(function: Callable[..., None]) -> Callable[..., Call]:
         # Compiled code checks nothing, and a wrong argument would corrupt memory.
         if len(given) != len(wanted):
             raise TypeError(f"{function.__name__} takes {len(wanted)} arguments, not {len(given)}")
-        named, arguments, array = dict(zip(wanted, given, strict=True)), [], np.empty(0)
+        named = dict(zip(wanted, given, strict=True))
+        arguments = []
+        array = np.empty(0)
         for name, hint in hints.items():
             if name not in named:
                 named[name] = array.strides[-2 if name.endswith("pitch") else -3] // 4
@@ -203,7 +205,8 @@ def _work(
 ) -> None:
     ticket = _increment(counters, _TAKEN)
     while ticket < count * updates:
-        update, task = ticket // count, 4 * (ticket % count)
+        update = ticket // count
+        task = 4 * (ticket % count)
         spins = 0
         while _read(counters, _DONE) < update * count + tasks[task + 2]:
             spins += 1

@@ -36,8 +36,12 @@ class _Unrolled(Trainable):
 
     def __init__(self, weights: _Weights, length: int, count: int, tau: float | None) -> None:
         memory, (first, second) = weights.memory, weights.layers
-        self.ensemble, self.rows, self.length, self.count = weights, length * count, length, count
-        self._size, self._lstm = memory.size, isinstance(memory, LSTM)
+        self.ensemble = weights
+        self.rows = length * count
+        self.length = length
+        self.count = count
+        self._size = memory.size
+        self._lstm = isinstance(memory, LSTM)
         height = padded(self.rows + count + LINE, LINE)  # a product may overrun a step's last row
         self._input = zeros(height, first.depth)
         # Their first `count` rows are the blank state.
@@ -92,7 +96,8 @@ class _Unrolled(Trainable):
             yield step(self._gates[rows], from_state, *self._states(rows))
 
     def _backward_calls(self) -> Iterator[Call]:
-        second, (from_later, carried) = self.ensemble.layers[1], self._from_later
+        second = self.ensemble.layers[1]
+        from_later, carried = self._from_later
         back = cell_kernels.lstm_step_back if self._lstm else cell_kernels.gru_step_back
         for rows in reversed(self._steps()):
             at_gates = self._at_input[rows], self._at_state[rows]

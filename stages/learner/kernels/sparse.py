@@ -104,7 +104,8 @@ def multiply_sparse(
             broad = FEW_REGISTERS and column < broad_end
             block = advance(right, first * right_pitch + column)
             for row in range(rows):
-                a, at = advance(left, row * left_pitch + first), row * out_pitch + column
+                a = advance(left, row * left_pitch + first)
+                at = row * out_pitch + column
                 c, g = advance(out, at), advance(gate, at)
                 for line in range(0, _BLOCK, 16):
                     prefetch(a, left_pitch + line)

@@ -97,10 +97,15 @@ def multiply_dense(
     tall_end = rows - rows % (2 * _TALL_ROWS)
     # Columns are the outer loop, so that their strip of `right` stays in the first-level cache.
     for column in range(0, columns, 2 * LANES):
-        b, wide, row = advance(right, column), columns - column > LANES, 0
+        b = advance(right, column)
+        wide = columns - column > LANES
+        row = 0
         while row < rows:
-            a, at = advance(left, row * left_pitch), row * out_pitch + column
-            c, g, tall = advance(out, at), advance(gate, at), FEW_REGISTERS and row < tall_end
+            a = advance(left, row * left_pitch)
+            at = row * out_pitch + column
+            c = advance(out, at)
+            g = advance(gate, at)
+            tall = FEW_REGISTERS and row < tall_end
             if tall and wide:
                 _tall_wide(c, out_pitch, a, left_pitch, left_step, b, right_pitch, depth, finish, g)
             elif tall:

@@ -45,10 +45,12 @@ class Update:
     ) -> None:
         spec, settings = setup.spec, setup.settings
         self.settings, self.head, self.batch = settings, spec.head, batch
-        self.temperature, self.recurrent = temperature, spec.actor.memory is not None
+        self.temperature = temperature
+        self.recurrent = spec.actor.memory is not None
         self.actor = Activations(networks["actor"], batch)
         self.critics = Activations(networks["critics"], batch)
-        self.n, self.m = networks["critics"].members, spec.quantiles
+        self.n = networks["critics"].members
+        self.m = spec.quantiles
         self.kept = self.n * (self.m - settings.drop_per_critic)
 
         work = batch * sum(x.weights.size for each in networks.values() for x in each.layers)
@@ -58,9 +60,11 @@ class Update:
         self.slots = Slots(setup, self.chunk, batch)
 
         # The default term has a kernel, so that the default update needs no torch.
-        self._terms, self._boltzmann_weight = list(settings.terms), floats(0)
+        self._terms = list(settings.terms)
+        self._boltzmann_weight = floats(0)
         if self._terms and type(first := self._terms[0]) is Boltzmann:
-            self._terms, self._boltzmann_weight = self._terms[1:], floats(first.weight)
+            self._terms = self._terms[1:]
+            self._boltzmann_weight = floats(first.weight)
         self._torch = PythonCall(self._add_terms, self.chunk)
 
         self._allocate()
@@ -88,7 +92,10 @@ class Update:
         return self._losses[:, : self.batch].sum(axis=0) * self.batch
 
     def _allocate(self) -> None:
-        height, n, m, remembered = len(self.actor.input), self.n, self.m, self.slots.remembered
+        height = len(self.actor.input)
+        n = self.n
+        m = self.m
+        remembered = self.slots.remembered
         self._continuous, self._choices = self.head.continuous_size, self.head.mask_size
         self._action_columns = slice(remembered.stop, remembered.stop + self._continuous)
         self._logit_columns = slice(2 * self._continuous, None)
@@ -118,7 +125,8 @@ class Update:
     def _critic_phases(self) -> Iterator[list[Task]]:
         shares = split(self.batch, TILE_ROWS, self.threads)
         yield [[*self._target_atoms(rows), *self._critic_gradients(rows)] for rows in shares]
-        step, tau = EachUpdate(self.slots.steps["critics"]), floats(self.settings.tau)
+        step = EachUpdate(self.slots.steps["critics"])
+        tau = floats(self.settings.tau)
         first, *rest = self.critics.descend(step, tau, self.settings.grad_clip, self.threads)
         losses = self._weighted_losses
         yield [*first, [kernels.add_up(EachUpdate(self._critic_loss), losses, losses.size)]]
@@ -149,7 +157,8 @@ class Update:
             )
         if self._choices:
             log_prob = self._log_prob[self.head.temperatures - 1, rows]
-            actions, noise = self._later_actions[rows], each(slots.discrete_noise, rows)
+            actions = self._later_actions[rows]
+            noise = each(slots.discrete_noise, rows)
             yield categorical_kernels.pick(
                 actions, log_prob, self._log_probs[rows], noise, count(rows), self._choices
             )
@@ -171,7 +180,9 @@ class Update:
         )
 
     def _critic_gradients(self, rows: slice) -> Iterator[Call]:
-        slots, critics, actions = self.slots, self.critics, each(self.slots.discrete, rows)
+        slots = self.slots
+        critics = self.critics
+        actions = each(self.slots.discrete, rows)
         atoms = self._taken if self._choices else critics.output
         at_atoms = self._at_taken if self._choices else critics.output_gradient
         yield fill(critics.input, slots.critic_now, rows)
@@ -194,7 +205,8 @@ class Update:
                 self.m,
             )
             if self._choices:
-                at_all, at_taken = critics.output_gradient[critic, rows], at_atoms[critic, rows]
+                at_all = critics.output_gradient[critic, rows]
+                at_taken = at_atoms[critic, rows]
                 yield categorical_kernels.scatter_atoms(
                     at_all, at_taken, actions, count(rows), self.m
                 )
@@ -317,10 +329,8 @@ class Update:
         yield fill(self.actor.input, inputs, rows)
         yield from self.actor.forward(0, rows)
         if self._continuous:
-            actions, log_prob = (
-                self.critics.input[rows, self._action_columns],
-                self._log_prob[0, rows],
-            )
+            actions = self.critics.input[rows, self._action_columns]
+            log_prob = self._log_prob[0, rows]
             yield kernels.sample(
                 actions, log_prob, outputs, each(noise, rows), count(rows), self._continuous
             )
@@ -329,7 +339,8 @@ class Update:
                     actions, self._wanted[rows], each(bounds, rows), count(rows), self._continuous
                 )
         if self._choices:
-            logits, allowed = outputs[:, self._logit_columns], each(masks, rows)
+            logits = outputs[:, self._logit_columns]
+            allowed = each(masks, rows)
             yield categorical_kernels.log_softmax(
                 self._log_probs[rows], logits, allowed, count(rows), self._choices
             )
@@ -337,7 +348,8 @@ class Update:
     def _take(self, critic: int, actions: Argument, rows: slice) -> Iterator[Call]:
         """Pick out the atoms of each row's discrete action."""
         if self._choices:
-            taken, atoms = self._taken[critic, rows], self.critics.output[critic, rows]
+            taken = self._taken[critic, rows]
+            atoms = self.critics.output[critic, rows]
             yield categorical_kernels.gather_atoms(taken, atoms, actions, count(rows), self.m)
 
 

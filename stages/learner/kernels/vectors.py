@@ -107,7 +107,8 @@ def advance(builder: Any, pointer: Any, count: Any) -> Any:
 @instruction(types.void, floats, types.int64)
 def prefetch(builder: Any, pointer: Any, index: Any) -> None:
     """Start to read a cache line. Any address will do, valid or not."""
-    address, word = builder.gep(pointer, [index]), ir.IntType(32)
+    address = builder.gep(pointer, [index])
+    word = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data

@@ -20,7 +20,8 @@ class Boltzmann(Term):
 
     def loss(self, seen: ActorPass) -> tuple["Tensor", dict[str, "Tensor"]]:
         assert seen.discrete_values is not None
-        masks, alpha = seen.rows.action_mask, seen.alpha[-1]
+        masks = seen.rows.action_mask
+        alpha = seen.alpha[-1]
         log_probs = masked_log_probs(seen.outputs[:, -seen.head.mask_size :], masks)
         wanted = (seen.discrete_values / alpha).masked_fill(masks == 0, -math.inf).softmax(1)
         return -self.weight * alpha * (wanted * log_probs).sum(1).mean(), {}

@@ -116,8 +116,10 @@ class Categorical(ActionHead):
         log_probs = masked_log_probs(outputs, masks)
         with torch.no_grad():
             values = value(critics(inputs).unflatten(2, (self.outputs, -1)))
-        chances, share = log_probs.exp(), self.entropy_share(masks)
-        log_prob, expected = (chances * log_probs).sum(1), (chances * values).sum(1)
+        chances = log_probs.exp()
+        share = self.entropy_share(masks)
+        log_prob = (chances * log_probs).sum(1)
+        expected = (chances * values).sum(1)
         return ActorEstimates(log_prob, expected, share, values)
 
     def entropy_share(self, masks: "Tensor") -> "Tensor":

@@ -59,7 +59,8 @@ class Hybrid(ActionHead):
             yield self.draw(mode, rng)[0]
 
     def decide(self, mode: Mode, outputs: ndarray, noise: ndarray, masks: ndarray) -> Decisions:
-        (gaussian, logits), (normal, uniform) = self._outputs(outputs), self._parts(noise)
+        gaussian, logits = self._outputs(outputs)
+        normal, uniform = self._parts(noise)
         continuous = self.continuous.decide(mode, gaussian, normal, masks)
         discrete = self.discrete.decide(mode, logits, uniform, masks)
         actions = np.hstack(
@@ -88,7 +89,8 @@ class Hybrid(ActionHead):
     ) -> tuple["Tensor", "Tensor"]:
         import torch
 
-        (gaussian, logits), (normal, uniform) = self._outputs(outputs), self._parts(noise)
+        gaussian, logits = self._outputs(outputs)
+        normal, uniform = self._parts(noise)
         continuous, first = self.continuous.sample(gaussian, normal, masks)
         indices, second = self.discrete.sample(logits, uniform, masks)
         return torch.cat([continuous, indices], dim=1), torch.stack([first, second], dim=1)
@@ -116,8 +118,10 @@ class Hybrid(ActionHead):
         atoms = self.continuous.atoms(critics, inputs, continuous).unflatten(
             2, (self.discrete.outputs, -1)
         )
-        log_probs, values = masked_log_probs(logits, masks), value(atoms)
-        chances, share = log_probs.exp(), self.discrete.entropy_share(masks)
+        log_probs = masked_log_probs(logits, masks)
+        values = value(atoms)
+        chances = log_probs.exp()
+        share = self.discrete.entropy_share(masks)
         return ActorEstimates(
             torch.stack([log_prob, (chances * log_probs).sum(1)], dim=1),
             (chances * values).sum(1),
@@ -126,7 +130,8 @@ class Hybrid(ActionHead):
         )
 
     def cloning_error(self, outputs: "Tensor", actions: "Tensor", masks: "Tensor") -> "Tensor":
-        (gaussian, logits), (continuous, indices) = self._outputs(outputs), self._parts(actions)
+        gaussian, logits = self._outputs(outputs)
+        continuous, indices = self._parts(actions)
         first = self.continuous.cloning_error(gaussian, continuous, masks)
         return first + self.discrete.cloning_error(logits, indices, masks)
 

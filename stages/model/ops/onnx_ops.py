@@ -130,7 +130,8 @@ class OnnxOps:
 
     def node(self, operator: str, *operands: Any, **attributes: Any) -> Value:
         """Add any ONNX operator. An operand that is no value or name becomes a constant."""
-        name, inputs = f"{operator}_{len(self._nodes)}", [*map(self._name, operands)]
+        name = f"{operator}_{len(self._nodes)}"
+        inputs = [*map(self._name, operands)]
         self._nodes.append(self._onnx.helper.make_node(operator, inputs, [name], **attributes))
         return Value(self, name)
 

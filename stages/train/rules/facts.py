@@ -51,7 +51,8 @@ class Facts:
     @cached_property
     def steps(self) -> Steps:
         """Only for observations without images."""
-        obs, ends_here = self.rows["obs"], self.rows["n_step_offset"] == 0
+        obs = self.rows["obs"]
+        ends_here = self.rows["n_step_offset"] == 0
         new_obs = np.where(ends_here[:, None], self.rows["n_step_obs"], np.roll(obs, -1, axis=0))
         return Steps(obs, new_obs, ends_here & (self.rows["n_step_discount"] == 0))
 
@@ -87,7 +88,8 @@ class Facts:
         """Behaviour cloning's share of the loss: see `train/cloning.py`."""
         if "cloning_error" not in self.learner:
             return 0.0
-        train, error = self.config.train, float(self.learner["cloning_error"][0])
+        train = self.config.train
+        error = float(self.learner["cloning_error"][0])
         fading = 0.5 ** (self.later_steps / train.imitation_half_life)
         weight = fading * train.imitation / max(error, _LEAST_ERROR)
         return weight / (1 + weight) if weight > _NEGLIGIBLE else 0.0

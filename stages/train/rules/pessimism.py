@@ -19,7 +19,8 @@ def decide(facts: Facts) -> Iterator[Choice]:
     train = facts.config.train
     if facts.config.rollout.steps:
         share = _failed_share(facts)
-        degree, reason = min(share / _OFTEN, 1), f"{share:.0%} of the replay's episodes have failed"
+        degree = min(share / _OFTEN, 1)
+        reason = f"{share:.0%} of the replay's episodes have failed"
         # A cloned actor does not seek out the critics' errors, so its values would only sink.
         dropped = math.ceil(round(train.n_quantiles // 5 * degree) * (1 - facts.imitation))
     else:

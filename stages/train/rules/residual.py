@@ -17,7 +17,8 @@ _LOWEST, _HIGHEST = 0.05, 5.0  # for the largest residual, in deviations of the 
 
 
 def decide(facts: Facts) -> Iterator[Choice]:
-    leads, ends = residuals_leads(facts), learnt_ends(facts)
+    leads = residuals_leads(facts)
+    ends = learnt_ends(facts)
     theirs = ((name, baselines_excess(facts, name, end)) for name, end in ends)
     if not leads.any() or any(x is not None and is_broken(facts, name, x) for name, x in theirs):
         return

@@ -35,7 +35,8 @@ def _unexplained(rewards: np.ndarray, actions: np.ndarray) -> np.ndarray:
     costs = np.hstack(
         [np.ones((len(actions), 1)), actions, np.abs(actions), actions**2], dtype=float
     )
-    usual, errors = np.ones(len(rewards), bool), rewards
+    usual = np.ones(len(rewards), bool)
+    errors = rewards
     for _ in range(4):  # each fit leaves out the rows that the one before suited worst
         errors = np.abs(rewards - costs @ np.linalg.lstsq(costs[usual], rewards[usual])[0])
         usual = errors <= np.median(errors)

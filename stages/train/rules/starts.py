@@ -34,7 +34,8 @@ def _near_misses(facts: Facts) -> Iterator[int]:
             or multiplier.metric not in facts.metrics
         ):
             continue
-        values, near = facts.metrics[multiplier.metric], -multiplier.margin / 2
+        values = facts.metrics[multiplier.metric]
+        near = -multiplier.margin / 2
         if cost := Cost.of_rows(multiplier, values, facts.rows["t"]):
             seeds = facts.metrics[SEED][values != UNKNOWN][cost.starts]
             plays = groupby(zip(seeds, cost.of_episodes() - cost.level, strict=True), itemgetter(0))

@@ -24,7 +24,8 @@ def learnt_ends(facts: Facts) -> list[tuple[str, Literal["min", "max"]]]:
 
 def trial_excess(facts: Facts, name: str, end: str) -> dict[str | None, Excess]:
     """By condition."""
-    limit, found = facts.config.learnt_limits[name], {}
+    limit = facts.config.learnt_limits[name]
+    found = {}
     level = getattr(limit, end)
     for scenario, ours, theirs in facts.trial.conditions() if facts.trial else ():
         episodes = Episodes.of([(None, ours, theirs)])
@@ -52,7 +53,8 @@ def residuals_leads(facts: Facts) -> np.ndarray:
 
 def baselines_excess(facts: Facts, name: str, end: str) -> np.ndarray | None:
     """Of a residual policy's baseline, where the limit is a number."""
-    episodes, level = _beside_baseline(facts), getattr(facts.config.learnt_limits[name], end)
+    episodes = _beside_baseline(facts)
+    level = getattr(facts.config.learnt_limits[name], end)
     if not episodes or level == "baseline" or name not in episodes.ours[0]:
         return None
     return SIGNS[end] * (episodes.values(name, True) - level)
