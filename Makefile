@@ -14,15 +14,15 @@ run: .venv/core
 install: .venv/extras
 
 test: install
-	$(BIN)/python -m pytest --durations 10 -m "not (services or learning or slow)" --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --durations 25 -m "not (services or learning or slow)" --numprocesses 2 --dist worksteal $(ARGS)
 
 test-long: install
-	$(BIN)/python -m pytest --durations 10 -m "(learning or slow) and not services" --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --durations 25 -m "(learning or slow) and not services" --numprocesses 2 --dist worksteal $(ARGS)
 
 # Needs the programs that .ci/services installs. A missing one is a failure.
 # These tests often wait, so there are more processes than cores.
 test-services: install
-	$(BIN)/python -m pytest --durations 10 -m services --timeout 1200 --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --durations 25 -m services --timeout 1200 --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
