@@ -4,6 +4,7 @@ Each is still a fresh process, which has seen no simulator. Commands start their
 and so do tests that are marked `real_start`.
 """
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -64,7 +65,9 @@ class Forked:
 
 
 def _work(environment, output, *descriptors):
+    gc.freeze()  # or a collection would copy every page that it shares with its parent
     os.setsid()
+
     os.environ.clear()
     os.environ.update(environment)
     for stream in sys.stdout, sys.stderr:

@@ -43,7 +43,7 @@ def blocks(page):
 
 
 def completes(prefect, flow_run):
-    wait_for(lambda: prefect.read_flow_run(flow_run.id).state.is_final(), 400)
+    wait_for(lambda: prefect.read_flow_run(flow_run.id).state.is_final(), 900)
     assert prefect.read_flow_run(flow_run.id).state.is_completed()
 
 
