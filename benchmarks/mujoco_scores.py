@@ -27,7 +27,7 @@ TASKS = {
 }
 OURS = {"modern": {}, "classic": {"train.recipe": "classic"}, "large": {"preset": "large"}}
 PEERS = {"SBX": [], "SBX-SimBa": ["--simba"]}
-SEEDS = (3, 4, 5)  # the defaults were mostly chosen on others
+SEEDS = (20, 21, 22, 23, 24)  # the defaults were chosen on others
 EVERY, EPISODES = 10_000, 5
 Curve = dict[int, float]
 
