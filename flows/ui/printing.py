@@ -40,13 +40,13 @@ def round_rows(summary: dict[str, Any]) -> list[tuple[str, ...]]:
     rows = []
     for each in summary["rounds"]:
         metrics = next(iter((each["metrics"] or {}).values()), {})
-        figures = [metrics.get(name) for name in ("critic_loss", "actor_loss", "alpha")]
-        figures.append(each["evaluation"] and each["evaluation"]["mean"])
+        values = [metrics.get(name) for name in ("critic_loss", "actor_loss", "alpha")]
+        values.append(each["evaluation"] and each["evaluation"]["mean"])
         baseline = each["evaluation"] and each["evaluation"]["baseline"]
-        figures.append(baseline and baseline["mean"])
+        values.append(baseline and baseline["mean"])
         star = "* " if each["round"] == summary["promoted_round"] else ""
         counts = ("" if n is None else f"{n:,}" for n in (each["env_steps"], each["updates"]))
-        numbers = ("" if x is None else f"{x:.5g}" for x in figures)
+        numbers = ("" if x is None else f"{x:.5g}" for x in values)
         rows.append((f"{star}{each['round']}", *counts, *numbers)[: len(columns(summary))])
     return rows
 
@@ -123,11 +123,11 @@ def print_evaluation(evaluation: Evaluation, rules: Rules) -> None:
     metrics = list(dict.fromkeys([rules.metric, "mean", *rules.limits]))
     rows = []
     for scenario, played, baseline in evaluation.conditions():
-        figures = [played.metrics()[metric] for metric in metrics]
+        values = [played.metrics()[metric] for metric in metrics]
         if baseline:
-            figures.append(baseline.metrics()[rules.metric])
+            values.append(baseline.metrics()[rules.metric])
         name = where(scenario).removeprefix(" in ").removeprefix(" at the ") or "deciding seeds"
-        rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in figures)))
+        rows.append((name, str(len(played.returns)), *(f"{x:.5g}" for x in values)))
     baseline = [f"baseline's {rules.metric}"] if evaluation.baseline else []
     _print_table(["", "episodes", *metrics, *baseline], rows)
     _print_findings(screen(evaluation, rules), failure_notes(evaluation))

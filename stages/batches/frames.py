@@ -37,7 +37,7 @@ def split_frames(batch: SampleBatch, space: Space) -> tuple[SampleBatch, Frames]
         numbers.append(np.array(found, np.int32).reshape(batch.count, 2, -1))
         by_image.append(np.frombuffer(b"".join(seen), np.uint8).reshape(len(seen), -1))
     compact = batch.copy()
-    others = _other_columns(space)
+    others = space.number_columns
     for side, name in enumerate(("obs", "new_obs")):
         compact[name] = both[side][:, others]
         compact[f"{name}_frames"] = np.concatenate(numbers, axis=2)[:, side]
@@ -63,7 +63,7 @@ class WholeRows:
         places = rows.ravel()
         first = 0
         whole = np.empty((len(places), space.size), space.flat_dtype)
-        whole[:, _other_columns(space)] = self._others[places]
+        whole[:, space.number_columns] = self._others[places]
         for index, (place, image) in enumerate(space.images):
             numbers = self._numbers[places, first : first + image.frame_count]
             first += image.frame_count
@@ -73,10 +73,6 @@ class WholeRows:
                 pixels = pixels.reshape(len(places), -1, image.shape[-1], pixels.shape[-1]).mT
             whole[:, place] = pixels.reshape(len(places), image.size)
         return whole.reshape(*rows.shape, space.size)
-
-
-def _other_columns(space: Space) -> np.ndarray:
-    return space.columns_of(lambda leaf: not isinstance(leaf, Image))
 
 
 def _frames(pixels: np.ndarray, image: Image) -> np.ndarray:

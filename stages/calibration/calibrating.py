@@ -69,13 +69,11 @@ class Calibration:
 
     @property
     def lines(self) -> list[str]:
-        lines = [
-            f"{name}: {x['value']:.5g}, spread from {x['low']:.5g} to {x['high']:.5g}. It was "
-            f"{x['before']:.5g}."
-            + " That is an end of its range in env.randomize."
-            * x["at_an_end"]
-            for name, x in self.arguments.items()
-        ]
+        lines = []
+        for name, x in self.arguments.items():
+            spread = f"spread from {x['low']:.5g} to {x['high']:.5g}"
+            end = " That is an end of its range in env.randomize." if x["at_an_end"] else ""
+            lines.append(f"{name}: {x['value']:.5g}, {spread}. It was {x['before']:.5g}.{end}")
         lines += [
             f"The log cannot tell {' from '.join(names)}."
             if len(names) > 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..report.charts import Series, line_chart, time_axis
-from ..report.page import templates
+from ..report.page import render_page
 from ..store.files import save_file
 from .calibrating import Calibration
 from .cases_file import write_cases
@@ -16,8 +16,7 @@ _MOST_SIGNALS, _MOST_STEPS = 12, 400
 
 def save(result: Calibration, out: Path) -> None:
     """The page lies beside the cases. If the simulator cannot follow, it says why."""
-    template = Path(__file__).with_name("page.html.jinja").read_text("utf-8")
-    page = templates().from_string(template).render(result=result, charts=[*charts(result)])
+    page = render_page("calibration", result=result, charts=[*charts(result)])
     save_file(out.with_suffix(".html"), page.encode())
     if result.follows:
         write_cases(out, result.cases)
@@ -26,30 +25,23 @@ def save(result: Calibration, out: Path) -> None:
 def charts(result: Calibration, width: int = 356) -> Iterator[str]:
     """Windows of the part that was held out, one after the other."""
     x_title, unit = time_axis(result.period)
+    band = result.band
     for n, name in enumerate(result.signals[:_MOST_SIGNALS]):
+        windows = result.held_out.obs[:, 1:], result.before, result.after, band.low, band.high
         logged, before, after, low, high = (
-            each[..., n].ravel()[:_MOST_STEPS].tolist()
-            for each in (
-                result.held_out.obs[:, 1:],
-                result.before,
-                result.after,
-                result.band.low,
-                result.band.high,
-            )
+            each[..., n].ravel()[:_MOST_STEPS].tolist() for each in windows
         )
         xs = (unit * np.arange(len(logged))).tolist()
 
         def points(*columns: list[float], xs: list[float] = xs) -> list:
             return [row for row in zip(xs, *columns, strict=True) if np.isfinite(row).all()]
 
-        for title, series in (
-            ("before", {"simulator": Series(points(before))}),
+        for title, simulator in (
+            (f"{name}, before", Series(points(before))),
             (
-                "after, with the band of the cases",
-                {"simulator": Series(points(after), points(low, high))},
+                f"{name}, after, with the band of the cases",
+                Series(points(after), points(low, high)),
             ),
         ):
-            series["log"] = Series(points(logged))
-            yield line_chart(
-                f"{name}, {title}", series, x_title=f"{x_title}, held out", width=width
-            )
+            series = {"simulator": simulator, "log": Series(points(logged))}
+            yield line_chart(title, series, x_title=f"{x_title}, held out", width=width)

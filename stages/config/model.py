@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -422,6 +422,17 @@ def _unset(value: Any) -> bool:
     return value is None
 
 
+class End(NamedTuple):
+    """One end of a limit."""
+
+    name: Literal["min", "max"]
+    level: float | Literal["baseline"]
+    sign: int
+    """Of the direction that leads outside."""
+    inside: str
+    outside: str
+
+
 class Limit(Section):
     """The range that a metric must stay in."""
 
@@ -443,6 +454,11 @@ class Limit(Section):
         if isinstance(self.min, float) and isinstance(self.max, float) and self.min > self.max:
             raise ValueError(f"evaluate.limits has a min of {self.min:g} above its max")
         return self
+
+    @property
+    def ends(self) -> list[End]:
+        lower = [] if self.min is None else [End("min", self.min, -1, "at least", "below")]
+        return lower if self.max is None else [*lower, End("max", self.max, 1, "at most", "above")]
 
     @property
     def uses_baseline(self) -> bool:

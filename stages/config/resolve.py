@@ -1,6 +1,7 @@
 """From sparse settings to a whole, valid config."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Literal, get_args, get_origin
@@ -112,9 +113,8 @@ def _assign(tree: dict[str, Any], setting: Setting) -> None:
     for parent in parents:
         if tree.get(parent) is None:
             tree[parent] = {}
-        if parents[:2] == ["evaluate", parent] == ["evaluate", "baseline"] and isinstance(
-            tree[parent], str
-        ):
+        is_baseline = parents[:2] == ["evaluate", parent] == ["evaluate", "baseline"]
+        if is_baseline and isinstance(tree[parent], str):
             tree[parent] = {"id": tree[parent]}
         tree = tree[parent]
         if not isinstance(tree, dict):
@@ -157,6 +157,4 @@ def _cause(problem: Any) -> str:
     text = problem["msg"].removeprefix("Value error, ")
     for subject in "Input should", "String should", "List should", "Tuple should":
         text = text.replace(subject, "it should")
-    return text.removesuffix(", unable to parse string as a number").removesuffix(
-        ", unable to parse string as an integer"
-    )
+    return re.sub(", unable to parse string as an? (number|integer)$", "", text)

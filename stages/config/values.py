@@ -98,12 +98,12 @@ Metric = Annotated[
 ]
 
 
-ACTION_FIGURES = ("action_change", "saturation")
+ACTION_METRICS = ("action_change", "saturation")
 
 
 def is_step_metric(name: str) -> bool:
     """Whether each step has a value of it."""
-    return name in ACTION_FIGURES or is_signal(name)
+    return name in ACTION_METRICS or is_signal(name)
 
 
 def is_signal(name: str) -> bool:

@@ -61,13 +61,11 @@ def check(runner: Runner, config: Config) -> Report:
         analyses = plan_analyses(evaluate, attempt, simulator.test_cases)
         fresh = next((analysis.episodes for analysis in analyses if analysis.significance), None)
         warnings += [] if fresh else [shortfall(evaluate, attempt, simulator.test_cases)]
+    scored = (matches + at_corners + 1.2) * evaluate.episodes
     seconds = {
         "rollout": steps * row_seconds / min(config.rollout.shards, usable_cores()),
         "train": updates * learner.update_seconds,
-        "evaluate": (matches + at_corners + 1.2)
-        * evaluate.episodes
-        * episode_seconds
-        / evaluate.every,
+        "evaluate": scored * episode_seconds / evaluate.every,
     }
     starts = {"rollout": 1, "train": 1, "evaluate": 1 / evaluate.every}
     cold = sum(share for stage, share in starts.items() if not config.run_on.of(stage).keep_warm)

@@ -55,11 +55,8 @@ class Judging:
     def seconds_to_confirm(self) -> float:
         """For a clean policy, going by the newest evaluation."""
         analyses = self._analyses()
-        rounds = reversed(self._run.state.rounds)
-        scored = (
-            next(filter(None, (each.evaluation for each in rounds)), None) if analyses else None
-        )
-        if not scored:
+        evaluations = filter(None, (each.evaluation for each in reversed(self._run.state.rounds)))
+        if not (analyses and (scored := next(evaluations, None))):
             return 0.0
         episodes = next(analysis.episodes for analysis in analyses if analysis.significance)
         return scored.seconds["total"] * episodes / scored.scores.count
@@ -82,9 +79,8 @@ class Judging:
         state = self._run.state
         if not Criteria.today(state).rules.exist:
             return []
-        return attempts.plan_analyses(
-            self._run.config().evaluate, len(state.attempts) + 1, state.test_cases
-        )
+        settings = self._run.config().evaluate
+        return attempts.plan_analyses(settings, len(state.attempts) + 1, state.test_cases)
 
 
 def probe_steps(run: Run) -> list[Step]:
@@ -109,10 +105,7 @@ def certify(
 ) -> Judged:
     """Confirm a round now: by default the promoted one, or else the best."""
     state, judging = run.state, Judging(run)
-    if not state.trained(state.last_trained if round is None else round):
-        raise InputError(
-            f"{run.url} has no trained round {round or 1}; it has {state.last_trained}."
-        )
+    run.require_trained(state.last_trained if round is None else round)
     execute(probe_steps(run))
     best = next((each.round for each in ranked(run.log.refresh())), None)
     round = round or state.promoted_round or best or best_ever(state) or state.last_trained
@@ -127,12 +120,10 @@ def certify(
         # An attempt that was stopped ends first, so that none is dropped for looking bad.
         attempt = attempts.begin_attempt(run, round, episodes)
         asked = attempts.most_episodes(run.config().evaluate, run.state.test_cases, episodes)
-        if (
-            attempt
-            and attempt.round == round
-            and (not episodes or attempt.analyses[-1].episodes == asked)
-        ):
-            ours = attempt.number
+        if attempt and attempt.round == round:
+            ours = (
+                attempt.number if not episodes or attempt.analyses[-1].episodes == asked else ours
+            )
         while steps := judging.confirmation():
             execute(steps)
             run.log.refresh()
@@ -156,10 +147,7 @@ def missing_shards(
         assert this_round
         parts = this_round.review_parts if stage == "review" else this_round.parts
         ours = same_rules(state.configs[digest], Criteria.today(state).config)
-        done = {
-            n
-            for n, x in parts.items()
-            if x.config == digest and (x.stamp == state.stamp or not ours)
-        }
+        current = {n for n, x in parts.items() if x.stamp == state.stamp or not ours}
+        done = {n for n in current if parts[n].config == digest}
     shards = shards_of(run.config(digest), stage, number)
     return [Step(stage, number, shard) for shard in range(shards) if shard not in done]

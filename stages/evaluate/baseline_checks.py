@@ -41,7 +41,7 @@ class BaselinePlay:
 
 def try_baseline(process: SimulatorProcess, config: Config) -> BaselinePlay | None:
     """Returns an episode in which it read a clock, if it did."""
-    description = process.simulators(config, 1)[0].description
+    description = process.simulator(config).description
     episodes, failures = [], []
     for number in range(_MOST_EPISODES):
         try:
@@ -117,7 +117,7 @@ def _play(
     disturbed: bool = False,
 ) -> list[BaselinePlay]:
     """Agents that the baseline does not stand in for act at random."""
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     spaces = simulator.description.spaces
     mapping = map_policies(config, spaces)
     at_random = random_actions(spaces, number)

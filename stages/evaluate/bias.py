@@ -22,7 +22,7 @@ from ..model.tensors import under
 from ..model.value_scale import value_scale
 from ..plan.charges import charges_of
 from ..plan.costs import step_metric
-from ..plan.shaping import Steps
+from ..plan.shaping import Transitions
 from ..policy.policy_file import LearnerFile, PolicyFile
 from ..policy.seen import as_seen
 from ..spaces.definitions import Spaces
@@ -32,7 +32,7 @@ from ..store.results import BiasSums
 _ROWS_AT_ONCE = 4096
 
 
-def calibrate(
+def measure_bias(
     process: SimulatorProcess,
     config: Config,
     match: Match,
@@ -43,17 +43,15 @@ def calibrate(
 ) -> dict[str, list[BiasSums]]:
     """`trained` is the config that the critics were trained with, under these plans."""
     found = {name: [] for name in learners}
-    for episode in episodes(
-        process, config, match, skip, EpisodeMetrics(trained, match.spaces, traced=True)
-    ):
+    metrics = EpisodeMetrics(trained, match.spaces, traced=True)
+    for episode in episodes(process, config, match, skip, metrics):
         for agent in episode.get_agents():
             name = episode.policy_for(agent)
             rows = episode.trajectory(agent)
             if name in learners and rows.count:
                 train = trained.with_settings(plans[name].settings).train
-                rows["rewards"] = rows["rewards"] - _charges(
-                    plans[name], episode, agent, rows, match.spaces[name]
-                )
+                charges = _charges(plans[name], episode, agent, rows, match.spaces[name])
+                rows["rewards"] = rows["rewards"] - charges
                 as_seen(rows, match.policies[name])
                 predicted = predict(learners[name], match.policies[name], rows)
                 # An n-step target adds the bonus only where it bootstraps.
@@ -68,13 +66,13 @@ def _charges(
     plan: Plan, episode: Episode, agent: str, rows: SampleBatch, spaces: Spaces
 ) -> np.ndarray:
     """The critics learn the rewards less these."""
-    numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
+    numbers = spaces.observation.number_columns
     signals = SampleBatch({name: rows[name] for name in ("actions", "t")})
     signals["new_obs"] = rows["new_obs"][:, numbers]
     for name in {x.metric for x in plan.multipliers if x.metric.startswith("info_")}:
         signals[name] = followed_column(episode, agent, name.removeprefix("info_"), rows.count)
     metric = partial(step_metric, rows=signals, spaces=spaces)
-    steps = Steps(rows["obs"][:, numbers], rows["new_obs"][:, numbers], rows["terminateds"])
+    steps = Transitions(rows["obs"][:, numbers], rows["new_obs"][:, numbers], rows["terminateds"])
     return charges_of(plan, rows, lambda: steps, metric).amounts
 
 

@@ -60,9 +60,7 @@ def _play(run: Run, work: Assignment, attempt: Attempt, matches: Matches) -> Out
     )
 
     def settle(state: State) -> Settled:
-        known = any(
-            (each.analysis, each.shard) == (analysis, shard) for each in state.attempt_parts
-        )
+        known = (analysis, shard) in [(x.analysis, x.shard) for x in state.attempt_parts]
         wanted = state.attempt == attempt and not known
         return (Outcome.COMMITTED, part) if wanted else (Outcome.ALREADY_DONE, None)
 
@@ -76,12 +74,10 @@ def _ending(state: State, attempt: Attempt) -> tuple[Results, float, list[Findin
         return None
     criteria = Criteria(state.configs[attempt.config], attempt.stamp)
     analysis = parts[-1].analysis
-    fresh = Sample(
-        attempt.number, pooled(parts, intervals=False), attempt.analyses[analysis].significance
-    )
-    findings = ending(
-        attempt.analyses, analysis, fresh, criteria.samples(state, attempt.round), criteria
-    )
+    significance = attempt.analyses[analysis].significance
+    fresh = Sample(attempt.number, pooled(parts, intervals=False), significance)
+    earlier = criteria.samples(state, attempt.round)
+    findings = ending(attempt.analyses, analysis, fresh, earlier, criteria)
     return None if findings is None else (fresh.results, fresh.significance, findings)
 
 
@@ -103,22 +99,17 @@ def _end(
         if under_way(state) != attempt or not (ended := _ending(state, attempt)):
             return Outcome.ALREADY_DONE, None
         _, significance, findings = ended
-        decision = decide_on_confirmation(
-            judged(state, attempt.round),
-            findings,
-            served(state),
-            run.config().evaluate,
-            state.pinned,
-        )
+        ours = judged(state, attempt.round)
+        settings = run.config().evaluate
+        decision = decide_on_confirmation(ours, findings, served(state), settings, state.pinned)
+        seconds = sum(x.seconds["total"] for x in state.attempt_parts) / attempt.shards
         return Outcome.COMMITTED, Confirmation(
             round=attempt.round,
             attempt=attempt.number,
             config=attempt.config,
             stamp=attempt.stamp,
             inputs=work.inputs,
-            seconds={
-                "total": sum(x.seconds["total"] for x in state.attempt_parts) / attempt.shards
-            },
+            seconds={"total": seconds},
             significance=significance,
             findings=findings,
             promoted=decision.promoted,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..config.values import ACTION_FIGURES
+from ..config.values import ACTION_METRICS
 from ..promotion.episodes import Episodes
 from ..store.results import Contrast, Played, Study
 
@@ -14,16 +14,14 @@ _SOME_STEPS = 0.02  # of an action's range, or of the steps: less change or satu
 
 
 def compared(ours: Played, theirs: Played) -> Study:
-    paired = Episodes.of([(None, ours, theirs)]).paired()
+    paired = Episodes.pairs(ours, theirs)
     contrasts = []
-    for name in ACTION_FIGURES if len(paired) else ():
+    for name in ACTION_METRICS if len(paired) else ():
         a, b = paired.values(name), paired.values(name, True)
-        size = _size(
-            a, b, a.mean() - b.mean(), max(b.mean(), _SOME_STEPS if name == "saturation" else 1e-3)
-        )
-        contrasts.append(
-            Contrast(signal=name, of="mean", policy=a.mean(), baseline=b.mean(), size=size)
-        )
+        usual = max(b.mean(), _SOME_STEPS if name == "saturation" else 1e-3)
+        size = _size(a, b, a.mean() - b.mean(), usual)
+        means = {"policy": a.mean(), "baseline": b.mean()}
+        contrasts.append(Contrast(signal=name, of="mean", size=size, **means))
     known = {each.episode: each.values for each in theirs.signals}
     pairs = [(each.values, known[each.episode]) for each in ours.signals if each.episode in known]
     for name in dict.fromkeys(name for first, _ in pairs for name in first):
@@ -42,13 +40,8 @@ def _of_a_signal(name: str, ours: np.ndarray, theirs: np.ndarray) -> Iterator[Co
         usual = swing
         if kind != "min" and min(ours.min(), theirs.min()) >= 0:  # an amount, such as an error
             usual = min(swing, max(b, 1e-3 * swing))
-        yield Contrast(
-            signal=name,
-            of=kind,
-            policy=a,
-            baseline=b,
-            size=_size(ours[:, n], theirs[:, n], a - b, usual),
-        )
+        size = _size(ours[:, n], theirs[:, n], a - b, usual)
+        yield Contrast(signal=name, of=kind, policy=a, baseline=b, size=size)
 
 
 def _size(ours: np.ndarray, theirs: np.ndarray, difference: float, usual: float) -> float:

@@ -32,15 +32,12 @@ def disturbances(spaces: Spaces, observed: Range | None) -> dict[str, Disturbanc
         "2 more steps of delay": Disturbance(delay=2),
     }
     if observed:
-        noise = np.zeros(spaces.observation.size)
         space = spaces.observation
-        noise[space.columns_of(lambda leaf: leaf.type != "image")] = _NOISE * np.ptp(
-            observed, axis=0
-        )
+        noise = np.zeros(space.size)
+        noise[space.number_columns] = _NOISE * np.ptp(observed, axis=0)
         noise[space.columns_of(lambda leaf: not isinstance(leaf, Box))] = 0
-        found[f"sensor noise of {_NOISE:.0%} of each range"] = Disturbance(
-            noise=tuple(noise.tolist())
-        )
+        name = f"sensor noise of {_NOISE:.0%} of each range"
+        found[name] = Disturbance(noise=tuple(noise.tolist()))
     return found | {"20% less gain": Disturbance(gain=0.8), "20% more gain": Disturbance(gain=1.2)}
 
 
@@ -56,7 +53,7 @@ def metrics(played: Played, limits: Mapping[str, Limit]) -> dict[str, float]:
     if not played.returns:
         return {}
     found = {"return": played.mean}
-    each = Episodes.of([(None, played, None)])
+    each = Episodes.beside(played)
     for name, limit in limits.items():
         worst = np.max if limit.max is not None else np.min
         on_each = limit.on_each_episode(name)

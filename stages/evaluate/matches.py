@@ -1,7 +1,6 @@
 """All that one shard plays with one round's checkpoint."""
 
 import math
-import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,19 +16,10 @@ from ..errors import InputError, SimulatorError
 from ..plan.surveyed import surveyed
 from ..policy.loading import policies_after
 from ..policy.policy_file import LearnerFile
-from ..store.results import (
-    BiasSums,
-    FailedEpisode,
-    Margin,
-    Played,
-    Results,
-    Scores,
-    Study,
-    Trace,
-)
+from ..store.results import BiasSums, FailedEpisode, Margin, Played, Results, Study, Trace
 from ..store.run import Assignment, Run
 from . import margins
-from .bias import calibrate
+from .bias import measure_bias
 from .contrasts import compared
 from .traces import Picked, trace
 from .video import FILMING, film
@@ -50,9 +40,8 @@ class Matches:
     def fixed_seeds(self) -> Results:
         """The shard's share of the deciding seeds, and of the held-out ones."""
         results = self.results(self._match.numbers)
-        return results.model_copy(
-            update={"held_out": self._score(replace(self._match, series="held-out"))}
-        )
+        held_out = self._score(replace(self._match, series="held-out"))
+        return results.model_copy(update={"held_out": held_out})
 
     def results(self, numbers: range, series: str = "evaluation", corners: bool = True) -> Results:
         """These episodes in every scenario and at the corners, by the policy and the baseline."""
@@ -63,20 +52,14 @@ class Matches:
             with_baseline = bool(settings.baseline)
             if scenario in at_corners:
                 with_baseline = any(limit.uses_baseline for limit in settings.limits.values())
-                if (
-                    series == "evaluation"
-                ):  # they only pick, so all corners together cost two scores
+                # The fixed seeds only pick, so all corners together cost two scores.
+                if series == "evaluation":
                     most = math.ceil(2 * settings.episodes / len(at_corners))
                     match = replace(match, numbers=numbers[: max(most - numbers.start, 0)])
             ours[scenario] = self._score(match)
             if with_baseline:
                 theirs[scenario] = self._score(replace(match, baseline=True))
-        return Results(
-            scores=Scores(**dict(ours.pop(None)), round=self._round),
-            baseline=theirs.pop(None, None),
-            scenarios=ours,
-            baseline_scenarios=theirs,
-        )
+        return Results.of(self._round, ours, theirs)
 
     def trace(self, picked: Picked, series: str) -> Trace:
         numbers = range(picked.number, picked.number + 1)
@@ -113,14 +96,12 @@ class Matches:
         usual = results.part(numbers)
         found = [margin(margins.AS_CONFIRMED, [usual.scores, usual.baseline])]
         for name, each in margins.disturbances(spaces, results.scores.ranges.get(policy)).items():
-            found.append(
-                margin(name, [self._try(score, replace(x, disturbance=each)) for x in sides])
-            )
+            played = [self._try(score, replace(x, disturbance=each)) for x in sides]
+            found.append(margin(name, played))
         ours, *theirs = (self._try(margins.steps, each) for each in sides)
         responses = [*margins.responses(ours, theirs[0] if theirs else None)] if ours else []
-        return study.model_copy(
-            update={"margin_episodes": len(numbers), "margins": found, "responses": responses}
-        )
+        more = {"margin_episodes": len(numbers), "margins": found, "responses": responses}
+        return study.model_copy(update=more)
 
     def _try(self, function: Callable[..., T], match: Match) -> T | None:
         """None if an episode fails. What only informs must not stop a confirmation."""
@@ -133,9 +114,8 @@ class Matches:
         """Empty if the critics are pruned, or learn other rewards than the simulator's."""
         run = self._run
         this_round = self._run.state.rounds[self._round - 1]
-        collected, trained = (
-            run.config(this_round.config_of(stage)) for stage in ("rollout", "train")
-        )
+        collected = run.config(this_round.config_of("rollout"))
+        trained = run.config(this_round.config_of("train"))
         shaped = collected.rollout.postprocessors or trained.train.standardize_fields
         if shaped or not this_round.train or self._round not in run.state.learners:
             return {}
@@ -154,7 +134,7 @@ class Matches:
         plans = {name: this_round.train.plan_of(name) for name in critics}
 
         match = replace(self._match, series="sampled", numbers=numbers)
-        return self._play(calibrate, match, critics, plans, trained)[0] if critics else {}
+        return self._play(measure_bias, match, critics, plans, trained)[0] if critics else {}
 
     def video(self) -> bytes | None:
         match = replace(self._match, series="held-out", numbers=range(1))
@@ -162,7 +142,9 @@ class Matches:
 
     def _score(self, match: Match) -> Played:
         """`env.max_failed_episodes` is meant for a score, so it applies to each such stretch."""
-        size, numbers, parts = self._config.evaluate.episodes, match.numbers, []
+        numbers, parts = match.numbers, []
+        tolerant = self._config.env.max_failed_episodes
+        size = self._config.evaluate.episodes if tolerant else len(numbers) or 1
         for start in range(0, len(numbers) or 1, size):
             stretch = replace(match, numbers=numbers[start : start + size])
             played, failed = self._skipping(partial(self._spread, stretch), stretch)
@@ -189,8 +171,7 @@ class Matches:
     def _skipping(
         self, play: Callable[[set[str]], T], match: Match
     ) -> tuple[T, list[FailedEpisode]]:
-        flags = f" --round {self._round}" + (" --baseline" if match.baseline else "")
-        flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
+        flags = f" --round {self._round}{match.flags}"
         return skipping_failures(
             play,
             self._config.env.max_failed_episodes,

@@ -42,19 +42,15 @@ def _joined(shares: Sequence[P], with_intervals: bool) -> P:
 
 
 def same_episodes(first: Results, second: Results, tolerance: float = 0.0) -> bool:
-    """In the usual conditions and each scenario. EpisodeMetrics that only one has are left out."""
+    """In the usual conditions and each scenario. Metrics that only one has are left out."""
     ours, theirs = first.sets(), second.sets()
-    return ours.keys() == theirs.keys() and all(
-        _same(x, theirs[key], tolerance) for key, x in ours.items()
-    )
+    alike = (_same(x, theirs[key], tolerance) for key, x in ours.items())
+    return ours.keys() == theirs.keys() and all(alike)
 
 
 def _same(first: Played, second: Played, tolerance: float) -> bool:
-    if (first.numbers(), first.lengths, first.successes) != (
-        second.numbers(),
-        second.lengths,
-        second.successes,
-    ):
+    ours, theirs = ((x.numbers(), x.lengths, x.successes) for x in (first, second))
+    if ours != theirs:
         return False
     columns = [(first.returns, second.returns)]
     columns += [(x, second.infos[name]) for name, x in first.infos.items() if name in second.infos]

@@ -122,7 +122,7 @@ def _has_changed(matches: Matches, stored: Results, series: str, episodes: int) 
 def _has_shifted(now: Results, stored: Results) -> bool:
     before = stored.sets()
     for key, after in now.sets().items():
-        pairs = Episodes.of([(None, after, before[key])]).paired()
+        pairs = Episodes.pairs(after, before[key])
         for shifts in map(pairs.differences, ("mean", *after.infos)):
             low = mean_at_least(shifts, _BY_CHANCE)
             high = mean_at_most(shifts, _BY_CHANCE)

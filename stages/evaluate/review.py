@@ -3,10 +3,11 @@
 from ..envs.processes.worker_pool import Workers
 from ..promotion.findings import Sample, assess
 from ..promotion.standing import Criteria
+from ..store.applying import with_part
 from ..store.entries import Review
 from ..store.results import Finding, Results
 from ..store.run import Assignment, Run, Settled
-from ..store.state import State, with_part
+from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .matches import Matches
 from .pooling import pooled

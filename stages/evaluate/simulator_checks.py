@@ -24,7 +24,7 @@ from ..envs.playing.sampling import (
 from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import InputError, TqcflowError
 
-Steps = list[np.ndarray]
+Trajectory = list[np.ndarray]
 Seeding = Literal["repeats", "constant", "differs"]
 
 _STEPS, _SECONDS = 200, 0.2  # of an episode that only needs its beginning
@@ -39,7 +39,7 @@ def try_seeding(process: SimulatorProcess, config: Config) -> tuple[Seeding, int
     config = _usual(process, config)
     first = beginning(process, config, _STEPS, _SECONDS)
     length = len(first) - 1
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     varies = False
     deadline = time.monotonic() + _SECONDS
     for number in range(1, _RESETS):  # many, since a counter may show only after some episodes
@@ -54,14 +54,14 @@ def try_seeding(process: SimulatorProcess, config: Config) -> tuple[Seeding, int
     return "repeats" if varies else "constant", length
 
 
-def beginning(process: SimulatorProcess, config: Config, steps: int, seconds: float) -> Steps:
+def beginning(process: SimulatorProcess, config: Config, steps: int, seconds: float) -> Trajectory:
     """Of the first episode of a new instance."""
     config = _usual(process, config)
     process.close()
     return _play(process, config, steps, seconds)
 
 
-def differ(first: Steps, second: Steps) -> bool:
+def differ(first: Trajectory, second: Trajectory) -> bool:
     """Where the two part by no more than rounding, as a solver's warm start does, they do not."""
     for ours, theirs in zip(first, second, strict=False):
         if not np.array_equal(ours, theirs):
@@ -72,7 +72,7 @@ def differ(first: Steps, second: Steps) -> bool:
 def check_readings(process: SimulatorProcess, config: Config, stored: Collection[str]) -> None:
     """`stored` are limits that the run already has without `of`. They stay on the last step."""
     limits = {k: x for k, x in config.evaluate.limits.items() if k.startswith("info_")}
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     act = random_actions(simulator.description.spaces, 0)
     steps = play_sample(process, config, sample_seed(config, 0), act, 5 * _STEPS, 5 * _SECONDS)
     for name, limit in limits.items():
@@ -104,7 +104,7 @@ def _require_number(name: str, found: Sequence[Any], step: int) -> None:
 
 def check_effects(process: SimulatorProcess, config: Config) -> None:
     """Refuse an argument that varies, but changes no episode."""
-    whole = process.simulators(config, 1)[0].description.whole_arguments
+    whole = process.simulator(config).description.whole_arguments
     usual = usual_arguments(config, whole)
     for key, setting, values in _values_to_try(config, whole):
         variants = [unvaried(config, usual | {key: value}) for value in values]
@@ -137,12 +137,12 @@ def _may_differ(process: SimulatorProcess, variants: list[Config]) -> bool:
     """False only once whole episodes of several kinds have shown no difference."""
     deadline = time.monotonic() + _PATIENCE
     for number in range(_EPISODES):
-        first: Steps = []
+        first: Trajectory = []
         for config in variants:
             longest = len(first) - 1 if first else _LONGEST if number else _STEPS
             seconds = _PATIENCE if first or number else _SECONDS
             try:
-                simulator = process.simulators(config, 1)[0]
+                simulator = process.simulator(config)
                 act = _player(config, simulator.description.spaces, number)
                 steps = play_sample(
                     process, config, sample_seed(config, number), act, longest, seconds
@@ -171,18 +171,20 @@ def _player(config: Config, spaces: Any, number: int) -> Act:
 def _usual(process: SimulatorProcess, config: Config) -> Config:
     if not config.env.varies:
         return config
-    whole = process.simulators(config, 1)[0].description.whole_arguments
+    whole = process.simulator(config).description.whole_arguments
     return unvaried(config, usual_arguments(config, whole))
 
 
-def _play(process: SimulatorProcess, config: Config, steps: int, seconds: float = np.inf) -> Steps:
-    simulator = process.simulators(config, 1)[0]
+def _play(
+    process: SimulatorProcess, config: Config, steps: int, seconds: float = np.inf
+) -> Trajectory:
+    simulator = process.simulator(config)
     act = random_actions(simulator.description.spaces, 0)
     played = play_sample(process, config, sample_seed(config, 0), act, steps, seconds)
     return _numbers(config, played)
 
 
-def _numbers(config: Config, steps: list[TimeStep]) -> Steps:
+def _numbers(config: Config, steps: list[TimeStep]) -> Trajectory:
     """Of the infos only what is judged, since they may also hold timings."""
     keys = [name.removeprefix("info_") for name in config.evaluate.limits]
     return [numbers_of(step, keys) for step in steps]

@@ -5,10 +5,11 @@ import logging
 from ..envs.processes.worker_pool import Workers
 from ..promotion.decision import Decision, decide_on_score
 from ..promotion.standing import Criteria, judged, same_rules
+from ..store.applying import with_part
 from ..store.entries import Evaluation, EvaluationPart, File
 from ..store.results import chained
 from ..store.run import Assignment, Run, Settled
-from ..store.state import State, with_part
+from ..store.state import State
 from ..store.steps import Outcome, Stopwatch
 from .matches import Matches
 from .pooling import pooled, same_episodes
@@ -24,9 +25,8 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     watch = Stopwatch()
     criteria = current_criteria(run, work, workers)
     if promoted_round := _promoted_before(run.state, step.round):
-        review(
-            run, work, workers, promoted_round
-        )  # if its score does not hold under these criteria
+        # It plays only if that round's score does not hold under these criteria.
+        review(run, work, workers, promoted_round)
 
     matches = Matches(run, work, workers, step.round)
     results = matches.fixed_seeds()
@@ -46,9 +46,8 @@ def evaluate(run: Run, work: Assignment, workers: Workers) -> Outcome:
     )
     logger.info("Returns: %s", " ".join(f"{x:.5g}" for x in results.scores.returns[:100]))
     outcome, entry = run.commit(work, lambda state: _settle(state, work, criteria, part))
-    if (
-        isinstance(entry, Evaluation) and entry.round != run.state.promoted_round
-    ):  # a `Watcher` logs that one
+    # A `Watcher` logs a promotion.
+    if isinstance(entry, Evaluation) and entry.round != run.state.promoted_round:
         logger.info("Round %d was not promoted: %s.", entry.round, entry.reason)
     return Outcome.RESTORED if restored and outcome is Outcome.REPRODUCED else outcome
 
@@ -66,9 +65,8 @@ def _store_video(run: Run, round: int, data: bytes | None) -> tuple[File | None,
     file = File.of(data, f"media/{round:06d}-evaluate-episode", ".mp4")
     old = run.state.rounds[round - 1].evaluation
     known = bool(old and old.video == file)
-    missing = (known or run.state.order.takes_evaluation(round)) and run.store.read(
-        file.path
-    ) != data
+    wanted = known or run.state.order.takes_evaluation(round)
+    missing = wanted and run.store.read(file.path) != data
     if missing:
         run.save(file, data)
     return file, known and missing
@@ -81,17 +79,15 @@ def _settle(state: State, work: Assignment, criteria: Criteria, part: Evaluation
     old = this_round.evaluation
     if old and not work.step.rerun:
         return Outcome.ALREADY_DONE, None
-    if not (
-        work.step.rerun or same_rules(criteria.config, state.configs[state.digest_for(work.step)])
-    ):
+    due = state.configs[state.digest_for(work.step)]
+    if not (work.step.rerun or same_rules(criteria.config, due)):
         return Outcome.DISCARDED, None
 
     parts = [*with_part(this_round.parts, part.shard, part).values()]
     if len(parts) < work.config.evaluate.shards:
         return Outcome.COMMITTED, part
-    if (promoted_round := _promoted_before(state, part.round)) and not criteria.score(
-        state, promoted_round
-    ):
+    promoted_round = _promoted_before(state, part.round)
+    if promoted_round and not criteria.score(state, promoted_round):
         return Outcome.DISCARDED, None  # it was pinned meanwhile, and must be reviewed first
 
     results = pooled(parts)
@@ -138,7 +134,6 @@ def _decide(state: State, work: Assignment, criteria: Criteria, entry: Evaluatio
 def _repeats(state: State, old: Evaluation, new: Evaluation) -> bool:
     lasting = any(each.lasting for each in state.promotions.line[-1:])
     alike = (lasting or old.promoted == new.promoted) and old.video == new.video
-    same_criteria = old.stamp in (None, new.stamp) and same_rules(
-        *(state.configs[x.config] for x in (old, new))
-    )
-    return alike and same_criteria and same_episodes(old, new)
+    same_code = old.stamp in (None, new.stamp)
+    configs = state.configs[old.config], state.configs[new.config]
+    return alike and same_code and same_rules(*configs) and same_episodes(old, new)

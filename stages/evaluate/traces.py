@@ -35,9 +35,7 @@ def pick(results: Results, rules: Rules) -> Iterator[Picked]:
     total, number = usual[len(usual) // 2]
     yield Picked("typical", None, number, total)
 
-    sets = {
-        name: Episodes.of([(None, ours, theirs)]) for name, ours, theirs in results.conditions()
-    }
+    sets = {name: Episodes.beside(ours, theirs) for name, ours, theirs in results.conditions()}
     places = [
         (name, *x)
         for name, ours, _ in results.conditions()

@@ -28,10 +28,7 @@ def round_and_config(
     """By default the served round, or else the newest, under the run's present config."""
     state = run.state
     number = (state.promoted_round or state.last_trained) if round is None else round
-    if not state.trained(number):
-        raise InputError(
-            f"{run.url} has no trained round {number or 1}; it has {state.last_trained}."
-        )
+    run.require_trained(number)
     settings = [*flatten(overrides, lambda key: "--set")]
     for setting in settings:
         if setting.key != "seed" and "evaluate" not in readers(setting.key):
@@ -53,11 +50,8 @@ def what_if(run: Run, round: int | None, overrides: Mapping[str, Any]) -> tuple[
     rules = Rules.of(config.as_json())
     results = pooled(parts)
     stored = state.rounds[number - 1].decided
-    if (
-        stored
-        and same_rules(state.configs[stored.config], config.as_json())
-        and same_episodes(stored, results)
-    ):
+    alike = stored and same_rules(state.configs[stored.config], config.as_json())
+    if stored and alike and same_episodes(stored, results):
         return stored, rules
     scored = Evaluation(
         round=number,

@@ -4,6 +4,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from ..errors import InputError
+from ..store.applying import apply
 from ..store.entries import Configured, Entry, Forked, Rollout, Train
 from ..store.files import open_store
 from ..store.log import entry_path
@@ -14,8 +15,7 @@ from ..store.state import State
 def fork(source: Run, round: int, address: str | Path) -> Run:
     """The same call finishes a fork that was interrupted."""
     state = source.state
-    if not state.trained(round):
-        raise InputError(f"{source.url} has no trained round {round}; it has {state.last_trained}.")
+    source.require_trained(round)
     if round not in state.learners:
         raise InputError(
             f"the learner of round {round} was pruned, so nothing can continue from it. Rounds "
@@ -33,7 +33,7 @@ def fork(source: Run, round: int, address: str | Path) -> Run:
         raise taken
     copied, live = State(), set(state.files())
     for entry, _ in history:
-        copied.apply(entry)
+        apply(copied, entry)
     # What the source has pruned, dropped or recorded anew since is not there to copy.
     gone = {file for file in copied.files() if file not in live}
     for file in copied.files():

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from ..errors import DamagedRunError
+from ..store.applying import apply
 from ..store.entries import Dropped, File
 from ..store.files import Store
 from ..store.log import Log, snapshot_path
@@ -81,7 +82,7 @@ def _damaged_snapshots(log: Log) -> Iterator[Damage]:
                     f"{log.store.url}: the log ends at entry {state.entries}, but it once reached "
                     f"{number}. Restore it from a backup."
                 )
-            state.apply(entry)
+            apply(state, entry)
         path = snapshot_path(number)
         if not _intact(log.store.read(path)) or _disagrees(log.read_snapshot(number), state):
             yield Damage(path, "not what the log adds up to", "Delete it: it only saves time.")

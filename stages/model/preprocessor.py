@@ -105,7 +105,7 @@ class ObsPreprocessor:
                 columns += [range(s, s + n) for s, n in zip(leaf.start, leaf.n, strict=True)]
             else:
                 columns += [None] * leaf.size
-        among = space.columns_of(lambda leaf: leaf.type != "image") if space.images else None
+        among = space.number_columns if space.images else None
         return cls(columns, moments, space.flat_dtype, clip, among)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

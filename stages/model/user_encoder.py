@@ -157,7 +157,7 @@ def _sample_rows(space: Any) -> Any:
     """Observations from all over the space, and then the one that is nearest to zero."""
     import torch
 
-    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    low, high = space.bounds()
     rows = np.random.default_rng(0).uniform(
         np.maximum(low, np.minimum(high, 0) - 1e3),
         np.minimum(high, np.maximum(low, 0) + 1e3),

@@ -29,11 +29,8 @@ class ActionCheck:
         self._baseline = baseline
         scale = action_scale(policy.spaces.action)
         self._close = np.where(scale.whole, 0, CLOSE * scale.width)
-        self._remembers = bool(
-            policy.spec.actor.memory
-            or policy.spec.history
-            or (baseline and not isfunction(baseline()))
-        )
+        has_state = baseline and not isfunction(baseline())
+        self._remembers = bool(policy.spec.actor.memory or policy.spec.history or has_state)
         self._history = History(policy) if policy.spec.history else None
         self._bounds = bounds
         trained = TrainedRange(policy)
@@ -77,11 +74,7 @@ class ActionCheck:
 
     def add(self, episode: SampleBatch, resolution: np.ndarray) -> None:
         """A long log is sampled throughout. A policy with a state needs whole episodes."""
-        rounded = (
-            np.isfinite(resolution)
-            & (resolution > 1e-3 * self._range)
-            & (resolution < self._range / 10)
-        )
+        rounded = (resolution > 1e-3 * self._range) & (resolution < self._range / 10)
         self._steps_of_log = np.where(rounded & ~self._whole, resolution, 0)
 
         length = episode.count if self._remembers or self._policy.spec.last_action else _STRETCH

@@ -20,7 +20,6 @@ from ..policy.trained_range import TrainedRange
 from ..promotion.rules import where
 from ..promotion.standing import judged
 from ..promotion.verdict import MARKS
-from ..spaces.definitions import Image
 from ..spaces.names import signal_names
 from ..store.results import Profile, Status
 from ..store.run import Run
@@ -185,22 +184,17 @@ def assess(
     return result
 
 
-def _numbers(found: Found) -> np.ndarray:
-    return found.file.spaces.observation.columns_of(lambda leaf: not isinstance(leaf, Image))
-
-
 def _names(found: Found) -> list[str]:
-    names = signal_names(found.file.spaces.observation, "obs")
-    return [names[n] for n in _numbers(found)] + signal_names(found.file.spaces.action, "action")
+    observation, action = found.file.spaces.observation, found.file.spaces.action
+    names = signal_names(observation, "obs")
+    return [names[n] for n in observation.number_columns] + signal_names(action, "action")
 
 
 def _columns(found: Found, options: Options) -> dict[str, str]:
     """The log's own name for each signal, if the user gave one."""
     spaces, columns = found.file.spaces, {}
-    for ours, name, space in (
-        ("obs", "obs", spaces.observation),
-        ("actions", "action", spaces.action),
-    ):
+    named = ("obs", "obs", spaces.observation), ("actions", "action", spaces.action)
+    for ours, name, space in named:
         if len(theirs := options.columns.get(ours, ())) == space.size:
             columns |= zip(signal_names(space, name), theirs, strict=True)
     return columns
@@ -209,11 +203,10 @@ def _columns(found: Found, options: Options) -> dict[str, str]:
 def _frozen(result: Assessment, scan: Scan, found: Found) -> Iterable[Shift]:
     """For much of the log, or in its last episodes."""
     known = result.reference.profiles
-    for n, column in enumerate(_numbers(found)):
+    for n, column in enumerate(found.file.spaces.observation.number_columns):
         lately = scan.frozen_at_the_end[column] and scan.frozen[column] > 1
-        if usually_moves(known)[n] and (
-            lately or scan.frozen[column] > _FROZEN * len(scan.profiles)
-        ):
+        often = scan.frozen[column] > _FROZEN * len(scan.profiles)
+        if usually_moves(known)[n] and (lately or often):
             how = f"is frozen in {scan.frozen[column]:,} episodes: its deviation"
             yield Shift(n, how, 0, float(table(known, "deviations")[:, n].mean()))
 
@@ -253,7 +246,7 @@ def _check_prediction(
         ]
         for part in parts
     ]
-    if not all(parts) or found.file.spaces.observation.size > len(_numbers(found)):
+    if not all(parts) or found.file.spaces.observation.images:
         return
     config = run.config()
     logged = np.concatenate([x["obs"] for x in scan.sample])
@@ -323,9 +316,7 @@ def _check_return(result: Assessment, runs_on: bool) -> None:
         why = "the log runs on, unlike an episode" if runs_on else "no episode has all its rewards"
         result.checks.append(Check("return", "open", f"the return is not checked, since {why}"))
         return
-    lower = (
-        beyond(ours, theirs, 0.1 * theirs.std() + 1e-4 * abs(theirs.mean()), SIGNIFICANCE)
-        == "lower"
-    )
+    slack = 0.1 * theirs.std() + 1e-4 * abs(theirs.mean())
+    lower = beyond(ours, theirs, slack, SIGNIFICANCE) == "lower"
     text = f"the return is {np.nanmean(ours):.4g}, and was {theirs.mean():.4g} in the evidence"
     result.checks.append(Check("return", "broken" if lower else "kept", text))

@@ -5,9 +5,10 @@ import numpy as np
 from ..batches.sample_batch import SampleBatch
 from ..config.model import Limit
 from ..config.proof import UNSEEN
+from ..config.values import ACTION_METRICS
 from ..envs.playing.metrics import OVER_STEPS
 from ..promotion.rules import describe_limit
-from ..promotion.statistics import mean_at_least, rate_at_least
+from ..promotion.statistics import mean_at_least, mean_at_most, rate_at_least
 from ..spaces.action_range import ActionRange
 from ..spaces.definitions import Spaces
 from ..spaces.names import observed_signal
@@ -54,9 +55,8 @@ def _metric(episode: SampleBatch, name: str, limit: Limit, spaces: Spaces) -> fl
 
 def _steps(episode: SampleBatch, name: str, spaces: Spaces) -> np.ndarray:
     if name.startswith("obs_") and (place := observed_signal(spaces.observation, name)) is not None:
-        numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
-        return episode["readings"][:, numbers[place]]
-    if name in ("action_change", "saturation"):
+        return episode["readings"][:, spaces.observation.number_columns[place]]
+    if name in ACTION_METRICS:
         scale = ActionRange(spaces.action)
         return (scale.changes if name == "action_change" else scale.at_a_bound)(episode["actions"])
     return episode[name] if name in episode else np.zeros(0)
@@ -89,9 +89,8 @@ def _judge(
         if passed and rate_at_least(passed, len(values), significance) > rate:
             return "broken", text
         return "open" if passed > (limit.rate or 0) * len(values) else "kept", text
-    shown = len(values) >= _FEWEST and (
-        mean_at_least(values, significance) > high or -mean_at_least(-values, significance) < low
-    )
+    least, most = mean_at_least(values, significance), mean_at_most(values, significance)
+    shown = len(values) >= _FEWEST and (least > high or most < low)
     text = f"{asked}: it is {values.mean():.4g}"
     if (theirs := _mean(reference.ours, name)) is not None:
         text += f", and was {theirs:.4g} in the evidence"

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 
-from ..report.charts import Level, Series, line_chart
-from ..report.page import templates
+from ..report.charts import Level, Series, limit_levels, line_chart
+from ..report.page import render_page
 from .assessment import Assessment, Check
 from .shifts import TAIL, table
 
@@ -36,17 +35,8 @@ def _page(
     checks: list[Check],
     charts: Iterable[str],
 ) -> str:
-    template = templates().from_string(
-        Path(__file__).with_name("page.html.jinja").read_text("utf-8")
-    )
-    return template.render(
-        colour=colour,
-        subject=subject,
-        headline=headline,
-        detail=detail,
-        checks=checks,
-        charts=[*charts],
-    )
+    words = {"colour": colour, "subject": subject, "headline": headline, "detail": detail}
+    return render_page("monitoring", checks=checks, charts=[*charts], **words)
 
 
 def charts(result: Assessment, width: int = 356) -> Iterator[str]:
@@ -82,6 +72,4 @@ def charts(result: Assessment, width: int = 356) -> Iterator[str]:
         yield from chart("Return", table(logged, "reward"), usual(table(known, "reward")))
         yield from chart("% of steps out of range", 100 * table(logged, "out_of_range"), ())
     for name, check in result.limits.items():
-        ends = ("at least", check.limit.min), ("at most", check.limit.max)
-        levels = [Level("limit", words, x) for words, x in ends if isinstance(x, int | float)]
-        yield from chart(name, np.array(check.metrics), levels)
+        yield from chart(name, np.array(check.metrics), limit_levels(check.limit))

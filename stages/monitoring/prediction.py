@@ -21,7 +21,7 @@ from ..envs.processes.simulator_process import SimulatorProcess
 from ..errors import InputError
 from ..policy.policy_file import PolicyFile
 from ..seeds import held_out_seed
-from .predictors import Regression, Replay, signals_of
+from .predictors import Regression, Resimulation, signals_of
 from .replaying import require_starting
 from .shifts import SIGNIFICANCE, Shift, are_many, beyond
 
@@ -62,7 +62,9 @@ class Prediction:
         candidates = _candidates(config, call(describe_simulator, config).whole_arguments)
         with suppress(InputError):
             call(require_starting, config, candidates[0], logged)
-            self._replay = _Comparison(Replay(call, config, candidates), own, config, rounding)
+            self._replay = _Comparison(
+                Resimulation(call, config, candidates), own, config, rounding
+            )
             self.name = "the simulator, started from the log,"
 
     def shifts(self, logged: Sequence[SampleBatch]) -> list[Shift]:
@@ -80,7 +82,7 @@ class _Comparison:
 
     def __init__(
         self,
-        predictor: Replay | Regression,
+        predictor: Resimulation | Regression,
         own: Sequence[SampleBatch],
         config: Config,
         rounding: np.ndarray,

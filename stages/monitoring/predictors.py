@@ -24,7 +24,7 @@ class Errors(NamedTuple):
     bias: np.ndarray
 
 
-class Replay:
+class Resimulation:
     """The simulator itself, started from the log.
 
     Each piece is predicted by the mix of the candidates' predictions that suits it best, so a plant

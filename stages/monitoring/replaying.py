@@ -121,7 +121,7 @@ def _simulator(
 ) -> GymSimulator:
     fixed = unvaried(config, arguments)
     fixed.env.isolate = False  # it is the only one in this worker
-    (simulator,) = process.simulators(fixed, 1)
+    simulator = process.simulator(fixed)
     if not isinstance(simulator, GymSimulator):
         raise InputError(
             f"{config.env.id} cannot replay a log: that takes a plain Gymnasium environment, and "

@@ -46,10 +46,8 @@ def beyond(logged: np.ndarray, known: np.ndarray, slack: float, significance: fl
 
 def are_many(episodes: np.ndarray, significance: float) -> bool:
     """Whether the share of those that are true is shown to be large."""
-    return (
-        bool(episodes.any())
-        and rate_at_least(int(episodes.sum()), len(episodes), significance) > _MANY
-    )
+    count = int(episodes.sum())
+    return count > 0 and rate_at_least(count, len(episodes), significance) > _MANY
 
 
 def shifts(logged: Sequence[Profile], known: Sequence[Profile], runs_on: bool) -> Iterator[Shift]:

@@ -9,7 +9,7 @@ from ..batches.sample_batch import SampleBatch
 from ..store.plan import Plan
 from .costs import UNKNOWN, Cost
 from .exogenous import evaluate_polynomial
-from .shaping import Steps, shaping
+from .shaping import Transitions, shaping
 
 
 class Charges(NamedTuple):
@@ -23,7 +23,10 @@ class Charges(NamedTuple):
 
 
 def charges_of(
-    plan: Plan, rows: SampleBatch, steps: Callable[[], Steps], metric: Callable[[str], np.ndarray]
+    plan: Plan,
+    rows: SampleBatch,
+    steps: Callable[[], Transitions],
+    metric: Callable[[str], np.ndarray],
 ) -> Charges:
     """For rows of whole episodes. `metric` gives each row's value of a limit's metric."""
     t = rows["t"]

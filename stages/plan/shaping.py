@@ -15,7 +15,7 @@ from .exogenous import MOST_SQUARED, quadratic_terms, ridge
 _RIDGE = 1e-6
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """The observations are without their images."""
 
     obs: np.ndarray
@@ -24,7 +24,7 @@ class Steps(NamedTuple):
 
 
 def fit_potential(
-    steps: Steps, rewards: np.ndarray, moved: list[int], unmoved: list[int]
+    steps: Transitions, rewards: np.ndarray, moved: list[int], unmoved: list[int]
 ) -> Potential:
     """The one that best cancels the part of the reward that the observation does not predict."""
     obs = steps.obs.astype(float)
@@ -43,7 +43,7 @@ def fit_potential(
     return blank.model_copy(update={"coefficients": (found[: len(sizes)] / sizes).tolist()})
 
 
-def shaping(potential: Potential, gamma: float, steps: Steps) -> np.ndarray:
+def shaping(potential: Potential, gamma: float, steps: Transitions) -> np.ndarray:
     """What is added to each step's reward."""
     before, after = (_terms(potential, x) @ potential.coefficients for x in steps[:2])
     return gamma * np.where(steps.terminated, 0, after) - before

@@ -71,7 +71,7 @@ class _Bounded(_OfSpace):
 
     def __init__(self, space: Space | Mapping[str, Any]) -> None:
         super().__init__(space)
-        self.low, self.high = np.concatenate([x.bounds() for x in self.space.leaves()], axis=1)
+        self.low, self.high = self.space.bounds()
         self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
         self.width = self.high - self.low
         self.whole = np.zeros(self.space.size, bool)
@@ -81,10 +81,8 @@ class _Bounded(_OfSpace):
         self.discrete = self.space.columns_of(lambda leaf: isinstance(leaf, Discrete))
         self.middle[self.discrete] = self.low[self.discrete]
         self.reach[self.discrete] = 1
-        self.order, self.rounds = (
-            np.argsort([*self.continuous, *self.discrete]),
-            bool(self.whole.any()),
-        )
+        self.order = np.argsort([*self.continuous, *self.discrete])
+        self.rounds = bool(self.whole.any())
 
     def clipped(self, rows: np.ndarray) -> np.ndarray:
         rows = np.where(self.whole, np.rint(rows), rows) if self.rounds else rows

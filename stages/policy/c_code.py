@@ -104,9 +104,8 @@ class CProgram:
         for node in graph.node:
             given = {x.name: onnx.helper.get_attribute_value(x) for x in node.attribute}
             views[node.output[0]] = self._node(node.op_type, [views[x] for x in node.input], given)
-        for each in sorted(
-            self.outputs, key=lambda x: x.name == "new_state"
-        ):  # it waits for `valid`
+        # The new state comes last, since it waits for `valid`.
+        for each in sorted(self.outputs, key=lambda x: x.name == "new_state"):
             self._steps.append((each.name, self._copy(views[each.name], each.name, 0)))
 
         self.buffers, self.body = self._allocate(self._needed())

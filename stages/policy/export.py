@@ -66,11 +66,8 @@ def _wrappers_left_out(run: Run, accepted: bool) -> list[str]:
     effects = run.state.code.wrappers if run.state.code else {}
     names = [each.id for each in run.config().env.wrappers if effects.get(each.id, True)]
     if names and not accepted:
-        unknown = (
-            ""
-            if effects.keys() >= {*names}
-            else " If they change neither, tqcflow certify finds that out."
-        )
+        known = effects.keys() >= {*names}
+        unknown = "" if known else " If they change neither, tqcflow certify finds that out."
         raise InputError(
             f"the policy was judged inside env.wrappers that may change its observations or "
             f"actions, and an export holds none of them: {', '.join(names)}. If the target does "

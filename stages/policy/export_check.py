@@ -20,7 +20,7 @@ from .loading import Found
 from .policy_file import PolicyFile
 from .serving import Policy
 
-Model = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+Exported = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 _STEPS, _BATCHES = 3, (16, 3, 1)
 _SHORTEST, _LONGEST = 50, 5000  # of the one long episode that a policy with state also plays
 _CLOSE = 1e-3  # of an action's range
@@ -42,13 +42,13 @@ def stored_observations(run: Run, found: Found) -> np.ndarray:
             if "frames" in batch:
                 rows = WholeRows(space, rows, batch["obs_frames"], batch["frames"])
             return rows.take(rng.integers(len(rows), size=shape), axis=0)
-    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    low, high = space.bounds()
     rows = np.clip(rng.integers(-1, 3, (*shape, space.size)), low, high)
     return rows.astype(space.flat_dtype)
 
 
 def check_export(
-    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool, episode_length: int
+    model: Exported, policy: PolicyFile, obs: np.ndarray, masked: bool, episode_length: int
 ) -> None:
     """A connector may change its ways at any step, so it plays for as long as an episode lasts."""
     _compare(model, policy, obs, masked, _BATCHES)
@@ -60,7 +60,7 @@ def check_export(
 
 
 def _compare(
-    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool, batches: tuple[int, ...]
+    model: Exported, policy: PolicyFile, obs: np.ndarray, masked: bool, batches: tuple[int, ...]
 ) -> None:
     """An encoder was checked as it was traced. Without its code, only batch sizes are compared."""
     space = policy.spaces.action
@@ -73,7 +73,7 @@ def _compare(
             f"the ONNX model fails, so it is not written: {str(error)[:300]}"
         ) from error
     wanted = _play_policy(policy, obs) if has_code else exported[0]
-    low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+    low, high = space.bounds()
     whole = space.columns_of(lambda leaf: np.dtype(leaf.dtype).kind != "f")
     errors = np.concatenate([np.abs(x - wanted[:, : x.shape[1]]) for x in exported], axis=1)
     wrong = (~(errors <= _CLOSE * (high - low))).mean(axis=(0, 1))
@@ -87,7 +87,7 @@ def _compare(
 
 
 def play_model(
-    model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool
+    model: Exported, policy: PolicyFile, obs: np.ndarray, masked: bool
 ) -> Iterator[tuple[dict[str, np.ndarray], list[np.ndarray]]]:
     """The inputs and outputs of each step, for `obs` of [steps, batch, flat]."""
     size = obs.shape[1]
@@ -101,9 +101,8 @@ def play_model(
         base = np.tile(_some_action(spaces.action), (size, 1))
         feed["base_action"] = _shaped(spaces.action, base)
     if policy.spec.bounds:
-        for name, end in zip(
-            ("action_low", "action_high"), _some_bounds(spaces.action), strict=True
-        ):
+        ends = _some_bounds(spaces.action)
+        for name, end in zip(("action_low", "action_high"), ends, strict=True):
             feed[name] = _shaped(spaces.action, np.tile(end, (size, 1)))
     for rows in obs:
         feed = feed | {"obs": rows.astype(flat_dtype(spaces.observation))}
@@ -111,7 +110,7 @@ def play_model(
         feed = feed | {"state": outputs[1]} if policy.state_size else feed
 
 
-def _play_model(model: Model, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
+def _play_model(model: Exported, policy: PolicyFile, obs: np.ndarray, masked: bool) -> np.ndarray:
     steps = play_model(model, policy, obs, masked)
     return np.array([outputs[0].reshape(obs.shape[1], -1) for _, outputs in steps], float)
 
@@ -126,16 +125,11 @@ def _play_policy(file: PolicyFile, obs: np.ndarray) -> np.ndarray:
     policy = Policy._trained(
         file, 0, "", baseline=baseline, bounds=bounds if file.spec.bounds else None
     )
-    return np.array(
-        [
-            [
-                action.flatten(policy.act(observation.unflatten(row), agent=str(n)))
-                for n, row in enumerate(rows)
-            ]
-            for rows in obs
-        ],
-        float,
-    )
+
+    def act(row: np.ndarray, place: int) -> np.ndarray:
+        return action.flatten(policy.act(observation.unflatten(row), agent=str(place)))
+
+    return np.array([[act(row, n) for n, row in enumerate(rows)] for rows in obs], float)
 
 
 def _shaped(space: Space, rows: np.ndarray) -> np.ndarray:

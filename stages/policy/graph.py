@@ -122,12 +122,9 @@ class _Graph(OnnxOps):
     def _history(self, obs: Value, state: Value) -> list[Value]:
         history = History(self._policy)
         last = self.columns(state, history.start, history.first_action)
-        started = self.node(
-            "Greater", self.columns(state, history.age, history.age + 1), np.float32(0)
-        )
-        change = (
-            [(self._numbers(obs) - last) * self.float32(started)] if history.numbers.size else []
-        )
+        age = self.columns(state, history.age, history.age + 1)
+        started = self.float32(self.node("Greater", age, np.float32(0)))
+        change = [(self._numbers(obs) - last) * started] if history.numbers.size else []
         return [*change, self.columns(state, history.first_action, history.age + 1)]
 
     def _new_history(self, obs: Value, actions: Value, state: Value) -> list[Value]:

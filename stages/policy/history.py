@@ -19,7 +19,7 @@ class History:
         observation = policy.spaces.observation
         scale = action_scale(policy.spaces.action)
         self.steps, self.action_size = policy.spec.history, policy.spaces.action.size
-        self.numbers = observation.columns_of(lambda leaf: leaf.type != "image")
+        self.numbers = observation.number_columns
         self.start = policy.spec.actor.state_size
         self.first_action = self.start + len(self.numbers)
         self.age = self.first_action + self.steps * self.action_size

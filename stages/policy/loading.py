@@ -79,9 +79,9 @@ def load_policy(
     found = find_policy(opened, round, policy)
     if baseline is not None and not found.file.spec.residual:
         raise InputError("baseline= is for a policy that was trained with policy.residual.")
-    corrected = (
-        _corrected(opened, found, baseline, trust_code) if found.file.spec.residual else None
-    )
+    corrected = None
+    if found.file.spec.residual:
+        corrected = _corrected(opened, found, baseline, trust_code)
     if bounds is not None and not found.file.spec.bounds:
         raise InputError("bounds= is for a policy that was trained with policy.bounds.")
     if found.file.spec.bounds and bounds is None:
@@ -90,10 +90,7 @@ def load_policy(
 
     if fallback is not None:
         hand_over = fallback if isclass(fallback) else lambda: fallback
-        if corrected and fallback in (
-            baseline,
-            _named_baseline(opened) if baseline is None else None,
-        ):
+        if corrected and fallback == (_named_baseline(opened) if baseline is None else baseline):
             hand_over = corrected
     if not trust_code and (encoders := found.file.spec.encoder_layers(UserEncoder)):
         raise InputError(

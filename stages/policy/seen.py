@@ -104,16 +104,14 @@ def as_seen(rows: SampleBatch, policy: PolicyFile) -> None:
         actions = rows["actions"].reshape(rows.count, -1)
         last = np.roll(actions, 1, axis=0)
         started = rows["t"] > 0
-        if (
-            memory.max_change is not None and not policy.spec.bounds
-        ):  # only a first step is free, so a log's jump is one
+        # Only a first step is free of the rate limit, so a jump in a log is one.
+        if memory.max_change is not None and not policy.spec.bounds:
             started &= (np.abs(actions - last.astype(float)) <= memory.max_change).all(axis=1)
         more[0] += memory.seen(last, started[:, None], bases[0])
         more[1] += memory.seen(actions, np.ones((rows.count, 1)), bases[1])
     if policy.spec.bounds:
-        for parts, base, name in zip(
-            more, bases, ("action_bounds", "new_action_bounds"), strict=True
-        ):
+        names = "action_bounds", "new_action_bounds"
+        for parts, base, name in zip(more, bases, names, strict=True):
             parts.append(OutputScale(policy).of_bounds(Given(base, rows[name])))
     for name, parts in zip(("obs", "new_obs"), more, strict=True):
         if parts:

@@ -54,10 +54,10 @@ class TrainedRange:
         space = policy.spaces.observation
         self.whole = np.zeros(space.size, bool)
         self.whole[space.columns_of(lambda leaf: isinstance(leaf, Discrete | Image))] = True
-        declared = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
+        declared = np.array(space.bounds())
         usable = np.where(self.whole, declared, [[-HUGE], [HUGE]])
         trained = declared.copy()
-        numbers = space.columns_of(lambda x: not isinstance(x, Image))
+        numbers = space.number_columns
         if (known := _known(policy, len(numbers))) is not None:
             trained[:, numbers] = known
         trained = trained.clip(*usable)

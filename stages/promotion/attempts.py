@@ -112,11 +112,9 @@ def missing_shards(state: State, attempt: Attempt) -> list[int]:
     """Of the next analysis. After the last one, a single step is left to end the attempt."""
     analysis = len(state.attempt_parts) // attempt.shards
     done = {part.shard for part in state.attempt_parts if part.analysis == analysis}
-    return (
-        [n for n in range(attempt.shards) if n not in done]
-        if analysis < len(attempt.analyses)
-        else [0]
-    )
+    if analysis >= len(attempt.analyses):
+        return [0]
+    return [n for n in range(attempt.shards) if n not in done]
 
 
 def ending(
@@ -135,11 +133,8 @@ def ending(
     if not (broken(findings) or all_kept(findings) or here == last):
         if not here.significance or here.episodes < clean_episodes(UNSEEN, here.significance):
             return None  # so few say too little of what more would show
-        hoped = assess(
-            [*against, fresh._replace(significance=last.significance)],
-            rules,
-            last.episodes / here.episodes,
-        )
+        whole = fresh._replace(significance=last.significance)
+        hoped = assess([*against, whole], rules, last.episodes / here.episodes)
         if all_kept(hoped) or (all_hold(hoped) and not all_hold(findings)):
             return None
     proven_before = any(each.significance for each in earlier)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..config.values import ACTION_FIGURES
+from ..config.values import ACTION_METRICS
 from ..store.results import Contrast
 from ..store.rounds import Evidence
 from .episodes import Episodes
@@ -13,7 +13,7 @@ KINDS = {"mean": "mean", "min": "lowest", "max": "highest", "last": "last"}
 
 
 def confirmed_pair(fresh: Evidence, rules: Rules) -> str:
-    episodes = Episodes.of([(None, fresh.scores, fresh.baseline)])
+    episodes = Episodes.beside(fresh.scores, fresh.baseline)
     episodes = episodes.paired() if fresh.baseline else episodes
     if not len(episodes):
         return ""
@@ -50,12 +50,9 @@ def large_differences(fresh: Evidence) -> list[str]:
     """The largest of each signal. Chatter is never left out, and calmer actions harm nothing."""
     largest: dict[str, Contrast] = {}
     for each in fresh.study.contrasts if fresh.study else ():
-        calmer = each.signal in ACTION_FIGURES and each.policy < each.baseline
-        if (
-            each.is_large
-            and not calmer
-            and (len(largest) < _MOST_NAMED or each.signal == "action_change")
-        ):
+        calmer = each.signal in ACTION_METRICS and each.policy < each.baseline
+        fits = len(largest) < _MOST_NAMED or each.signal == "action_change"
+        if each.is_large and fits and not calmer:
             largest.setdefault(each.signal, each)
     return [
         f"Its {KINDS[x.of]} {x.signal} is {x.policy:.4g}, where the baseline's is "
@@ -66,6 +63,6 @@ def large_differences(fresh: Evidence) -> list[str]:
 
 def forbidding(contrast: Contrast) -> str:
     end = "max" if contrast.policy > contrast.baseline else "min"
-    of = "" if contrast.signal in ACTION_FIGURES else f"of: {contrast.of}, "
+    of = "" if contrast.signal in ACTION_METRICS else f"of: {contrast.of}, "
     level = f"{contrast.baseline:.4g}" if contrast.of in ("min", "max") else "baseline"
     return f"{contrast.signal}: {{{of}{end}: {level}}}"

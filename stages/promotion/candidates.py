@@ -90,7 +90,7 @@ def _bars(rounds: list[Judged]) -> dict[str, float]:
     for each in rounds:
         for metric in _failed_limits(each):
             if each.score and (slack := least_slack(each.score, metric, each.rules)) is not None:
-                spread = Episodes.of([(None, each.score.scores, None)]).values(metric).std()
+                spread = Episodes.beside(each.score.scores).values(metric).std()
                 bars[metric] = max(bars.get(metric, 0.0), slack + spread / 2)
     return {metric: bar for metric, bar in bars.items() if bar > 0}
 
@@ -154,5 +154,5 @@ def _clearly_ahead(score: Results, promoted: Judged | None, metric: str) -> bool
         opponent = theirs.scores
     if opponent is None:
         return True
-    leads = Episodes.of([(None, score.scores, opponent)]).paired().leads(metric)[1]
+    leads = Episodes.pairs(score.scores, opponent).leads(metric)[1]
     return mean_at_least(leads, _CLEARLY) > 0

@@ -14,7 +14,7 @@ from ..store.results import Played, Results
 from .statistics import contributions
 
 Row = dict[str, float]
-Series = tuple[object, Played, Played | None]
+SeedSet = tuple[object, Played, Played | None]
 """What tells one set of seeds from another, our episodes on them, and an opponent's."""
 
 
@@ -30,7 +30,7 @@ class Episodes:
     """Of those episodes that have one."""
 
     @classmethod
-    def of(cls, sets: Sequence[Series]) -> "Episodes":
+    def of(cls, sets: Sequence[SeedSet]) -> "Episodes":
         """An episode that was played again counts once, unless it then went otherwise."""
         pairs: dict[object, tuple[Row, Row | None]] = {}
         digests: dict[object, str] = {}
@@ -48,8 +48,17 @@ class Episodes:
         rows = pairs.values()
         extra = len(ours_failed) - len(theirs_failed)
         ours = [a for a, _ in rows]
-        theirs = [b for _, b in rows]
-        return cls(ours, theirs, len(failed), extra, [*digests.values()])
+        return cls(ours, [b for _, b in rows], len(failed), extra, [*digests.values()])
+
+    @classmethod
+    def beside(cls, ours: Played, theirs: Played | None = None) -> "Episodes":
+        """Of one set of seeds."""
+        return cls.of([(None, ours, theirs)])
+
+    @classmethod
+    def pairs(cls, ours: Played, theirs: Played | None) -> "Episodes":
+        """Only those that both have played."""
+        return cls.beside(ours, theirs).paired()
 
     def distinct(self, known: Collection[str] = (), times: float = 1.0) -> float:
         """How many are neither copies of each other nor `known`.
@@ -113,10 +122,9 @@ class Episodes:
             worst_first = np.sort(episodes.excess(metric, limit))[::-1]
             return -float(worst_first[int((limit.rate or 0) * len(episodes))])
         slacks = []
-        for end, sign in (limit.min, -1), (limit.max, 1):
-            if end is not None:
-                level = episodes.metric(metric, theirs=True) if isinstance(end, str) else end
-                slacks.append(sign * (level - episodes.metric(metric)))
+        for end in limit.ends:
+            level = episodes.metric(metric, theirs=True) if end.level == "baseline" else end.level
+            slacks.append(end.sign * (level - episodes.metric(metric)))
         return min(slacks)
 
     def metric(self, metric: str, theirs: bool = False) -> float:
@@ -129,7 +137,7 @@ def by_condition(
     evidence: Sequence[tuple[object, Results]], held_out: bool = True
 ) -> dict[str | None, Episodes]:
     """The usual conditions, as None, and each scenario. Each result comes with its series."""
-    sets: dict[str | None, list[Series]] = {}
+    sets: dict[str | None, list[SeedSet]] = {}
     for series, results in evidence:
         for scenario, played, baseline in results.conditions():
             sets.setdefault(scenario, []).append((series, played, baseline))

@@ -8,11 +8,7 @@ from ..config.corners import is_corner
 from ..store.results import Finding, Results
 from .episodes import Episodes, by_condition
 from .rule_tests import SURELY, RuleTests, Said
-from .rules import (
-    STATUSES,
-    Rules,
-    worst_corners,
-)
+from .rules import STATUSES, Rules, worst_corners
 
 Conditions = dict[str | None, Episodes]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ..store.results import Results, Scores
+from ..store.results import Results
 from ..store.state import State
 from .episodes import Episodes
 from .rules import Rules, describe_limit, describe_metric
@@ -65,9 +65,8 @@ def _never_kept(scores: Mapping[int, Results], criteria: Criteria) -> Iterator[M
                 )
                 advice = _IF_OUT_OF_REACH
             else:
-                text += (
-                    "" if slack is None else f" The baseline keeps it, with {slack:.4g} to spare."
-                )
+                if slack is not None:
+                    text += f" The baseline keeps it, with {slack:.4g} to spare."
                 advice = _IF_NEARING if nearest == max(scores) else _IF_STUCK
             yield Missed(text, advice)
 
@@ -77,13 +76,10 @@ def _never_led(scores: Mapping[int, Results], criteria: Criteria, state: State) 
     rules = criteria.rules
     train = state.trained(state.last_trained)
     plans = [train.plan_of(name) for name in train.metrics] if train else []
-    binding = sorted(
-        {x.metric for plan in plans for x in plan.multipliers if x.value} & {*rules.limits}
-    )
+    charged = {x.metric for plan in plans for x in plan.multipliers if x.value}
+    binding = sorted(charged & {*rules.limits})
     leads = {
-        number: float(
-            Episodes.of([(None, x.scores, x.baseline)]).paired().differences("mean").mean()
-        )
+        number: float(Episodes.pairs(x.scores, x.baseline).differences("mean").mean())
         for number, x in scores.items()
         if x.baseline and x.baseline.returns and x.scores.returns
     }
@@ -115,7 +111,5 @@ def _never_led(scores: Mapping[int, Results], criteria: Criteria, state: State) 
 def _baselines_slack(score: Results, metric: str, rules: Rules) -> float | None:
     if not score.baseline or rules.limits[metric].uses_baseline:
         return None
-    theirs = Results(
-        scores=Scores(**dict(score.baseline), round=0), scenarios=score.baseline_scenarios
-    )
+    theirs = Results.of(0, {None: score.baseline, **score.baseline_scenarios}, {})
     return least_slack(theirs, metric, rules)

@@ -1,6 +1,5 @@
 """Promoting a round by hand."""
 
-from ..errors import InputError
 from ..store.entries import Pin
 from ..store.run import Run
 from ..store.state import State
@@ -11,12 +10,7 @@ def pin(run: Run, round: int | None, reason: str | None = None) -> Pin | None:
 
     def decide(state: State) -> Pin | None:
         if round is not None:
-            train = state.trained(round)
-            if train is None:
-                raise InputError(
-                    f"{run.url} has no trained round {round}; it has {state.last_trained}."
-                )
-            for checkpoint in train.checkpoint.values():
+            for checkpoint in run.require_trained(round).checkpoint.values():
                 run.load(checkpoint.policy)  # what is served next must be there
         default = "it was pinned by hand" if round else "evaluations decide again"
         return None if state.pinned == round else Pin(round=round, reason=reason or default)

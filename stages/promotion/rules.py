@@ -66,12 +66,8 @@ def where(scenario: str | None) -> str:
 
 def describe_limit(limit: Limit) -> str:
     """Such as "at least 2 and at most the baseline's"."""
-    ends = {"at least": limit.min, "at most": limit.max}
-    return " and ".join(f"{words} {describe_end(x)}" for words, x in ends.items() if x is not None)
-
-
-def describe_end(end: float | str) -> str:
-    return "the baseline's" if isinstance(end, str) else f"{end:g}"
+    levels = ("the baseline's" if x.level == "baseline" else f"{x.level:g}" for x in limit.ends)
+    return " and ".join(f"{x.inside} {level}" for x, level in zip(limit.ends, levels, strict=True))
 
 
 def describe_metric(metric: str, limit: Limit) -> str:

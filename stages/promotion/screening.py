@@ -94,13 +94,12 @@ def _limits(
         episodes = f"{failed} of its {played.count} episodes{place}"
         text = f"the simulator failed in {episodes}, too many to judge the limits"
         yield _finding("failed_episodes", False, text, scenario)
-    episodes = Episodes.of([(None, played, baseline)])
+    episodes = Episodes.beside(played, baseline)
     for metric, limit in limits.items() if played.returns else ():
         slack = episodes.slack(metric, limit)
         passed = slack is None or slack >= 0
-        text = _words(
-            episodes.paired() if limit.uses_baseline else episodes, metric, limit, place, passed
-        )
+        judged = episodes.paired() if limit.uses_baseline else episodes
+        text = _words(judged, metric, limit, place, passed)
         yield _finding(metric, passed, text, scenario).model_copy(update={"slack": slack})
 
 
@@ -114,20 +113,18 @@ def _words(episodes: Episodes, metric: str, limit: Limit, place: str, passed: bo
         return f"{stated} in {only}{describe_share(inside, len(episodes))} episodes"
     value = episodes.metric(metric)
     stated = f"its {describe_mean(metric, limit)} of {value:.6g}{place}"
-    for end, sign, side in (limit.min, -1, "below"), (limit.max, 1, "above"):
-        level = episodes.metric(metric, theirs=True) if isinstance(end, str) else end
-        if level is not None and sign * (value - level) > 0:
-            whose = (
-                f"the baseline's {level:.6g}" if isinstance(end, str) else f"the limit of {level:g}"
-            )
-            return f"{stated} is {side} {whose}"
+    for _, end, sign, _, side in limit.ends:
+        level = episodes.metric(metric, theirs=True) if end == "baseline" else end
+        name = f"the baseline's {level:.6g}" if end == "baseline" else f"the limit of {level:g}"
+        if sign * (value - level) > 0:
+            return f"{stated} is {side} {name}"
     return f"{stated} keeps the limit of {describe_limit(limit)}"
 
 
 def least_slack(results: Results, metric: str, rules: Rules) -> float | None:
     """In the condition that comes nearest to the limit."""
     slacks = (
-        Episodes.of([(None, played, baseline)]).slack(metric, rules.limits[metric])
+        Episodes.beside(played, baseline).slack(metric, rules.limits[metric])
         for scenario, played, baseline in results.conditions()
         if metric in rules.limits_in(scenario)
     )

@@ -14,11 +14,9 @@ def rate_at_most(events: float, episodes: float, significance: float) -> float:
     """The exact bound of Clopper and Pearson."""
     from scipy.special import betaincinv
 
-    return (
-        1.0
-        if events >= episodes
-        else float(betaincinv(events + 1, episodes - events, 1 - significance))
-    )
+    if events >= episodes:
+        return 1.0
+    return float(betaincinv(events + 1, episodes - events, 1 - significance))
 
 
 def rate_at_least(events: float, episodes: float, significance: float) -> float:

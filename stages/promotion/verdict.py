@@ -60,9 +60,8 @@ class Verdict:
                 said.append(sentence(each.text))
             elif is_corner(each.scenario):
                 said.append(f"The worst corner of env.randomize: {each.text}.")
-        return " ".join(
-            said + (self.differences if self.findings and self.standing == "fit" else [])
-        )
+        differences = self.differences if self.findings and self.standing == "fit" else []
+        return " ".join(said + differences)
 
     def __str__(self) -> str:
         return f"{self.statement} {self.advice}".strip()
@@ -124,9 +123,8 @@ def describe_score(results: Results, metric: str = "mean") -> str:
     value = played.metrics()[metric]
     if metric == "success_rate":
         return f"{text}, and a success rate of {value:.0%}"
-    return (
-        text if metric == "mean" else f"{text}, and its {metric.replace('_', ' ')} is {value:.5g}"
-    )
+    name = metric.replace("_", " ")
+    return text if metric == "mean" else f"{text}, and its {name} is {value:.5g}"
 
 
 def sentence(clause: str) -> str:
@@ -203,11 +201,8 @@ def _to_confirm(state: State, now: Judged, address: str) -> str:
     command = f"tqcflow certify {address} --round {now.round}"
     settings = _settings(state)
     number = len(state.attempts) + 1
-    if (
-        not under_way(state)
-        and settings.has_rules
-        and not plan_analyses(settings, number, state.test_cases)
-    ):
+    may_begin = settings.has_rules and not under_way(state)
+    if may_begin and not plan_analyses(settings, number, state.test_cases):
         return sentence(shortfall(settings, number, state.test_cases).removesuffix("."))
     if now.confirmation and now.rules.by_cases:
         return "Train on, or add test cases to env.cases."

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple, TypeVar
 
+from ..config.model import Limit
+
 Points = Sequence[tuple[float, float]]
 T = TypeVar("T")
 
@@ -130,6 +132,11 @@ def _grid(axes: _Axes, x_title: str, round_ends: Sequence[int]) -> Iterator[str]
         if number <= len(round_ends) and axes.xs[0] <= round_ends[number - 1] <= axes.xs[-1]:
             x = axes.x(round_ends[number - 1])
             yield _text(x, axes.top - 9, str(number), f'{middle} fill="#57606a"')
+
+
+def limit_levels(limit: Limit, prefix: str = "") -> list[Level]:
+    """Its ends that are numbers."""
+    return [Level("limit", prefix + x.inside, x.level) for x in limit.ends if x.level != "baseline"]
 
 
 def time_axis(period: float | None) -> tuple[str, float]:

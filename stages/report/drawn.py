@@ -14,7 +14,7 @@ from .charts import Level, Series, line_chart
 
 _BINS, _IN_A_BIN = 8, 5
 
-Figure = Callable[[Played], np.ndarray]
+Metric = Callable[[Played], np.ndarray]
 
 
 def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[str]:
@@ -32,10 +32,10 @@ def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[
         return np.array([drawn_arguments(ranges, seed(n))[argument] for n in played.numbers()])
 
     def chart(
-        argument: str, title: str, figure: Figure, over: Callable = np.mean, *levels: Level
+        argument: str, title: str, metric: Metric, over: Callable = np.mean, *levels: Level
     ) -> str:
         series = {
-            side: _binned(draws(played, argument), figure(played), over)
+            side: _binned(draws(played, argument), metric(played), over)
             for side, played in sides.items()
         }
         return line_chart(title, series, x_title=argument, levels=levels)
@@ -47,18 +47,15 @@ def drawn_charts(config: Config, entry: Confirmation, rules: Rules) -> Iterator[
                 continue
             values = partial(_values, name)
             each = limit.on_each_episode(name)
-            for words, end, worst, sign in (
-                ("at least", limit.min, np.min, -1),
-                ("at most", limit.max, np.max, 1),
-            ):
-                if isinstance(end, str):
+            for _, end, sign, inside, side in limit.ends:
+                if end == "baseline":
                     yield chart(argument, name, values)
-                elif end is not None:
-                    title, over = (f"{name}, at its worst", worst) if each else (name, np.mean)
-                    yield chart(argument, title, values, over, Level("limit", words, end))
-                    beyond = partial(_beyond, name, sign, end)
-                    side = "above" if sign > 0 else "below"
-                    yield chart(argument, f"% of episodes with {name} {side} {end:g}", beyond)
+                    continue
+                worst = np.max if sign > 0 else np.min
+                title, over = (f"{name}, at its worst", worst) if each else (name, np.mean)
+                yield chart(argument, title, values, over, Level("limit", inside, end))
+                beyond = partial(_beyond, name, sign, end)
+                yield chart(argument, f"% of episodes with {name} {side} {end:g}", beyond)
 
 
 def _values(name: str, played: Played) -> np.ndarray:

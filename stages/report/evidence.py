@@ -13,7 +13,7 @@ from ..promotion.standing import Judged
 from ..store.entries import Confirmation
 from ..store.results import Response, Results, Signal, Trace
 from ..store.run import Run
-from .charts import Level, Points, Series, line_chart, time_axis
+from .charts import Level, Points, Series, limit_levels, line_chart, time_axis
 from .drawn import drawn_charts
 from .summary import summarize_confirmation
 
@@ -45,10 +45,8 @@ def read_dossier(run: Run, subject: Judged) -> Dossier | None:
         return None
     rules = subject.rules
     asked = {name: _asked(name, rules) for name in rules.limits}
-    asked |= {
-        "baseline": f"against {rules.baseline}",
-        "failed_episodes": "the simulator's failures",
-    }
+    asked["baseline"] = f"against {rules.baseline}"
+    asked["failed_episodes"] = "the simulator's failures"
     period = run.config().env.period
     episodes = [(_title(each), [*_signals(each, rules, period)]) for each in entry.traces]
     responses = [*map(_response, entry.study.responses if entry.study else ())]
@@ -84,10 +82,8 @@ def _played(run: Run, entry: Confirmation, rules: Rules) -> Iterator[tuple[str, 
     assert train
     assert run.state.code
     yield "date", f"{entry.time[:16].replace('T', ' ')} UTC"
-    yield (
-        "episodes",
-        f"confirm-{entry.attempt}-0 to confirm-{entry.attempt}-{count - 1}, in each condition",
-    )
+    series = f"confirm-{entry.attempt}"
+    yield "episodes", f"{series}-0 to {series}-{count - 1}, in each condition"
     if entry.significance:
         whole = f"of the {100 * (1 - rules.confidence):g}% that the whole run may take"
         share = f"{100 * entry.significance:.2g}%"
@@ -103,18 +99,14 @@ def _played(run: Run, entry: Confirmation, rules: Rules) -> Iterator[tuple[str, 
 
 def _differences(results: Results) -> Iterator[str]:
     for scenario, ours, theirs in results.conditions():
-        leads = np.sort(Episodes.of([(None, ours, theirs)]).paired().differences("mean"))
+        leads = np.sort(Episodes.pairs(ours, theirs).differences("mean"))
         if len(leads):
-            points = list(
-                zip(np.linspace(0, 100, len(leads)).tolist(), leads.tolist(), strict=True)
-            )
-            title = (
-                f"Lead in return{where(scenario)}: ahead in {(leads > 0).sum():,} of {len(leads):,}"
-            )
+            points = [*zip(np.linspace(0, 100, len(leads)).tolist(), leads.tolist(), strict=True)]
+            ahead = f"ahead in {(leads > 0).sum():,} of {len(leads):,}"
+            title = f"Lead in return{where(scenario)}: {ahead}"
             levels = [Level("baseline", "equal at", 0), Level("mean", "mean", float(leads.mean()))]
-            yield line_chart(
-                title, {"": Series(points)}, x_title="% of episodes, worst first", levels=levels
-            )
+            axis = "% of episodes, worst first"
+            yield line_chart(title, {"": Series(points)}, x_title=axis, levels=levels)
 
 
 def _response(response: Response) -> str:
@@ -126,9 +118,8 @@ def _response(response: Response) -> str:
 def _title(trace: Trace) -> str:
     kind = "A typical episode" if trace.kind == "typical" else "The worst episode"
     title = f"{kind}{where(trace.scenario)}: {trace.episode}, seed {trace.seed}"
-    return (
-        title if trace.repeats else f"{title}. It went otherwise when it was played again for this"
-    )
+    otherwise = "" if trace.repeats else ". It went otherwise when it was played again for this"
+    return title + otherwise
 
 
 def _signals(trace: Trace, rules: Rules, period: float | None) -> Iterator[str]:
@@ -139,17 +130,11 @@ def _signals(trace: Trace, rules: Rules, period: float | None) -> Iterator[str]:
         if name in trace.baseline:
             series["baseline"] = Series(_points(trace.baseline[name], unit))
         metrics = _OF_THE_RETURN if name == "return so far" else (name,)
-        levels = [
-            Level("limit", f"{metric} {words}" if metric != name else words, end)
-            for metric in metrics
-            if (limit := rules.limits.get(metric))
-            for words, end in (("at least", limit.min), ("at most", limit.max))
-            if isinstance(end, float)
-        ]
+        levels = []
+        for metric in filter(rules.limits.__contains__, metrics):
+            levels += limit_levels(rules.limits[metric], "" if metric == name else f"{metric} ")
         yield line_chart(name, series, x_title=x_title, levels=levels)
 
 
 def _points(signal: Signal, unit: float) -> Points:
-    return [
-        (unit * (1 + place * signal.stride), value) for place, value in enumerate(signal.values)
-    ]
+    return [(unit * (1 + n * signal.stride), value) for n, value in enumerate(signal.values)]

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -17,9 +18,10 @@ from .curves import RunHistory, by_settings
 from .round_charts import score_charts, training_charts
 
 
-def templates() -> Environment:
+def render_page(folder: str, **values: Any) -> str:
+    """The `page.html.jinja` in one of our packages."""
     jinja = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -34,27 +36,23 @@ def templates() -> Environment:
         "json": partial(json.dumps, ensure_ascii=False),
         "base64": lambda data: base64.b64encode(data).decode(),
     }
-    return jinja
+    return jinja.get_template(f"{folder}/page.html.jinja").render(values).lstrip()
 
 
 def render(records: Sequence[RunHistory], damaged: Sequence[str] = ()) -> str:
     groups = {chr(ord("A") + i): group for i, group in enumerate(by_settings(records))}
-    page = (
-        templates()
-        .get_template("page.html.jinja")
-        .render(
-            title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
-            records=records,
-            damaged=damaged,
-            groups=groups,
-            comparison=compare_in_words(groups) if len(records) > 1 else "",
-            differences=differing_settings(groups),
-            labels=METRICS,
-            score_charts=score_charts(groups),
-            training_charts=training_charts(groups),
-        )
+    return render_page(
+        "report",
+        title=", ".join(dict.fromkeys(each.summary["config"]["env"]["id"] for each in records)),
+        records=records,
+        damaged=damaged,
+        groups=groups,
+        comparison=compare_in_words(groups) if len(records) > 1 else "",
+        differences=differing_settings(groups),
+        labels=METRICS,
+        score_charts=score_charts(groups),
+        training_charts=training_charts(groups),
     )
-    return page.lstrip()
 
 
 def _number(value: float) -> str:

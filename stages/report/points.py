@@ -11,7 +11,7 @@ from .curves import numbers_in
 from .summary import summarize_evaluation, summarize_round
 
 
-class Points(NamedTuple):
+class TrackedMetrics(NamedTuple):
     """What a round's training, or its evaluation, added. The log alone decides every field."""
 
     place: tuple[int, int]
@@ -21,7 +21,7 @@ class Points(NamedTuple):
     metrics: dict[str, float]
 
 
-def points_from(state: State, first: int) -> Iterator[Points]:
+def points_from(state: State, first: int) -> Iterator[TrackedMetrics]:
     """Of the trained rounds from this one on. A run that has taken no step counts rounds."""
     for number in range(max(first, 1), state.last_trained + 1):
         this_round = state.rounds[number - 1]
@@ -35,7 +35,7 @@ def points_from(state: State, first: int) -> Iterator[Points]:
             if entry:
                 scored = ("evaluation/", "seconds/evaluate")
                 own = {name: x for name, x in metrics.items() if name.startswith(scored) == part}
-                yield Points(
+                yield TrackedMetrics(
                     (number, part), step, datetime.fromisoformat(entry.time).timestamp(), own
                 )
 

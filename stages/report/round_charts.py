@@ -6,7 +6,7 @@ from statistics import fmean
 from ..config.model import Limit
 from ..promotion.beside import KINDS
 from ..promotion.rules import METRICS
-from .charts import Level, line_chart
+from .charts import Level, limit_levels, line_chart
 from .curves import Key, RunHistory, numbers_in, pooled_series
 
 Groups = Mapping[str, Sequence[RunHistory]]
@@ -82,10 +82,8 @@ def _levels(groups: Groups, name: str, metric: str, scenario: str | None) -> Ite
 
 
 def _lines(group: Sequence[RunHistory], metric: str, scenario: str | None) -> Iterator[Level]:
-    for end, words in ("min", "at least"), ("max", "at most"):
-        value = group[0].rules["limits"].get(metric, {}).get(end)
-        if isinstance(value, int | float):
-            yield Level("limit", words, value)
+    if given := group[0].rules["limits"].get(metric):
+        yield from limit_levels(Limit.model_validate(given))
     baselines = [(record.newest_results or {}).get("baseline") for record in group]
     if scenario is not None:
         baselines = [each and each["scenarios"].get(scenario) for each in baselines]

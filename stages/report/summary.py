@@ -148,11 +148,7 @@ def _attempt(ended: Evidence) -> dict[str, Any]:
 
 
 def _paths(state: State, files: list[File]) -> list[str]:
-    return [
-        file.path
-        for file in files
-        if not any(file.path in x for x in (state.dropped, state.expired))
-    ]
+    return [x.path for x in files if x.path not in state.dropped and x.path not in state.expired]
 
 
 def _summarize_results(results: Results) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..lazy import extra
 from ..store.files import DiskStore
 from ..store.run import Run
-from .points import Points, points_from, tracked_name
+from .points import TrackedMetrics, points_from, tracked_name
 
 _FILE = "events.out.tfevents.0.tqcflow"
 
@@ -53,7 +53,7 @@ def require_folder(folder: str | Path) -> None:
         )
 
 
-def _record(points: Points) -> bytes:
+def _record(points: TrackedMetrics) -> bytes:
     event = import_module("tensorboardX.proto.event_pb2").Event(
         wall_time=points.time, step=points.step
     )

@@ -104,9 +104,7 @@ def play_one(
         plan = plan._replace(skip=set(skip) - {episode_spec.id})
         env_runner, _ = _shard(process, plan, slot // width, policies, source)
     else:
-        alone = Slot(
-            slot, process.simulators(config, 1)[0], lambda n, steps: None if n else episode_spec
-        )
+        alone = Slot(slot, process.simulator(config), lambda n, steps: None if n else episode_spec)
         env_runner = _env_runner(process, config, [alone], policies, source)
     for episode in env_runner.episodes():
         if episode.id == episode_spec.id:

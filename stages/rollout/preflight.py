@@ -25,7 +25,7 @@ _SECONDS, _STEPS, _REPEATED_STEPS, _VECTOR_STEPS, _RESETS = 3.0, 3000, 50, 10, 1
 def time_simulator(
     process: SimulatorProcess, config: Config, policies: dict[str, PolicyFile]
 ) -> SimulatorTiming:
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     play_briefly = partial(_play_briefly, process, config, policies)
     play_briefly(1)  # the first reset may import or load what all others use
     start = time.perf_counter()
@@ -50,7 +50,7 @@ def observe_range(
     episodes = _play_briefly(process, config, policies, _STEPS)[1]
     played = [x for each in episodes if (x := each.trajectory(each.get_agents()[0])).count]
     changes = np.concatenate([np.abs(x["new_obs"] - x["obs"].astype(float)) for x in played])
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     deadline = time.monotonic() + _SECONDS
     firsts = []
     while len(firsts) < _RESETS and (len(firsts) < 3 or time.monotonic() < deadline):
@@ -71,7 +71,7 @@ def _play_briefly(
         return EpisodeSpec(f"check-{episodes}", rollout_seed(rng), rng)
 
     deadline, episodes, steps = math.inf, {}, 0
-    slot = Slot(0, process.simulators(config, 1)[0], next_episode)
+    slot = Slot(0, process.simulator(config), next_episode)
     env_runner = EnvRunner(config, [slot], policies, "sample", process.heartbeat)
     for steps, episode in zip(count(1), env_runner.steps(), strict=False):
         episodes[episode.id] = episode

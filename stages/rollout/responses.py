@@ -55,7 +55,7 @@ class _Play(NamedTuple):
 
 def measure_responses(process: SimulatorProcess, config: Config) -> Responses | None:
     """None unless one agent plays a simulator that repeats, and its actions have an effect."""
-    simulator = process.simulators(config, 1)[0]
+    simulator = process.simulator(config)
     if len(simulator.description.spaces) != 1:
         return None
     (spaces,) = simulator.description.spaces.values()
@@ -109,7 +109,7 @@ def _play(
         return actions[-1]
 
     steps = play_sample(process, config, seed, act, _LONGEST)[1:]
-    numbers = spaces.observation.columns_of(lambda leaf: leaf.type != "image")
+    numbers = spaces.observation.number_columns
     obs = np.array([each.obs[agent][numbers] for each in steps if agent in each.obs], float)
     return _Play(obs, np.array([each.rewards.get(agent, 0.0) for each in steps]), actions, masks)
 
@@ -153,11 +153,8 @@ def _rise(effects: list[tuple[np.ndarray, np.ndarray]]) -> int:
     rises = []
     for obs, _ in effects:
         sizes = np.abs(obs[:, obs.any(axis=0)])
-        rises.append(
-            (sizes >= _RISEN * sizes.max(axis=0, initial=0)).argmax(axis=0).max()
-            if sizes.size
-            else 0
-        )
+        risen = sizes >= _RISEN * sizes.max(axis=0, initial=0)
+        rises.append(risen.argmax(axis=0).max() if sizes.size else 0)
     return int(np.median(rises))
 
 

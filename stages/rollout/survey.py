@@ -11,7 +11,7 @@ from ..envs.processes.worker_pool import Workers
 from ..errors import SimulatorError, TqcflowError
 from ..model.build import is_large
 from ..plan.exogenous import MOST_SQUARED, quadratic_terms, ridge
-from ..plan.shaping import Steps, fit_potential, shaping
+from ..plan.shaping import Transitions, fit_potential, shaping
 from ..policy.history import past_actions
 from ..spaces.definitions import Spaces
 from ..store.plan import Potential, Survey
@@ -130,7 +130,7 @@ def _potential(rows: SampleBatch, unmoved: list[int]) -> Potential | None:
     moved = [n for n in range(obs.shape[1]) if n not in unmoved and np.ptp(obs[:, n])]
     if not moved or obs.shape[1] > MOST_SQUARED:
         return None
-    steps = Steps(obs, rows["new_obs"], np.zeros(rows.count, bool))
+    steps = Transitions(obs, rows["new_obs"], np.zeros(rows.count, bool))
     potential = fit_potential(steps, rewards, moved, unmoved)
     both = np.column_stack([rewards, rewards + shaping(potential, 1, steps)])
     terms = quadratic_terms(_standardized(obs[:, unmoved]), MOST_SQUARED)

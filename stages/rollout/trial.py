@@ -5,7 +5,6 @@ evaluation's, whose schedule and reruns must not change what is learnt.
 """
 
 import math
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from ..envs.playing.scoring import Match, score
 from ..envs.processes.worker_pool import Workers
 from ..policy.policy_file import PolicyFile
 from ..seeds import judged_corner, trial_numbers
-from ..store.results import Played, Results, Scores
+from ..store.results import Played, Results
 from ..store.run import Assignment, Run
 
 _FEWEST, _MOST = 2, 10  # episodes in each condition
@@ -40,12 +39,10 @@ def play_trial(
     numbers |= _at_corners(corners_of(config), hard_seeds)
 
     def play(match: Match) -> Played:
-        flags = " --baseline" if match.baseline else ""
-        flags += "" if match.scenario is None else f" {shlex.quote(f'--scenario={match.scenario}')}"
         played, failed = skipping_failures(
             lambda skip: workers.call(score, config.in_scenario(match.scenario), match, skip),
             config.env.max_failed_episodes,
-            lambda episode: run.playback_command(work.step, episode) + flags,
+            lambda episode: run.playback_command(work.step, episode) + match.flags,
         )
         return played.model_copy(update={"failed_episodes": failed})
 
@@ -58,12 +55,7 @@ def play_trial(
 
         if as_a_limit or (config.policy.residual and scenario is None):
             theirs[scenario] = play(replace(match, baseline=True))
-    return Results(
-        scores=Scores(**dict(ours.pop(None)), round=run.state.order.collected_by(round)),
-        baseline=theirs.pop(None, None),
-        scenarios=ours,
-        baseline_scenarios=theirs,
-    )
+    return Results.of(run.state.order.collected_by(round), ours, theirs)
 
 
 def _at_corners(corners: Sequence[str], hard_seeds: Sequence[int]) -> dict[str | None, range]:

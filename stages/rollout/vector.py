@@ -1,10 +1,8 @@
 """One shard of a vector simulator, acted on and recorded as whole arrays. It runs in a worker."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from ..config.model import Config
 from ..config.values import MAX_EPISODE_STEPS
 from ..envs.playing.env_runner import MAX_STEPS, UNENDING
 from ..envs.processes.simulator_process import SimulatorProcess
-from ..errors import Place, SimulatorError, SimulatorOutputError
+from ..errors import Place, SimulatorOutputError
 from ..policy.acting import Actor
 from ..policy.policy_file import PolicyFile
 from ..seeds import generator, rollout_seed
@@ -23,9 +21,6 @@ from ..spaces.definitions import Discrete, Spaces
 from ..spaces.masks import restricts
 from ..store.steps import Step
 from .collected import Collected, Rows, Source, batch_metadata
-
-if TYPE_CHECKING:
-    from ..envs.adapters.vector import VectorStep
 
 
 @dataclass(frozen=True)
@@ -92,18 +87,10 @@ def play_vector(
     returns = []
     running = np.zeros(count)
 
-    def watched(function: Callable[[Any], Any], argument: Any, number: int) -> Any:
-        process.heartbeat.enter(f"r{round}-s{shard}", seed, number)
-        try:
-            result = function(argument)
-        except SimulatorError as error:
-            raise type(error)(error.cause, process.heartbeat.place()) from error
-        process.heartbeat.leave()
-        return result
+    watch = partial(process.heartbeat.watch, f"r{round}-s{shard}", seed)
 
-    take_step = partial(simulator.step, keys=config.learnt_infos)
     longest = MAX_EPISODE_STEPS if simulator.time_limited else MAX_STEPS
-    seen = watched(simulator.reset, seed, 0)
+    seen = watch(0, partial(simulator.reset, seed))
     states = actor.blank_states(count)
     noise = np.empty(0)
     missing = rows or math.ceil(config.rollout.steps / config.rollout.shards)
@@ -119,7 +106,7 @@ def play_vector(
             noise = actor.head.draw(mode, rng, count)
         chosen, log_probs = actor.head.decide(mode, outputs, noise, seen.masks)
         actions = actor.follow(actor.to_env(chosen), states)
-        result: VectorStep = watched(take_step, actions, len(steps) + 1)
+        result = watch(len(steps) + 1, partial(simulator.step, actions, config.learnt_infos))
 
         ended = result.terminateds | result.truncateds
         real = result.real
@@ -138,7 +125,7 @@ def play_vector(
         missing -= np.count_nonzero(real)
 
     if simulator.autoreset.is_watching:
-        watched(simulator.step, steps[-1][_RECORDED.index("actions")], len(steps) + 1)
+        watch(len(steps) + 1, partial(simulator.step, steps[-1][_RECORDED.index("actions")]))
 
     *columns, real = map(np.array, zip(*steps, strict=True))
     names = [*_RECORDED, *(f"info_{key}" for key in config.learnt_infos)]

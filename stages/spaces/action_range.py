@@ -10,12 +10,11 @@ _AT_A_BOUND = 0.01
 
 class ActionRange:
     def __init__(self, space: Space) -> None:
-        self._low, high = np.concatenate([leaf.bounds() for leaf in space.leaves()], axis=1)
-        self._high = high
+        self._low, self._high = space.bounds()
         self._continuous = np.zeros(space.size, bool)
         self._continuous[space.columns_of(lambda leaf: isinstance(leaf, Box))] = True
-        self._continuous &= high > self._low
-        self._width = np.where(self._continuous, high - self._low, 1)
+        self._continuous &= self._high > self._low
+        self._width = np.where(self._continuous, self._high - self._low, 1)
 
     def changes(self, actions: np.ndarray) -> np.ndarray:
         """From each step to the next. Another discrete action is a change of 1."""
@@ -26,8 +25,9 @@ class ActionRange:
         low, high = np.hsplit(bounds, 2)
         at_low = (actions <= low) & (low > self._low)
         at_high = (actions >= high) & (high < self._high)
-        return (at_low | at_high).any(axis=1) * 1.0
+        return np.asarray((at_low | at_high).any(axis=1), float)
 
     def at_a_bound(self, actions: np.ndarray) -> np.ndarray:
         share = (actions - self._low) / self._width
-        return (self._continuous & (np.abs(share - 0.5) >= 0.5 - _AT_A_BOUND)).any(axis=1) * 1.0
+        near = self._continuous & (np.abs(share - 0.5) >= 0.5 - _AT_A_BOUND)
+        return np.asarray(near.any(axis=1), float)

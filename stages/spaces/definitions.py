@@ -60,6 +60,16 @@ class _Space(BaseModel):
         places = (range(x.start, x.stop) for x, leaf in self.placed_leaves if wanted(leaf))
         return np.array([column for place in places for column in place], np.int64)
 
+    @property
+    def number_columns(self) -> np.ndarray:
+        """Of all but the images."""
+        return self.columns_of(lambda leaf: not isinstance(leaf, Image))
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest flat row, in float64."""
+        low, high = np.concatenate([leaf.bounds() for leaf in self.leaves()], axis=1)
+        return low, high
+
     def flatten(self, value: Any) -> np.ndarray:
         """A new flat row. A ValueError says how the value does not fit the space."""
         return np.concatenate([*self._parts(value, self.flat_dtype, "it", ())])
@@ -105,12 +115,10 @@ class Box(_Space):
             values = tuple(float(x) if np.isfinite(x) else None for x in bounds.ravel())
             return values[:1] if len(set(values)) == 1 else values
 
-        return cls(
-            shape=low.shape, dtype=np.dtype(dtype).name, low=compact(low), high=compact(high)
-        )
+        name = np.dtype(dtype).name
+        return cls(shape=low.shape, dtype=name, low=compact(low), high=compact(high))
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Flat float64 arrays."""
         low = [-math.inf if x is None else x for x in self.low]
         high = [math.inf if x is None else x for x in self.high]
         return np.resize(low, self.size), np.resize(high, self.size)
@@ -119,11 +127,8 @@ class Box(_Space):
         yield self
 
     def flatten(self, value: Any) -> np.ndarray:
-        if (
-            type(value) is np.ndarray
-            and value.shape == self.shape
-            and value.dtype == self.own_dtype
-        ):
+        is_array = type(value) is np.ndarray
+        if is_array and value.shape == self.shape and value.dtype == self.own_dtype:
             return value.astype(self.flat_dtype).ravel()  # the usual case needs no more checks
         return super().flatten(value)
 

@@ -32,5 +32,4 @@ def observed_names(space: Space) -> list[str]:
     if not isinstance(space, Dict | Tuple):
         return [str(index) for index in range(space.without_images.size)]
     names = signal_names(space, "")
-    numbers = space.columns_of(lambda leaf: leaf.type != "image")
-    return [names[column].removeprefix(".") for column in numbers]
+    return [names[column].removeprefix(".") for column in space.number_columns]

@@ -410,8 +410,17 @@ class Pin(_Entry):
 
 
 Manifest = Rollout | Train | EvaluationPart | Evaluation
-Judging = Review | Code | Attempt | ConfirmationPart | Confirmation
+Judgement = Review | Code | Attempt | ConfirmationPart | Confirmation
 Entry = (
-    Configured | Target | Forked | Imported | Started | Dropped | Expired | Pin | Judging | Manifest
+    Configured
+    | Target
+    | Forked
+    | Imported
+    | Started
+    | Dropped
+    | Expired
+    | Pin
+    | Judgement
+    | Manifest
 )
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

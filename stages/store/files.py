@@ -17,7 +17,6 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from ..errors import InputError, StoreError, TqcflowError, UnreachableError
 
-# Without these, a hung server takes minutes to fail.
 # S3 answers so while another write to the key is under way, and asks for a retry.
 _PAST_CONFLICTS = Retrying(
     retry=retry_if_exception(lambda error: _s3_code(error) == "ConditionalRequestConflict"),
@@ -25,6 +24,7 @@ _PAST_CONFLICTS = Retrying(
     wait=wait_exponential(0.05),
     reraise=True,
 )
+# Without these, a hung server takes minutes to fail.
 _S3_CLIENT = {"connect_timeout": 5, "read_timeout": 30, "retries": {"max_attempts": 1}}
 # These servers create an object only if it is absent. For the others, fsspec looks and then writes.
 _ATOMIC_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")

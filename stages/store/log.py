@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from ..config.model import fingerprint
 from ..errors import DamagedRunError, InputError, StoreError
+from .applying import apply
 from .entries import ENTRY, FORMAT, Entry
 from .files import Store
 from .state import State
@@ -58,7 +59,7 @@ class Log:
         with self._lock:
             while entry := self.read(self.state.entries + 1):
                 try:
-                    self.state.apply(entry)
+                    apply(self.state, entry)
                 except IndexError as error:
                     path = entry_path(self.state.entries + 1)
                     message = f"{self.store.url}: {path} refers to a round that the log lacks."
@@ -74,7 +75,7 @@ class Log:
             self.require_in_place()
             while entry := decide(self.refresh()):
                 if self.store.create(entry_path(self.state.entries + 1), _sealed(entry)):
-                    self.state.apply(entry)
+                    apply(self.state, entry)
                     if self.state.entries % SNAPSHOT_EVERY == 0:
                         self._write_snapshot()
                     return entry

@@ -46,15 +46,12 @@ def _settle(run: Run, state: State, work: Assignment, manifest: Rollout | Train)
             return Outcome.ALREADY_DONE
         if manifest.config != state.digest_for(work.step):
             return Outcome.DISCARDED
-        if (
-            isinstance(manifest, Rollout)
-            and this_round
-            and this_round.simulator not in (None, manifest.simulator)
-        ):
+        simulator = this_round and this_round.simulator
+        if isinstance(manifest, Rollout) and simulator not in (None, manifest.simulator):
             raise InputError(
                 f"the shards of round {manifest.round} disagree on the contents of env.files. "
                 "Give every machine the same files, then: "
-                + run.rerun_command("rollout", this_round.number)
+                + run.rerun_command("rollout", manifest.round)
             )
         return Outcome.COMMITTED
     if old and _same_result(old, manifest):

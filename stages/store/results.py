@@ -179,15 +179,25 @@ class Results(Record):
     baseline: Played | None = None
     baseline_scenarios: dict[str, Played] = {}
 
+    @staticmethod
+    def of(
+        round: int, ours: Mapping[str | None, Played], theirs: Mapping[str | None, Played]
+    ) -> "Results":
+        """From each side's episodes by scenario. None is the usual conditions."""
+        return Results(
+            scores=Scores(**dict(ours[None]), round=round),
+            scenarios={name: x for name, x in ours.items() if name is not None},
+            baseline=theirs.get(None),
+            baseline_scenarios={name: x for name, x in theirs.items() if name is not None},
+        )
+
     def results(self) -> dict[str, Any]:
         """These fields alone, also of a subclass."""
         return {name: getattr(self, name) for name in Results.model_fields}
 
     def conditions(self) -> list[tuple[str | None, Played, Played | None]]:
         """The usual conditions and each scenario: its name, our episodes, and the baseline's."""
-        others = [
-            (n, played, self.baseline_scenarios.get(n)) for n, played in self.scenarios.items()
-        ]
+        others = [(n, x, self.baseline_scenarios.get(n)) for n, x in self.scenarios.items()]
         return [(None, self.scores, self.baseline), *others]
 
     def sets(self) -> dict[tuple[str | None, bool], Played]:

@@ -14,7 +14,7 @@ from ..config.settings import flatten
 from ..errors import DamagedRunError, InputError
 from ..spaces.definitions import Spaces
 from .cache import SampleCache
-from .entries import Configured, Entry, File
+from .entries import Configured, Entry, File, Train
 from .files import Store, open_store
 from .log import Log
 from .repairs import remedy, rerun_command
@@ -140,6 +140,12 @@ class Run:
             raise InputError(f"{step} does not exist: the shards are 0 to {shards - 1}.")
         return Assignment(step, config, digest, inputs)
 
+    def require_trained(self, round: int) -> Train:
+        if not (train := self.state.trained(round)):
+            last = self.state.last_trained
+            raise InputError(f"{self.url} has no trained round {round or 1}; it has {last}.")
+        return train
+
     def require_samples(self, round: int, purpose: str) -> None:
         if round < (first := self.state.first_whole_round):
             raise InputError(
@@ -199,9 +205,8 @@ class Run:
 def _may_override(step: Step, key: str) -> bool:
     """A rerun takes its own stage's settings, and those of the stages that then follow it."""
     stages = () if key == "rollout.lag" else readers(key)  # a round's place in the schedule stays
-    if step.stage == "confirm" and any(
-        f"{key}.".startswith(f"{x}.") for x in marked(Config, JUDGES)
-    ):
+    judges = any(f"{key}.".startswith(f"{x}.") for x in marked(Config, JUDGES))
+    if step.stage == "confirm" and judges:
         return False  # it is always under the rules that it began with
     later = bool(stages) and STAGES.index(step.place) < STAGES.index(stages[0])
     return step.place in stages or later

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,33 +13,20 @@ from .entries import (
     Attempt,
     Code,
     Configured,
-    Confirmation,
     ConfirmationPart,
-    Dropped,
-    Entry,
-    Evaluation,
-    EvaluationPart,
-    Expired,
     File,
-    Forked,
     Imported,
-    Manifest,
     Pin,
-    Review,
-    Rollout,
     Samples,
     Started,
-    Target,
     Train,
 )
 from .plan import Survey
 from .promotions import Begun, Promotions
-from .results import Breach, Results
+from .results import Breach
 from .round_order import RoundOrder
-from .rounds import Evidence, Held, Round, Rounds
+from .rounds import Held, Round, Rounds
 from .steps import Step, StepKind
-
-Part = TypeVar("Part", EvaluationPart, Review)
 
 
 class State(BaseModel):
@@ -193,14 +180,10 @@ class State(BaseModel):
         """What a round adds to a policy's replay, in order, without the `dropped` paths."""
         this_round = self.round(number)
         dropped = self.dropped if dropped is None else dropped
-        found = [
-            s for each in self.imports.get(number, ()) for s in each.samples.get(policy_id, ())
-        ]
-        found += (
-            [s.samples[policy_id] for s in this_round.shards if policy_id in s.samples]
-            if this_round
-            else []
-        )
+        imports = self.imports.get(number, ())
+        shards = this_round.shards if this_round else ()
+        found = [x for each in imports for x in each.samples.get(policy_id, ())]
+        found += [each.samples[policy_id] for each in shards if policy_id in each.samples]
         return [each for each in found if each.file.path not in dropped]
 
     def replay_files(
@@ -286,175 +269,3 @@ class State(BaseModel):
         samples = [file.sha256 for rollout in this_round.shards for file in rollout.files()]
         learners = [checkpoint.learner.sha256 for checkpoint in checkpoints]
         return [*policies, *learners, *imported, *samples, *sorted(self.dropped)]
-
-    def apply(self, entry: Entry) -> None:
-        if not self.entries:
-            self.created = entry.time
-        self.format = entry.format
-        promoted = self.promoted_round
-        match entry:
-            case Configured():
-                self.configs[entry.digest] = entry.config
-                if entry.current:
-                    self.current = entry
-                    if self.start and not self.rounds and self.start.config != entry.digest:
-                        self.start = None
-            case Started():
-                self.start, self.spaces = entry, self.spaces | entry.spaces
-            case Target():
-                self.targets[entry.token] = entry.rounds
-            case Forked():
-                self.learners = [n for n in self.learners if n not in entry.pruned]
-                self.dropped = self.dropped | set(entry.dropped)
-                self.inherited = entry.breaches
-            case Imported():
-                replaced = (x for x in self.imports_through() if x.name_in_files in entry.replaces)
-                self.dropped = self.dropped | {file.path for x in replaced for file in x.files()}
-                self.imports.setdefault(entry.round, []).append(entry)
-                self.spaces = self.spaces | entry.spaces
-            case Dropped():
-                self.dropped = self.dropped | set(entry.paths)
-            case Expired():
-                self.expired = self.expired | set(entry.paths)
-                self.first_whole_round = max(self.first_whole_round, entry.first_whole_round)
-            case Pin():
-                self.pinned, self.pins = entry.round, [*self.pins, entry]
-                if entry.round:
-                    self.promotions.promote(self.rounds[entry.round - 1].number)
-                    promoted = None  # pinning the promoted round is announced too
-            case Code():
-                self.code = entry
-                self.replay_changes += entry.replay_differs
-            case Attempt():
-                self.attempts = [*self.attempts, Begun(round=entry.round, after=self.last_trained)]
-                self.attempt, self.attempt_parts = entry, []
-            case ConfirmationPart():
-                self.attempt_parts = [*self.attempt_parts, _brief(entry)]
-            case _:
-                if isinstance(entry, Rollout) and entry.round > len(self.rounds):
-                    self._begin(entry)
-                with self.rounds.changing(entry.round) as this_round:
-                    self._record(this_round, entry)
-        if self.promoted_round != promoted:
-            self._record_promotion(entry)
-        self.entries += 1
-
-    def _begin(self, entry: Rollout) -> None:
-        before = self.round(entry.round - 1)
-        new = Round(
-            number=entry.round,
-            config=self.current.digest if self.current else entry.config,
-            steps_before=self.steps_through(entry.round - 1),
-            rows_before=self.rows_through(entry.round - 1),
-            time_limit_before=self.time_limit(entry.round - 1),
-            stale_rows_before=before.stale_rows if before else 0,
-        )
-        self.rounds.append(new)
-        self.promotions.close(self.order.last_settled)
-
-    def _record(self, this_round: Round, entry: Manifest | Review | Confirmation) -> None:
-        match entry:
-            case Rollout():
-                self._collect(this_round, entry)
-            case Train():
-                self._forget_training(this_round)
-                this_round.train = _brief(entry)
-                this_round.stage_configs = {**this_round.stage_configs, "train": entry.config}
-                self.learners = [
-                    n for n in (*self.learners, this_round.number) if n not in entry.pruned
-                ]
-            case EvaluationPart():
-                this_round.parts = with_part(this_round.parts, entry.shard, _brief(entry))
-            case Evaluation():
-                rescored = {"rescored": None, "rescored_held_out": None, "rescored_scenarios": {}}
-                this_round.evaluation = _brief(entry, **rescored)
-                this_round.parts = {}
-                self._add_evidence(this_round, entry, entry)
-                if again := entry.rescored_results():
-                    with self.rounds.changing(again.scores.round) as rescored:
-                        self._add_evidence(rescored, again, entry)
-                if entry.round == self.last_trained:
-                    self.promotions.decide(entry)
-            case Review(shard=int(shard)):
-                this_round.review_parts = with_part(this_round.review_parts, shard, _brief(entry))
-            case Review():
-                this_round.review_parts = {}
-                self._add_evidence(this_round, entry, entry)
-            case Confirmation():
-                decision = None if entry.rerun else (entry.promoted, entry.reason)
-                self._add_evidence(
-                    this_round,
-                    entry,
-                    entry,
-                    attempt=entry.attempt,
-                    significance=entry.significance,
-                    decision=decision,
-                )
-                if not entry.rerun:
-                    self.attempt, self.attempt_parts = None, []
-                if entry.promoted:
-                    self.promotions.promote(entry.round)
-
-    def _add_evidence(
-        self, to: Round, results: Results, entry: Evaluation | Review | Confirmation, **more: Any
-    ) -> None:
-        evidence = Evidence(
-            **results.results(),
-            entry=self.entries + 1,
-            time=entry.time,
-            config=entry.config,
-            stamp=entry.stamp or self.simulator,
-            findings=entry.findings,
-            study=entry.study if isinstance(entry, Confirmation) else None,
-            **more,
-        )
-        to.evidence = [*to.evidence, evidence]
-
-    def _collect(self, this_round: Round, entry: Rollout) -> None:
-        self._forget_training(this_round)
-        if entry.config != this_round.config_of("rollout") or this_round.simulator not in (
-            None,
-            entry.simulator,
-        ):
-            this_round.rollouts = {}
-        this_round.stage_configs = {**this_round.stage_configs, "rollout": entry.config}
-        # Bulky details stay in the log only, which keeps snapshots small.
-        this_round.rollouts = this_round.rollouts | {
-            entry.shard: _brief(entry, episodes=[], spaces={})
-        }
-        self.spaces = self.spaces | entry.spaces
-        self.masked = self.masked | set(entry.masked or ())
-        self.survey = entry.survey or self.survey
-        if entry.scenario is not None:
-            self.collected_in = self.collected_in | {entry.scenario}
-
-    def _forget_training(self, this_round: Round) -> None:
-        if this_round.train:
-            this_round.train, this_round.evaluation, this_round.evidence = None, None, []
-            this_round.parts, this_round.review_parts = {}, {}
-            self.inherited = {n: x for n, x in self.inherited.items() if n != this_round.number}
-            self.promotions.withdraw(this_round.number)
-            self.learners = [number for number in self.learners if number != this_round.number]
-            if self.attempt and self.attempt.round == this_round.number:
-                self.attempt, self.attempt_parts = None, []
-
-    def _record_promotion(self, cause: Any) -> None:
-        if isinstance(cause, Rollout | Train):
-            reason = f"a rerun superseded round {cause.round}"
-        elif cause.round == self.promoted_round:
-            reason = cause.reason
-        else:
-            reason = f"round {cause.round} was judged again, and {cause.reason}"
-        now = self.round(self.promoted_round or 0)
-        scores = [each for each in now.evidence if each.attempt is None] if now else []
-        self.promotions.record_change(cause.time, reason, scores[-1] if scores else None)
-
-
-def with_part(parts: Mapping[int, Part], shard: int, new: Part) -> dict[int, Part]:
-    """By shard, the new part and those that were played under the same config and code."""
-    kept = {n: x for n, x in parts.items() if (x.config, x.stamp) == (new.config, new.stamp)}
-    return dict(sorted((kept | {shard: new}).items()))
-
-
-def _brief(manifest: Any, **emptied: Any) -> Any:
-    return manifest.model_copy(update={"versions": {}, **emptied})

@@ -32,24 +32,15 @@ class Sampler:
         if self.priorities is not None:
             rows = replay.rows(np.arange(self.first, replay.size))
             return prioritized_sgd(rows, self.priorities, learner, updates, size, rng, self.weights)
+        count = updates * size
         if policy.recurrent:
-            batch = sample_sequences(
-                replay,
-                updates * size,
-                policy.max_seq_len,
-                policy.burn_in,
-                rng,
-                self.first,
-                self.weights,
-            )
+            lengths = policy.max_seq_len, policy.burn_in
+            batch = sample_sequences(replay, count, *lengths, rng, self.first, self.weights)
         elif self.weights is None:
-            batch = replay.rows(
-                self.first + rng.integers(replay.size - self.first, size=updates * size)
-            )
+            batch = replay.rows(self.first + rng.integers(replay.size - self.first, size=count))
         else:
-            batch = replay.rows(self.first + draw_rows(self.weights, updates * size, rng))
+            batch = replay.rows(self.first + draw_rows(self.weights, count, rng))
         standardized = ["n_step_return"] if train.standardize_fields else []
         learners = {"default": learner}
-        return do_minibatch_sgd(batch, learners, train.num_sgd_iter, size, standardized, rng=rng)[
-            "default"
-        ]
+        found = do_minibatch_sgd(batch, learners, train.num_sgd_iter, size, standardized, rng=rng)
+        return found["default"]

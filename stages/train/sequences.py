@@ -32,12 +32,10 @@ def sample_sequences(
     drawn = np.empty(0, np.int64)
     while lengths[drawn].sum() <= rows:
         count = int(rows / lengths.mean()) + 1
-        more = (
-            rng.integers(len(starts), size=count)
-            if chances is None
-            else draw_rows(chances, count, rng)
-        )
-        drawn = np.append(drawn, more)
+        if chances is None:
+            drawn = np.append(drawn, rng.integers(len(starts), size=count))
+        else:
+            drawn = np.append(drawn, draw_rows(chances, count, rng))
     drawn = drawn[np.cumsum(lengths[drawn]) <= rows]
     starts, lengths = starts[drawn], lengths[drawn]
 

@@ -173,10 +173,9 @@ class SB3Model(Origin):
         With one, they are the same moment raw and normalised. Without, they are a step apart.
         """
         before, last = self._last
-        bounds = [leaf.bounds() for leaf in space.leaves()]
         assert before is not None
         assert last is not None
-        low, high = np.concatenate(bounds, axis=1)
+        low, high = space.bounds()
         inside = [((x >= low - 1e-3) & (x <= high + 1e-3)).all() for x in (before, last)]
         if last.dtype != before.dtype or inside == [True, False]:
             raise self._needs_statistics()

@@ -3,9 +3,12 @@
 import mmap
 import struct
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
-from ..errors import Place
+from ..errors import Place, SimulatorError
 
+T = TypeVar("T")
 _CLOSING = -1
 _LAYOUT = struct.Struct("dqq96p")  # since when in the simulator (0: not), step, seed, episode id
 _STEP = struct.Struct("dq")
@@ -30,6 +33,16 @@ class Heartbeat:
 
     def leave(self) -> None:
         self._memory[:8] = _OUTSIDE
+
+    def watch(self, episode_id: str, seed: int, step: int, call: Callable[[], T]) -> T:
+        """Call into the simulator. Its error says where it happened."""
+        self.enter(episode_id, seed, step)
+        try:
+            return call()
+        except SimulatorError as error:
+            raise type(error)(error.cause, self.place()) from error
+        finally:
+            self.leave()
 
     def seconds_inside(self) -> float:
         since = _LAYOUT.unpack(self._memory)[0]

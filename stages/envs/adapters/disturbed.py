@@ -30,7 +30,7 @@ class _Any:
         self._inner, self._disturbance, self.description = inner, disturbance, inner.description
         ((self._agent, spaces),) = inner.description.spaces.items()
         self._space = spaces.action
-        self._ends = np.concatenate([leaf.bounds() for leaf in spaces.action.leaves()], axis=1)
+        self._ends = spaces.action.bounds()
         self._rest = np.clip(0, *self._ends)
 
     def reset(self, seed: int) -> TimeStep:

@@ -34,7 +34,7 @@ class Sources(NamedTuple):
 
 def find_sources(process: SimulatorProcess, config: Config, more: Collection[str]) -> Sources:
     """`more` are the modules that a notebook's definitions use."""
-    process.simulators(config, 1)  # making it may register its id, or add to the import path
+    process.simulator(config)  # making it may register its id, or add to the import path
     found = Sources({}, {})
     waiting = [*more, *_named_modules(config, found.parts)]
     seen = set()

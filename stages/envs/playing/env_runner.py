@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -82,9 +83,8 @@ class EnvRunner:
         self._actors |= stand_ins or {}
         self._followed = followed
         watched = self._keep_infos or settings.callbacks or config.policy.connectors
-        self._is_solo = (
-            len(slots) == 1 and isinstance(slots[0].simulator, SingleAgentSimulator) and not watched
-        )
+        alone = len(slots) == 1 and isinstance(slots[0].simulator, SingleAgentSimulator)
+        self._is_solo = alone and not watched
 
     def episodes(self) -> Iterator[Episode]:
         """Each episode as it ends, until no slot has another to play."""
@@ -131,7 +131,8 @@ class EnvRunner:
             keep_infos=self._keep_infos,
             followed=self._followed,
         )
-        time_step = self._watched(episode, 0, slot.simulator.reset, episode_spec.seed)
+        reset = partial(slot.simulator.reset, episode.seed)
+        time_step = self._heartbeat.watch(episode.id, episode.seed, 0, reset)
         episode.record_observations(time_step.obs, time_step.infos, time_step.masks)
         for agent, info in time_step.infos.items():
             follow(episode, agent, -1, info)
@@ -181,24 +182,18 @@ class EnvRunner:
                 turns.setdefault(episode.policy_for(agent), []).append(turn)
         actions: dict[str, dict[str, Any]] = {game.episode.id: {} for game in games}
         for policy_id, policy_turns in turns.items():
-            for turn, action in zip(
-                policy_turns, self._actors[policy_id].act(policy_turns), strict=True
-            ):
+            chosen = self._actors[policy_id].act(policy_turns)
+            for turn, action in zip(policy_turns, chosen, strict=True):
                 actions[turn.episode.id][turn.agent] = action
         return list(actions.values())
 
     def _finish_step(self, game: _Game) -> None:
         episode, simulator = game.episode, game.slot.simulator
-        game.time_step = new = self._watched(episode, episode.length + 1, simulator.finish_step)
-        episode.record_step(
-            new.obs,
-            new.rewards,
-            new.terminateds,
-            new.truncateds,
-            new.infos,
-            new.masks,
-            not new.acting,
-        )
+        step = episode.length + 1
+        new = self._heartbeat.watch(episode.id, episode.seed, step, simulator.finish_step)
+        game.time_step = new
+        outcome = new.rewards, new.terminateds, new.truncateds
+        episode.record_step(new.obs, *outcome, new.infos, new.masks, over=not new.acting)
         self.hooks.notify("on_episode_step", episode)
         if not new.acting:
             self._finish(episode)
@@ -209,17 +204,6 @@ class EnvRunner:
     def _finish(self, episode: Episode) -> None:
         for agent in episode.get_agents():
             self._actors[episode.policy_for(agent)].finish(episode, agent)
-
-    def _watched(
-        self, episode: Episode, step: int, call: Callable[..., TimeStep], *args: Any
-    ) -> TimeStep:
-        self._heartbeat.enter(episode.id, episode.seed, step)
-        try:
-            time_step = call(*args)
-        except SimulatorError as error:
-            raise type(error)(error.cause, self._heartbeat.place()) from error
-        self._heartbeat.leave()
-        return time_step
 
 
 def _longest(simulator: Simulator) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...config.model import Config
-from ...config.values import ACTION_FIGURES, is_step_metric
+from ...config.values import ACTION_METRICS, is_step_metric
 from ...errors import InputError
 from ...spaces.action_range import ActionRange
 from ...spaces.definitions import Spaces
@@ -38,7 +38,7 @@ class EpisodeMetrics:
     def __init__(self, config: Config, spaces: Mapping[str, Spaces], traced: bool = False) -> None:
         """`spaces` are by policy. With `traced`, each limit's metric is kept at every step."""
         limits = config.evaluate.limits
-        self._of: dict[str, str] = dict.fromkeys(ACTION_FIGURES, "mean")
+        self._of: dict[str, str] = dict.fromkeys(ACTION_METRICS, "mean")
         self._of |= {k: limit.over_steps(k) for k, limit in limits.items() if is_step_metric(k)}
         if config.policy.bounds:
             self._of["bounded"] = "mean"
@@ -117,7 +117,7 @@ def _columns(name: str, spaces: Mapping[str, Spaces]) -> dict[str, int]:
     columns = {}
     for policy, each in spaces.items():
         if (place := observed_signal(each.observation, name)) is not None:
-            columns[policy] = int(each.observation.columns_of(lambda x: x.type != "image")[place])
+            columns[policy] = int(each.observation.number_columns[place])
     if not columns:
         known = [f"obs_{x}" for each in spaces.values() for x in observed_names(each.observation)]
         raise InputError(

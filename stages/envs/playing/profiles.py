@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from ...config.model import Config
-from ...spaces.definitions import Image, Spaces
+from ...spaces.definitions import Spaces
 from ...spaces.names import observed_names
 from ...store.results import Profile
 from .episode import Episode, actions_of, followed_infos, observations_of
@@ -18,8 +18,8 @@ _COMPARED = 60  # signals
 
 def signals(spaces: Spaces, obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """[steps, signals], from flat rows."""
-    numbers = spaces.observation.columns_of(lambda leaf: not isinstance(leaf, Image))
-    return np.hstack([obs[:, numbers], actions.reshape(len(obs), -1)], dtype=float)
+    numbers = obs[:, spaces.observation.number_columns]
+    return np.hstack([numbers, actions.reshape(len(obs), -1)], dtype=float)
 
 
 def signal_count(spaces: Spaces) -> int:
@@ -30,9 +30,9 @@ def profile(
     episode: int, policy: str, values: np.ndarray, reward: float, inside: np.ndarray
 ) -> Profile:
     """`values` are `signals`, and `inside` says which values of each observation were in range."""
-    readings = np.ma.masked_invalid(values)
+    readings = values if np.isfinite(values).all() else np.ma.masked_invalid(values)  # it is slow
     means, deviations = (
-        [float(f"{x:.7g}") for x in each.filled(np.nan)]
+        [float(f"{x:.7g}") for x in np.ma.filled(each, np.nan)]
         for each in (readings.mean(axis=0), readings.std(axis=0))
     )
     return Profile(
@@ -55,7 +55,7 @@ def scored_agent(episode: Episode, config: Config, spaces: Mapping[str, Spaces])
 
 def named_observations(obs: np.ndarray, spaces: Spaces) -> dict[str, np.ndarray]:
     """Each column of flat rows, under the name that a limit on it has."""
-    numbers = spaces.observation.columns_of(lambda leaf: not isinstance(leaf, Image))
+    numbers = spaces.observation.number_columns
     names = observed_names(spaces.observation)
     return {f"obs_{name}": obs[:, n] for name, n in zip(names, numbers, strict=True)}
 

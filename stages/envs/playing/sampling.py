@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...config.model import Config
-from ...errors import SimulatorError
 from ...model.build import action_head
 from ...policy.batch_actions import ToEnvActions
 from ...policy.bounds import clip_to
@@ -42,31 +42,27 @@ def play_sample(
     seconds: float = math.inf,
 ) -> list[TimeStep]:
     """The reset, and each step until the episode ends or the steps or the time are used up."""
-    simulator = process.simulators(config, 1)[0]
-    spaces, heartbeat = simulator.description.spaces, process.heartbeat
+    simulator = process.simulator(config)
+    spaces = simulator.description.spaces
     bounds = {agent: bounds_of(config, each) for agent, each in spaces.items()}
     steps: list[TimeStep] = []
-    deadline = math.inf
-    while not steps or (
-        steps[-1].acting and len(steps) <= most_steps and time.monotonic() < deadline
-    ):
-        actions = {}
-        for agent in steps[-1].acting if steps else ():
-            row = act(agent, steps[-1].obs[agent], steps[-1].masks.get(agent, NO_MASK))
-            if bounds_at := bounds[agent]:
-                row = clip_to(row, bounds_at(steps[-1].obs[agent]))
-            actions[agent] = spaces[agent].action.unflatten(row)
-        heartbeat.enter("check", seed, len(steps))
-        try:
-            if steps:
-                simulator.start_step(actions)
-            new = simulator.finish_step() if steps else simulator.reset(seed)
-        except SimulatorError as error:
-            raise type(error)(error.cause, heartbeat.place()) from error
-        heartbeat.leave()
+
+    def record(call: Callable[[], TimeStep]) -> None:
+        new = process.heartbeat.watch("check", seed, len(steps), call)
         # A simulator may reuse its info.
         steps.append(replace(new, infos={agent: dict(x) for agent, x in new.infos.items()}))
-        deadline = min(deadline, time.monotonic() + seconds)
+
+    record(partial(simulator.reset, seed))
+    deadline = time.monotonic() + seconds
+    while (last := steps[-1]).acting and len(steps) <= most_steps and time.monotonic() < deadline:
+        actions = {}
+        for agent in last.acting:
+            row = act(agent, last.obs[agent], last.masks.get(agent, NO_MASK))
+            if bounds_at := bounds[agent]:
+                row = clip_to(row, bounds_at(last.obs[agent]))
+            actions[agent] = spaces[agent].action.unflatten(row)
+        simulator.start_step(actions)
+        record(simulator.finish_step)
     return steps
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,13 @@ class Match:
     def spaces(self) -> dict[str, Spaces]:
         return {name: policy.spaces for name, policy in self.policies.items()}
 
+    @property
+    def flags(self) -> str:
+        """What `tqcflow replay` needs to play one of its episodes again."""
+        flags = " --baseline" if self.baseline else ""
+        scenario = shlex.quote(f"--scenario={self.scenario}")
+        return flags if self.scenario is None else f"{flags} {scenario}"
+
     def seed(self, config: Config, number: int) -> int:
         name, _, attempt = self.series.partition("-")
         if name == "trial":
@@ -82,7 +90,7 @@ def fixed_share(config: Config, shard: int, one_in: int = 1) -> range:
 def simulator_for(process: SimulatorProcess, config: Config, match: Match) -> Simulator:
     """`config` has the arguments of the match's scenario."""
     if match.scenario is None or is_corner(match.scenario):
-        return process.simulators(config, 1)[0]
+        return process.simulator(config)
     return variant(process, config, match.spaces, f"evaluate.scenarios.{match.scenario}")
 
 
@@ -155,9 +163,8 @@ def score(process: SimulatorProcess, config: Config, match: Match, skip: Collect
             infos[name].append(value)
         profiles += _profiles(episode, match, ranges) if ranges else []
         if _is_compared(config, match) and _number(episode) < PROFILED:
-            compared.append(
-                Signals(episode=_number(episode), values=summarized(episode, config, match.spaces))
-            )
+            values = summarized(episode, config, match.spaces)
+            compared.append(Signals(episode=_number(episode), values=values))
         if config.evaluate.has_rules:
             arguments = episode_arguments(config, description.whole_arguments, episode.seed)
             digests.append(_digest(episode, arguments, [each[-1] for each in infos.values()]))
@@ -204,7 +211,7 @@ def _ranges(episode: Episode, match: Match, padding: int) -> Iterator[dict[str, 
         name = episode.policy_for(agent)
         obs = observations_of(episode, agent)[padding:]
         if len(obs):
-            obs = obs[:, match.spaces[name].observation.columns_of(lambda x: x.type != "image")]
+            obs = obs[:, match.spaces[name].observation.number_columns]
             yield {name: (obs.min(axis=0).tolist(), obs.max(axis=0).tolist())}
 
 
@@ -220,12 +227,10 @@ def _profiled(match: Match) -> dict[str, TrainedRange]:
 
 def _profiles(episode: Episode, match: Match, ranges: dict[str, TrainedRange]) -> Iterator[Profile]:
     number = _number(episode)
+    if number >= (_PROFILED_AT_A_CORNER if is_corner(match.scenario) else PROFILED):
+        return
     for (agent, name), reward in episode.agent_rewards.items():
-        if (
-            number < (_PROFILED_AT_A_CORNER if is_corner(match.scenario) else PROFILED)
-            and name in ranges
-            and len(obs := observations_of(episode, agent))
-        ):
+        if name in ranges and len(obs := observations_of(episode, agent)):
             values = signals(match.spaces[name], obs, actions_of(episode, agent))
             yield profile(number, name, values, reward, ranges[name].inside(obs))
 

@@ -19,7 +19,7 @@ from .simulator_process import SimulatorProcess
 
 def policy_spaces(process: SimulatorProcess, config: Config) -> dict[str, Spaces]:
     """Also refuses whatever of the config would fail beside this simulator."""
-    description = process.simulators(config, 1)[0].description
+    description = process.simulator(config).description
     policies = map_policies(config, description.spaces).policies
     if config.rollout.hindsight and not description.has_goals:
         raise InputError(
@@ -35,9 +35,8 @@ def policy_spaces(process: SimulatorProcess, config: Config) -> dict[str, Spaces
             LastAction(PolicyFile.initial(config, name, spaces))
     Hooks(config.rollout)
     if config.rollout.env_kwargs:
-        from ..adapters.make import (
-            refuse_doubtful_schedules,  # the train stage's image has no Gymnasium
-        )
+        # Only here, since the train stage's image has no Gymnasium.
+        from ..adapters.make import refuse_doubtful_schedules
 
         refuse_doubtful_schedules(config)
     if config.policy.user_encoder or config.policy.residual or config.policy.bounds:
@@ -54,7 +53,7 @@ def variant(
     `key` is the setting that changed `config`'s arguments.
     """
     try:
-        simulator = process.simulators(config, 1)[0]
+        simulator = process.simulator(config)
     except TqcflowError as error:
         raise error.reworded(lambda cause: f"{key}: {cause}") from error
     found = map_policies(config, simulator.description.spaces).policies
@@ -79,7 +78,7 @@ def check_ends(process: SimulatorProcess, config: Config, usual: Mapping[str, Sp
 
 
 def describe_simulator(process: SimulatorProcess, config: Config) -> Description:
-    return process.simulators(config, 1)[0].description
+    return process.simulator(config).description
 
 
 def registration(process: SimulatorProcess, config: Config) -> str:

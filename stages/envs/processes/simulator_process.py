@@ -24,6 +24,9 @@ class SimulatorProcess:
         self._vector: VectorSimulator | None = None
         self._made_from: object = None
 
+    def simulator(self, config: Config) -> Simulator:
+        return self.simulators(config, 1)[0]
+
     def simulators(self, config: Config, count: int) -> list[Simulator]:
         """The same instances as last time, unless their settings have changed."""
         settings = (config.env, config.imports, config.seed, config.policy.encoder)

@@ -33,7 +33,7 @@ _CHANGING = (
 
 def wrapper_effects(process: SimulatorProcess, config: Config) -> dict[str, bool]:
     """By id. A wrapper that cannot be shown to leave both alone counts as changing them."""
-    description = process.simulators(config, 1)[0].description
+    description = process.simulator(config).description
     config = unvaried(config, usual_arguments(config, description.whole_arguments))
     process.close()  # it may hold the only licence
     process.heartbeat.enter()

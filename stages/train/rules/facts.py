@@ -11,7 +11,7 @@ from ...model.heads import ActionHead
 from ...model.outliers import sane_range
 from ...model.tensors import Tensors
 from ...plan.exogenous import evaluate_polynomial, fit_polynomial
-from ...plan.shaping import Steps, shaping
+from ...plan.shaping import Transitions, shaping
 from ...plan.surveyed import surveyed
 from ...store.plan import Plan, Polynomial, Survey
 from ...store.results import Results
@@ -49,12 +49,12 @@ class Facts:
     """The environment steps since round 1."""
 
     @cached_property
-    def steps(self) -> Steps:
+    def steps(self) -> Transitions:
         """Only for observations without images."""
         obs = self.rows["obs"]
         ends_here = self.rows["n_step_offset"] == 0
         new_obs = np.where(ends_here[:, None], self.rows["n_step_obs"], np.roll(obs, -1, axis=0))
-        return Steps(obs, new_obs, ends_here & (self.rows["n_step_discount"] == 0))
+        return Transitions(obs, new_obs, ends_here & (self.rows["n_step_discount"] == 0))
 
     @cached_property
     def shaping(self) -> np.ndarray:

@@ -24,7 +24,7 @@ _LOWEST_IF_LOCAL = 0.3
 STEP = 0.35  # of the logarithm, in a round
 _MARGINS = 0.15, 0.5  # the narrowest and the widest, as shares of the metric's spread in the replay
 _FORGOTTEN = 1 / 8  # of the margin, in each round: a rare violation shows in few trials
-_SPARE = 0.1  # of the room under a limit on a mean, which the aim leaves free
+_SPARE = 0.1  # of the slack under a limit on a mean, which the aim leaves free
 
 
 def decide(facts: Facts) -> Iterator[Choice]:
@@ -94,9 +94,9 @@ def _excess(cost: Cost, excess: np.ndarray, rate: float) -> float:
 def _error(cost: Cost, excess: float, deviation: float) -> float:
     """From −1 to 1: how far the trial lies beyond the aim."""
     if cost.margin is None:
-        room = abs(_room(cost))
-        inside = min(max(_SPARE * room, deviation / 4), 0.75 * room)
-        width = 2 * (room - inside)
+        slack = abs(_slack(cost))
+        inside = min(max(_SPARE * slack, deviation / 4), 0.75 * slack)
+        width = 2 * (slack - inside)
     else:
         inside = width = cost.margin / 2
     if not width:  # a count that must be 0 shows no distance, so a clean trial says little
@@ -109,12 +109,12 @@ def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None, most: fl
 
     With a margin of `most`, the baseline costs nothing, so the best policy is no worse than it.
     """
-    room = _room(cost)
+    slack = _slack(cost)
     if cost.of in ("sum", "mean"):
-        return abs(room) / 4
+        return abs(slack) / 4
     low, high = np.nanquantile(cost.values, [0.16, 0.84])
     spread = float((high - low) / 2 or np.nanstd(cost.values))
-    narrowest, widest = (min(x * spread, room / 2 if room >= 0 else np.inf) for x in _MARGINS)
+    narrowest, widest = (min(x * spread, slack / 2 if slack >= 0 else np.inf) for x in _MARGINS)
     if not excesses or last is None:
         return widest
     worst = max(excesses, key=np.max)
@@ -124,7 +124,7 @@ def _margin(cost: Cost, excesses: list[np.ndarray], last: float | None, most: fl
     return last + (wanted - last) / 4
 
 
-def _room(cost: Cost) -> float:
+def _slack(cost: Cost) -> float:
     """From a low metric that an episode could have, up to the level. No single row moves it."""
     length = len(cost.values) / cost.starts.sum() if cost.of == "sum" else 1
     return cost.level - float(np.nanquantile(cost.values, 0.02)) * length

@@ -28,11 +28,8 @@ def decide(facts: Facts) -> Iterator[Choice]:
 def _near_misses(facts: Facts) -> Iterator[int]:
     """The seeds whose newest episode came near a limit on single episodes."""
     for multiplier in facts.last.multipliers:
-        if (
-            multiplier.margin is None
-            or not multiplier.value
-            or multiplier.metric not in facts.metrics
-        ):
+        steers = multiplier.value and multiplier.metric in facts.metrics
+        if multiplier.margin is None or not steers:
             continue
         values = facts.metrics[multiplier.metric]
         near = -multiplier.margin / 2
@@ -49,11 +46,9 @@ def _near_misses(facts: Facts) -> Iterator[int]:
 def _trial_seeds(facts: Facts, multiplier: Multiplier) -> Iterator[tuple[int, float]]:
     """Those of the corners, where the trial plays more episodes than rollout. With their excess."""
     excesses = trial_excess(facts, multiplier.metric, multiplier.end)
-    for number, corner in enumerate(
-        filter(is_corner, facts.trial.scenarios if facts.trial else ())
-    ):
-        assert facts.trial
-        played = facts.trial.scenarios[corner]
+    scenarios = facts.trial.scenarios if facts.trial else {}
+    for number, corner in enumerate(filter(is_corner, scenarios)):
+        played = scenarios[corner]
         if corner in excesses and len(excess := excesses[corner].beyond) == played.count:
             for episode, each in zip(trial_numbers(played.count, number), excess, strict=True):
                 yield trial_seed(facts.config.seed, facts.round, episode), float(each)

@@ -19,7 +19,7 @@ class Excess(NamedTuple):
 
 def learnt_ends(facts: Facts) -> list[tuple[str, Literal["min", "max"]]]:
     limits = facts.config.learnt_limits.items()
-    return [(k, end) for k, x in limits for end in ("min", "max") if getattr(x, end) is not None]
+    return [(name, end.name) for name, limit in limits for end in limit.ends]
 
 
 def trial_excess(facts: Facts, name: str, end: str) -> dict[str | None, Excess]:
@@ -28,13 +28,13 @@ def trial_excess(facts: Facts, name: str, end: str) -> dict[str | None, Excess]:
     found = {}
     level = getattr(limit, end)
     for scenario, ours, theirs in facts.trial.conditions() if facts.trial else ():
-        episodes = Episodes.of([(None, ours, theirs)])
+        episodes = Episodes.beside(ours, theirs)
         episodes = episodes.paired() if level == "baseline" else episodes
         applies = limit.is_a_rate(name) or not is_corner(scenario)
         if applies and len(episodes) and name in ours.infos:  # a rerun may have other limits
             values = episodes.values(name)
-            ends = (
-                episodes.values(name, True) if level == "baseline" else np.full_like(values, level)
+            ends = np.full_like(
+                values, episodes.values(name, True) if level == "baseline" else level
             )
             found[scenario] = Excess(SIGNS[end] * (values - ends), ends)
     return found
@@ -63,4 +63,4 @@ def baselines_excess(facts: Facts, name: str, end: str) -> np.ndarray | None:
 def _beside_baseline(facts: Facts) -> Episodes | None:
     if not (facts.config.policy.residual and facts.trial and facts.trial.baseline):
         return None
-    return Episodes.of([(None, facts.trial.scores, facts.trial.baseline)]).paired()
+    return Episodes.pairs(facts.trial.scores, facts.trial.baseline)

@@ -73,7 +73,7 @@ def test_it_acts_as_the_policy_does_over_whole_episodes(kind, run):
     assert subprocess.run(["./a.out"]).returncode == 0
 
     spaces = Run.existing(run).state.spaces["default"]
-    low, high = np.concatenate([leaf.bounds() for leaf in spaces.action.leaves()], axis=1)
+    low, high = spaces.action.bounds()
     is_residual = "base_action" in compiled.inputs
     policy, actions = load_policy(run, 2, baseline=Drifting if is_residual else None), []
     for seed in range(5):

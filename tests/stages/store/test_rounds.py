@@ -17,6 +17,7 @@ from tqcflow.stages.engine.runner import LocalRunner
 from tqcflow.stages.errors import DamagedRunError
 from tqcflow.stages.maintenance import verify as upkeep
 from tqcflow.stages.store import log
+from tqcflow.stages.store.applying import apply
 from tqcflow.stages.store.entries import ENTRY
 from tqcflow.stages.store.run import Run
 from tqcflow.stages.store.state import State
@@ -43,7 +44,7 @@ def lengthen(state, run, rounds, scored_every=1):
     for number in range(len(state.rounds) + 1, rounds + 1):
         for entry in entries[: 2 if number % scored_every else 3]:
             fields = entry.model_dump() | {"round": number, "promoted": number == 70}
-            state.apply(ENTRY.validate_json(json.dumps(fields)))
+            apply(state, ENTRY.validate_json(json.dumps(fields)))
 
 
 def test_an_old_round_takes_little_memory(run):
@@ -73,7 +74,7 @@ def test_figures_that_are_not_finite_survive(run):
     train(tiny(), run)
     entry, state = Run.existing(run).log.read(2), State()
     for number in 1, 2, 3:
-        state.apply(entry.model_copy(update={"round": number, "total_reward": -math.inf}))
+        apply(state, entry.model_copy(update={"round": number, "total_reward": -math.inf}))
     assert state.rounds[0].shards[0].total_reward == -math.inf
 
 
@@ -100,7 +101,7 @@ def test_a_round_that_does_not_unpack_is_named_as_damage(run, snapshot):
 def test_the_summary_of_a_long_run_keeps_its_scores_and_its_newest_rounds(run):
     train(tiny(), run)
     state = State()
-    state.apply(Run.existing(run).log.read(1))
+    apply(state, Run.existing(run).log.read(1))
     lengthen(state, run, 1000, scored_every=7)
     page = summary_page(str(run), state)
     assert "**Round 70 is promoted" in page
