@@ -192,7 +192,7 @@ class RolloutConfig(Section):
     `steps`."""
     random_steps: Whole | Literal["auto"] = "auto"
     """A round acts at random if the run has fewer rows than this before it. `auto` is 1,000, and
-    more [where episodes are long or no reward has been found](concepts.md#the-plan)."""
+    up to 20,000 [while no reward has been found](concepts.md#the-plan)."""
     shards: Fleet = 1
     """Parts that a round is collected in, in parallel. Each writes its own file."""
     num_envs: Fleet = 1

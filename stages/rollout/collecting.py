@@ -11,10 +11,7 @@ from ..store.plan import Plan, Survey
 from ..store.state import State
 from .collected import Source
 
-_FEWEST_RANDOM, _MOST_RANDOM = 1000, 5000  # rows
-_ENOUGH_EPISODES, _ENOUGH_FOR_A_SIGNAL = 5, 200
-
-
+_RANDOM_STEPS = 1000
 _HOLDS = (2, 32, 8, 4, 16, 8)  # rounds that search try them in turn
 
 
@@ -40,7 +37,7 @@ def collecting(
     plans = [*train.plans.values()] if train else []
     source = _source(state, round, config)
     searching = config.rollout.random_steps == "auto" and plans and all(x.searching for x in plans)
-    if searching and not config.start_from:
+    if source == "policy" and searching and not config.start_from:
         source = "random"
         if config.rollout.held_steps == 1:
             config = config.with_settings({"rollout.noise_repeat": _HOLDS[round % len(_HOLDS)]})
@@ -54,22 +51,10 @@ def collecting(
 def _source(state: State, round: int, config: Config) -> Source:
     if config.start_from:
         return "baseline" if (round, config.start_from) == (1, "baseline") else "policy"
-    return "policy" if _has_explored(state, round, config) else "random"
-
-
-def _has_explored(state: State, round: int, config: Config) -> bool:
-    """One long episode shows too little of a task with many signals, and leads to bad habits."""
-    last = state.order.collected_by(round)
-    imported = sum(each.rows for each in state.imports_through(round))
-    rows = state.rows_through(last) + imported
-    if config.rollout.random_steps != "auto":
-        return rows >= config.rollout.random_steps
-    if imported or not _FEWEST_RANDOM <= rows < _MOST_RANDOM:
-        return rows >= _FEWEST_RANDOM
-    shards = (shard for number in range(last) for shard in state.rounds[number].shards)
-    signals = max(x.observation.size + x.action.size for x in state.spaces.values())
-    episodes = sum(shard.episode_count for shard in shards)
-    return episodes >= _ENOUGH_EPISODES or rows >= _ENOUGH_FOR_A_SIGNAL * signals
+    rows = state.rows_through(state.order.collected_by(round))
+    rows += sum(each.rows for each in state.imports_through(round))
+    wanted = config.rollout.random_steps
+    return "random" if rows < (_RANDOM_STEPS if wanted == "auto" else wanted) else "policy"
 
 
 def _scenario(plans: list[Plan], config: Config, round: int) -> str | None:

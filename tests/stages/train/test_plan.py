@@ -9,7 +9,7 @@ from runs import command, digests, entries, rows, tiny, train
 
 from tqcflow.stages import TQCConfig
 from tqcflow.stages.config.presets import KNOWN
-from tqcflow.stages.plan.shaping import Steps, shaping
+from tqcflow.stages.plan.shaping import Transitions, shaping
 from tqcflow.stages.policy.loading import policies_after
 from tqcflow.stages.store.plan import Potential
 from tqcflow.stages.store.run import Run
@@ -109,7 +109,7 @@ def test_what_an_action_stores_is_credited_at_once(tmp_path):
 def test_shaping_changes_each_discounted_return_by_what_its_start_is_worth():
     worth = Potential(moved=[0], unmoved=[1], means=[0, 0], deviations=[1, 1], coefficients=[2, 3])
     obs = np.array([[1.0, 2], [4, 1], [-2, 5], [7, 7]])
-    added = shaping(worth, 0.9, Steps(obs[:-1], obs[1:], np.array([False, False, True])))
+    added = shaping(worth, 0.9, Transitions(obs[:-1], obs[1:], np.array([False, False, True])))
     assert added @ 0.9 ** np.arange(3) == pytest.approx(-(2 * 1 + 3 * 1 * 2))
 
 
@@ -225,17 +225,6 @@ def test_it_acts_at_random_until_it_has_met_the_reward(task, searches, run):
 def test_which_rewards_count_as_met(reward, searching, run):
     config = tiny("plants:Paying", reward=reward).rollouts(steps=1000, random_steps="auto")
     assert plans(config, run)[0]["searching"] == searching
-
-
-@pytest.mark.parametrize(
-    ("task", "length", "rounds"),
-    [("Pendulum-v1", 1000, 1), ("HalfCheetah-v5", 200, 1), ("HalfCheetah-v5", 500, 3), ("HalfCheetah-v5", 2000, 3)],
-)  # fmt: skip
-def test_long_episodes_of_many_signals_get_more_random_steps(task, length, rounds, run):
-    config = tiny(task).environment(max_episode_steps=length).evaluation(every=99)
-
-    train(config.rollouts(steps=1000, random_steps="auto").policies(history=0), run, rounds + 1)
-    assert [entry["random"] for entry in entries(run, "rollout")] == [True] * rounds + [False]
 
 
 def test_a_reward_of_the_action_alone_learns_its_limit_from_the_first_round(run):
