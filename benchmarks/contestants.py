@@ -28,12 +28,14 @@ def ours(name: str, size: str, threads: int) -> Train:
 
     from tqcflow.stages import TQCConfig, do_minibatch_sgd
     from tqcflow.stages.learner.backends.catalog import Reference, Tuned
+    from tqcflow.stages.model.build import CRITIC_WIDTH
     from tqcflow.stages.model.heads.categorical import Categorical
     from tqcflow.stages.model.heads.gaussian import Gaussian
     from tqcflow.stages.model.heads.hybrid import Hybrid
     from tqcflow.stages.train.settings import hyperparameters
 
-    config, head = TQCConfig(), Gaussian(ACTIONS)
+    config = TQCConfig().training(critic_hidden=[CRITIC_WIDTH])  # what `auto` is at this size
+    head = Gaussian(ACTIONS)
     if "classic" in name:
         config.training(recipe="classic", n_critics=SIZES[size][0], critic_hidden=SIZES[size][1])
     if "mixed" in name:

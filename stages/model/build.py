@@ -18,7 +18,7 @@ from .spec import ModelSpec
 from .tensors import Tensors
 from .user_encoder import describe_encoder
 
-_CRITIC_WIDTH = 128
+CRITIC_WIDTH = 128
 _MEMORIES = {"gru": GRU, "lstm": LSTM}
 _ACTIVATIONS = {"relu": ReLU, "elu": ELU, "tanh": Tanh}
 
@@ -29,7 +29,7 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
     for key, value in ("residual", policy.residual), ("bounds", policy.bounds):
         if value and spaces.discrete:
             raise InputError(f"policy.{key} needs continuous actions, not {spaces.action}.")
-    usual = [2 * _CRITIC_WIDTH if is_large(spaces) else _CRITIC_WIDTH]
+    usual = [2 * CRITIC_WIDTH if is_large(spaces) else CRITIC_WIDTH]
     hidden = usual if train.critic_hidden == "auto" else train.critic_hidden
     last_action = _needs_last_action(config) if last_action is None else last_action
     spaces = spaces.seen(bool(policy.residual), last_action, policy.past_steps, bool(policy.bounds))
@@ -63,7 +63,7 @@ def build_spec(config: Config, spaces: Spaces, last_action: bool | None = None) 
 
 def is_large(spaces: Spaces) -> bool:
     """Whether a critic of the usual width would have to squeeze its inputs."""
-    return spaces.observation.without_images.size + spaces.action.size > _CRITIC_WIDTH
+    return spaces.observation.without_images.size + spaces.action.size > CRITIC_WIDTH
 
 
 def _needs_last_action(config: Config) -> bool:
