@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,12 @@ _TOTALS = r"(?i)\s*(grand )?(totals?|sum|summe|gesamt|average|mean)\s*:?\s*"
 _FOOT = 5  # rows
 
 logger = logging.getLogger("tqcflow")
+
+
+@cache
+def _database() -> Any:
+    """One for all queries, since opening it takes longer than reading a small file."""
+    return duckdb.connect(config=_NO_DOWNLOADS | {"enable_external_file_cache": False})
 
 
 class Sheet:
@@ -69,7 +76,7 @@ class Sheet:
     @contextmanager
     def query(self, selection: str) -> Iterator[Any]:
         try:
-            with duckdb.connect(config=_NO_DOWNLOADS) as connection:
+            with _database().cursor() as connection:
                 connection.execute("SET enable_progress_bar = false")
                 connection.execute("SET VARIABLE path = ?", [self._path])
                 connection.execute("SET VARIABLE time_format = ?", [self.options.time_format])
@@ -132,9 +139,8 @@ class Sheet:
         fullest = max(lines, key=lambda line: sum(map(bool, line)))
         header = next((line for line in lines if is_header(line, self.options.columns)), None)
         header = header or next(filter(long_columns, lines), None)
-        if header is None and 2 * sum(map(bool, map(_NUMBER.fullmatch, fullest))) > sum(
-            map(bool, fullest)
-        ):
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in fullest)
+        if header is None and 2 * numbers > sum(map(bool, fullest)):
             raise InputError(
                 f"{self.name} has no header: its row {lines.index(fullest) + 1} holds numbers. Add "
                 "a first row that names the columns, such as obs_0,obs_1,action,reward,terminated."
