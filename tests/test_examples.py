@@ -1,5 +1,6 @@
 """Every example learns. Where one takes minutes, a shorter version does."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -29,10 +30,17 @@ CASES = {
 }
 
 
-def best(config, run, metric="mean"):
-    with config.training(threads=1).build(run) as algorithm:
-        results = [algorithm.train()["evaluation"] for _ in range(algorithm.config.rounds)]
-    return max(result[metric] for result in results if result)
+def scores(config, run):
+    """Of each round that has one, as it is trained."""
+    with config.build(run) as algorithm:
+        for _ in range(algorithm.config.rounds):
+            if result := algorithm.train()["evaluation"]:
+                yield result[config.evaluate.metric]
+
+
+def reaches(goal, config, run):
+    with closing(scores(config, run)) as each:
+        return any(score >= goal for score in each)
 
 
 def test_no_example_is_left_out():
@@ -44,7 +52,7 @@ def test_an_example_learns(name, run, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     goal, overrides = CASES[name]
     config = TQCConfig.from_file(f"{name}.yaml").general(**overrides)
-    assert best(config, run, config.evaluate.metric) >= goal
+    assert reaches(goal, config, run)
 
 
 def test_self_play_finds_the_winning_moves_of_nim(run, monkeypatch):
@@ -65,8 +73,8 @@ def test_self_play_finds_the_winning_moves_of_nim(run, monkeypatch):
 def test_without_its_feature_an_example_fails(name, overrides, at_most, run, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     config = TQCConfig.from_file(f"{name}.yaml").general(**overrides)
-    assert best(config, run, config.evaluate.metric) <= at_most
+    assert max(scores(config, run)) <= at_most
 
 
 def test_cartpole_is_balanced_with_its_preset(run):
-    assert best(TQCConfig().environment("CartPole-v1").evaluation(episodes=3), run) >= 475
+    assert reaches(475, TQCConfig().environment("CartPole-v1").evaluation(episodes=3), run)

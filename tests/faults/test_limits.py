@@ -36,6 +36,7 @@ def cap_memory():
 
 
 @pytest.mark.parametrize(("name", "text", "message"), PAST.values(), ids=PAST)
+@pytest.mark.slow
 def test_past_a_limit(name, text, message, run):
     Path(name).write_text(text)
     began = time.monotonic()

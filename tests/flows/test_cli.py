@@ -25,7 +25,8 @@ def test_help_loads_neither_torch_nor_prefect():
 
 @pytest.mark.learning
 def test_pendulum_is_learnt_on_the_embedded_server(tmp_path):
-    done = tqcflow("train", "Pendulum-v1", env=os.environ | {"PREFECT_HOME": str(tmp_path)})
+    as_a_user = {"PREFECT_HOME": str(tmp_path), "PYTHONPATH": ""}  # on all cores
+    done = tqcflow("train", "Pendulum-v1", env=os.environ | as_a_user)
     assert done.stdout == ""
     assert "Using preset: Pendulum-v1." in done.stderr
     assert re.search(
@@ -89,6 +90,7 @@ def test_s3_and_stopping_give_the_digests_of_disk(prefect, bucket, run):
         (["trian"], "trian"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_is_status_2_and_writes_nothing(arguments, named, tmp_path):
     done = tqcflow(*arguments, status=2)
     assert named in done.stderr.partition("error: ")[2]
@@ -111,6 +113,7 @@ def test_a_failing_simulator_shows_only_its_own_frames(prefect, run):
     assert "Traceback" in tqcflow(*arguments, "--debug", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_prefect_server_that_is_down_is_named(run):
     url = f"http://127.0.0.1:{free_port()}/api"
     done = tqcflow(

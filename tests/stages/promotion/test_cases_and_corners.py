@@ -25,7 +25,7 @@ def played(low, high):
     return [int(week) for week, seed in lines if low <= int(seed).bit_length() <= high]
 
 
-@pytest.mark.parametrize("isolate", [False, True])
+@pytest.mark.parametrize("isolate", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_each_use_plays_only_its_own_cases_and_the_test_plays_each(isolate, run):
     config = weeks(diary="diary").environment(isolate=isolate).rollouts(steps=300)
     shown = learn(config.evaluation(scenarios={"loaded": {"load": 3.0}}, episodes=8), run, 3)
