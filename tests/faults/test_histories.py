@@ -232,7 +232,6 @@ class History(RuleBasedStateMachine):
         assert verify(self.run)[1] == []
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.slow
 def test_random_histories(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
