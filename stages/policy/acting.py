@@ -37,6 +37,7 @@ class Actor:
         self.has_bounds = policy.spec.bounds
         self._units = OutputScale(policy)
         self._state_size = policy.state_size
+        self._sees_more = bool(self.residual or self._state_size or self.has_bounds)
         self._takes_rows = not (policy.spec.encoder or self._network.memory)
         self.connectors = ActionPipeline.restore(policy.connectors, policy.modules)
         standard = policy.connectors == standard_pipeline(self.spaces.action)
@@ -60,11 +61,12 @@ class Actor:
 
     def flat_action(self, chosen: np.ndarray, state: np.ndarray, given: Given) -> np.ndarray:
         """What the standard connectors make of one action, or a residual policy does."""
+        if given is NOTHING and not self._sees_more:
+            return self.to_env.one(chosen)
         if given.base is None or not self.residual:
             return self.follow(self.to_env.one(chosen), state, given.bounds)
-        return self.follow(
-            self.to_env.residual(given.base, self.residual, chosen), state, given.bounds
-        )
+        action = self.to_env.residual(given.base, self.residual, chosen)
+        return self.follow(action, state, given.bounds)
 
     def follow(
         self, actions: np.ndarray, states: np.ndarray, bounds: np.ndarray | None = None
@@ -110,7 +112,8 @@ class Actor:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`forward` for one row, to the same bits."""
         if self._takes_rows:
-            return _finite(self._single(self._preprocess(self._see(obs, state, given)))), state
+            seen = self._see(obs, state, given) if self._sees_more else obs
+            return _finite(self._single(self._preprocess(seen))), state
         outputs, states = self.forward(
             obs[None], state[None], Given(*(None if x is None else x[None] for x in given))
         )
@@ -118,7 +121,7 @@ class Actor:
 
     def _see(self, obs: np.ndarray, states: np.ndarray, given: Given) -> np.ndarray:
         bases = given.base
-        if bases is None and not (self._state_size or self.has_bounds):
+        if not self._sees_more:
             return obs
         parts = [obs] if bases is None else [obs, bases]
         if self._history:
