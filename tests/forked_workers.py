@@ -14,18 +14,7 @@ from multiprocessing.reduction import DupFd
 from tqcflow.stages.workers.main import main
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "forked_workers",
-        "gymnasium.envs.classic_control",
-        "numpy.ma",
-        "pyarrow.compute",
-        "pyarrow.parquet",
-        "tqcflow.stages.envs.adapters.make",
-        "tqcflow.stages.evaluate.stage",
-        "tqcflow.stages.rollout.stage",
-    ]
-)
+FORKS.set_forkserver_preload(["forked_workers", "warm_worker"])
 
 
 class Descriptor(int):

@@ -233,8 +233,7 @@ class History(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_random_histories(monkeypatch):
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+def test_random_histories():
     with closing(Workers()) as workers:
         run_state_machine_as_test(
             lambda: History(workers), settings=settings(max_examples=25, stateful_step_count=16)

@@ -77,7 +77,6 @@ def outcome(run):
 )
 @pytest.mark.slow
 def test_a_fault_before_and_after_each_operation_of_a_round(address, fault, tmp_path, monkeypatch):
-    monkeypatch.setattr("os.fsync", lambda descriptor: None)
     monkeypatch.setattr(log, "SNAPSHOT_EVERY", 4)  # so that the round also writes and deletes one
     config = (
         tiny()

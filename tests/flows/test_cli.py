@@ -25,7 +25,7 @@ def test_help_loads_neither_torch_nor_prefect():
 
 @pytest.mark.learning
 def test_pendulum_is_learnt_on_the_embedded_server(tmp_path):
-    as_a_user = {"PREFECT_HOME": str(tmp_path), "PYTHONPATH": ""}  # on all cores
+    as_a_user = {"PREFECT_HOME": str(tmp_path), "PYTHONPATH": ""}  # without our sitecustomize.py
     done = tqcflow("train", "Pendulum-v1", env=os.environ | as_a_user)
     assert done.stdout == ""
     assert "Using preset: Pendulum-v1." in done.stderr

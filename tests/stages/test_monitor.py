@@ -196,6 +196,7 @@ HEALTHY = {
 
 @pytest.mark.parametrize("run", ["furnace", "unstartable"])
 @pytest.mark.parametrize("plant", HEALTHY.values(), ids=HEALTHY)
+@pytest.mark.slow
 def test_a_healthy_plant_fits(run, plant, request):
     result = watched(request.getfixturevalue(run), **plant)
     assert broken(result) == []
@@ -204,6 +205,7 @@ def test_a_healthy_plant_fits(run, plant, request):
 
 @pytest.mark.parametrize("run", ["furnace", "unstartable"])
 @pytest.mark.parametrize("plant", [{"noise": 0.4}, {"gain": 0.42}], ids=str)
+@pytest.mark.slow
 def test_the_prediction_finds_noise_and_lost_gain_in_a_plant_that_runs_on(run, plant, request):
     reason = watched(request.getfixturevalue(run), **plant).summary()["reason"]
     assert re.search(r"obs \(heat\) .* the simulator predicts", reason)

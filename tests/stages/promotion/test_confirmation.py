@@ -44,6 +44,7 @@ def finish(runner, steps=99):
 
 
 @pytest.mark.parametrize("case", ["violates in 7%", "equals the baseline"])
+@pytest.mark.slow
 def test_many_rounds_do_not_get_a_bad_policy_called_fit(case, monkeypatch):
     """Before confirmation, nearly every such run was."""
     monkeypatch.setenv("PYTHONPATH", str(Path(verdicts.__file__).parent))

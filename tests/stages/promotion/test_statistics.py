@@ -113,6 +113,7 @@ def test_a_lead_of_half_a_deviation_is_confirmed(noise):
         ({"max": 0.5, "of": "max", "rate": 0.2}, 0.201, 0.05),
     ],
 )
+@pytest.mark.slow
 def test_a_rate_just_over_its_limit_is_rarely_confirmed(limit, wrong, right):
     def share(violations):
         def draw(rng):
@@ -125,6 +126,7 @@ def test_a_rate_just_over_its_limit_is_rarely_confirmed(limit, wrong, right):
     assert share(right) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_mean_with_a_long_tail_just_over_its_limit_is_rarely_confirmed():
     def share(limit):
         def draw(rng):

@@ -16,7 +16,7 @@ from tqcflow.stages.maintenance.gc import collect_garbage
 from tqcflow.stages.maintenance.verify import verify
 from tqcflow.stages.promotion.pin import pin
 from tqcflow.stages.spaces.definitions import Discrete, Spaces
-from tqcflow.stages.store import files, log
+from tqcflow.stages.store import log
 from tqcflow.stages.store.entries import Checkpoint, File, Rollout, Samples, Train
 from tqcflow.stages.store.publishing import publish
 from tqcflow.stages.store.run import Run
@@ -168,6 +168,5 @@ class LogMachine(RuleBasedStateMachine):
 @pytest.mark.slow
 def test_the_log(monkeypatch):
     monkeypatch.setattr(log, "SNAPSHOT_EVERY", 5)
-    monkeypatch.setattr(files.os, "fsync", lambda descriptor: None)
     LogMachine.TestCase.settings = settings(max_examples=40, stateful_step_count=25)
     LogMachine.TestCase().runTest()

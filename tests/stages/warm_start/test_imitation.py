@@ -38,6 +38,7 @@ def actions(run, round):
     return np.ravel([load_policy(run, round).act([x]) for x in GRID])
 
 
+@pytest.mark.learning
 def test_a_deterministic_controller_is_cloned_and_then_outgrown(run):
     command("import", run, log_of(lambda obs, _: obs / 2), "--source", saved(learner()))
     (first,) = train(TQCConfig().general(start_from="logs"), run)
@@ -60,6 +61,7 @@ def test_a_noisy_log_is_improved_on_without_a_step(run):
 
 
 @pytest.mark.parametrize(("errs", "wanted"), [(0.0, 0), (0.3, 1)], ids=["exact", "noisy"])
+@pytest.mark.learning
 def test_choices_are_cloned_and_improved_where_the_log_shows_how(run, errs, wanted):
     log = log_of(lambda obs, rng: int(rng.random() < errs), lambda obs, action: action)
     command("import", run, log, "--source", saved(learner("Switch").general(start_from="logs")))
