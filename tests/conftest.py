@@ -9,7 +9,6 @@ import pytest
 from servers import isolate, minio_server, new_bucket, prefect_server, program, running
 
 isolate()
-CORES = sorted(os.sched_getaffinity(0))
 runpy.run_path(Path(__file__).with_name("sitecustomize.py"))
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -28,13 +27,6 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
-
-
-def pytest_configure(config):
-    """A test and its workers take turns, which costs less on one core than across two."""
-    xdist = getattr(config, "workerinput", None)
-    if xdist and xdist["workercount"] == len(CORES):
-        os.sched_setaffinity(0, {CORES[int(xdist["workerid"].removeprefix("gw"))]})
 
 
 def pytest_collection_modifyitems(items):

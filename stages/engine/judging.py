@@ -120,10 +120,9 @@ def certify(
         # An attempt that was stopped ends first, so that none is dropped for looking bad.
         attempt = attempts.begin_attempt(run, round, episodes)
         asked = attempts.most_episodes(run.config().evaluate, run.state.test_cases, episodes)
-        if attempt and attempt.round == round:
-            ours = (
-                attempt.number if not episodes or attempt.analyses[-1].episodes == asked else ours
-            )
+        as_asked = attempt and (not episodes or attempt.analyses[-1].episodes == asked)
+        if attempt and as_asked and attempt.round == round:
+            ours = attempt.number
         while steps := judging.confirmation():
             execute(steps)
             run.log.refresh()

@@ -30,7 +30,8 @@ def profile(
     episode: int, policy: str, values: np.ndarray, reward: float, inside: np.ndarray
 ) -> Profile:
     """`values` are `signals`, and `inside` says which values of each observation were in range."""
-    readings = values if np.isfinite(values).all() else np.ma.masked_invalid(values)  # it is slow
+    # Masked arrays are slow, and only a log has missing readings.
+    readings = values if np.isfinite(values).all() else np.ma.masked_invalid(values)
     means, deviations = (
         [float(f"{x:.7g}") for x in np.ma.filled(each, np.nan)]
         for each in (readings.mean(axis=0), readings.std(axis=0))
