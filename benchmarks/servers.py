@@ -109,7 +109,13 @@ def prefect_server(folder: Path) -> tuple[str, Start]:
     port = free_port()
     url = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "prefect", "server", "start", "--port", port]
-    environment = os.environ | {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_API_URL": url}
+    environment = os.environ | {
+        "PREFECT_HOME": str(folder / "prefect"),
+        "PREFECT_API_URL": url,
+        # By default, servers write their UI's files into one folder of the library. Its lock goes
+        # by process id, so it does not hold against the cluster tests, which have their own ids.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "prefect-ui"),
+    }
     ready = partial(answers, f"{url}/health")
     return url, partial(running, command, folder / "prefect.log", ready, env=environment)
 

@@ -19,9 +19,6 @@ os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 _home = tempfile.TemporaryDirectory(prefix="tqcflow-prefect-")
 os.environ.update(
     PREFECT_HOME=_home.name,
-    # A server first writes its UI's files, by default into the library's folder. Its lock for that
-    # goes by process id, so it does not hold against the cluster tests, whose ids are their own.
-    PREFECT_SERVER_UI_STATIC_DIRECTORY=f"{_home.name}/ui",
     CONTAINERS_CONF=str(Path(__file__).parent / "containers/containers.conf"),
     PYTHONPATH=str(Path(__file__).parent),
 )
