@@ -3,8 +3,9 @@
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter, Token
 
@@ -40,6 +41,31 @@ def _whole(kind: type, tokens: Sequence[Token]) -> int:
 Whole = Annotated[int, Parameter(converter=_whole)]
 MaybeWhole = Annotated[int | None, Parameter(converter=_whole)]
 Runner = Annotated[RunnerName, Parameter(help="Where the stages run.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class LogFlags:
+    """How to read a plant's log.
+
+    Args:
+        column: OURS=THEIRS, such as obs=level,wanted or rewards=profit. May be repeated.
+        time: The column of times, unless it is named like one. A gap in them ends an episode.
+        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
+        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
+        decimal_comma: The CSV writes 0,5 for 0.5.
+        encoding: The CSV's encoding.
+    """
+
+    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = ()
+    time: str | None = None
+    time_format: str | None = None
+    actions: Literal["env", "normalized"] | None = None
+    decimal_comma: bool = False
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+
+
+NO_FLAGS = LogFlags()
 
 
 def print_json(value: Any) -> None:

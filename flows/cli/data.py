@@ -1,14 +1,11 @@
 """The commands that add to, copy, check and tidy what a run stores."""
 
 import shlex
-from collections.abc import Sequence
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from dataclasses import asdict
 
 from ...stages.errors import DamagedRunError, InputError
 from ..ui.terminal import stdout
-from .app import Assignments, Whole, app, logger
+from .app import NO_FLAGS, Assignments, LogFlags, Whole, app, logger
 
 
 @app.command(name="import")
@@ -17,15 +14,10 @@ def import_(
     /,
     *files: str,
     source: str | None = None,
-    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
-    time: str | None = None,
-    time_format: str | None = None,
+    flags: LogFlags = NO_FLAGS,
     reward: str | None = None,
     replace: bool = False,
-    actions: Literal["env", "normalized"] | None = None,
     policy: str | None = None,
-    decimal_comma: bool = False,
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
     assignments: Assignments = (),
 ) -> None:
     """Add logged transitions to a run's replay.
@@ -34,15 +26,9 @@ def import_(
         run: The run's folder or URL. It is created if need be.
         files: Parquet or CSV tables, folders of them, or Minari datasets.
         source: An environment id or config file, which a new run needs.
-        column: OURS=THEIRS, such as rewards=profit or obs=level,wanted. May be repeated.
-        time: The column of times, unless it is named like one. A gap in them ends an episode.
-        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
         reward: module:function of (obs, action, new_obs), which computes each row's reward.
         replace: Take the earlier import of these files out of the replay.
-        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
         policy: The policy that they are for, if the run has several and no column says.
-        decimal_comma: The CSV writes 0,5 for 0.5.
-        encoding: The CSV's encoding.
     """
     from ...stages.config.files import parse_assignments
     from ...stages.engine.opening import open_run
@@ -51,17 +37,7 @@ def import_(
 
     if not files:
         raise InputError("name at least one file after the run.")
-    options = Options.from_flags(
-        column,
-        time,
-        reward,
-        actions=actions,
-        policy=policy,
-        decimal_comma=decimal_comma,
-        encoding=encoding,
-        replace=replace,
-        time_format=time_format,
-    )
+    options = Options.from_flags(reward=reward, policy=policy, replace=replace, **asdict(flags))
     import_sources(*open_run(source, run, parse_assignments(assignments)), files, options)
 
 

@@ -1,15 +1,12 @@
 """The commands that compare a plant's log with a run's evidence, and with the simulator."""
 
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
 
 from ...stages.errors import InputError, TqcflowError
 from ..ui.terminal import stdout
-from .app import Whole, app, print_json
+from .app import NO_FLAGS, LogFlags, Whole, app, print_json
 
 
 @app.command
@@ -20,14 +17,9 @@ def monitor(
     round: Whole | None = None,
     json: bool = False,
     out: Path | None = None,
-    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
-    time: str | None = None,
-    time_format: str | None = None,
+    flags: LogFlags = NO_FLAGS,
     reward: str | None = None,
-    actions: Literal["env", "normalized"] | None = None,
     policy: str | None = None,
-    decimal_comma: bool = False,
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
 ) -> None:
     """Say whether logs look like what the policy was confirmed on. The exit status is 1 if not.
 
@@ -37,25 +29,17 @@ def monitor(
         round: The round that was in control, if not the promoted one.
         json: Print the result as JSON.
         out: The page with the charts. By default monitor.html, or none with --json.
-        column: OURS=THEIRS, such as obs=level,wanted or info_cost=wear. May be repeated.
-        time: The column of times, unless it is named like one. A gap in them ends an episode.
-        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
         reward: module:function of (obs, action, new_obs), which computes each row's reward.
-        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
         policy: The policy that they are of, if the run has several.
-        decimal_comma: The CSV writes 0,5 for 0.5.
-        encoding: The CSV's encoding.
     """
     from ...stages.config.secrets import without_credentials
     from ...stages.monitoring.assessment import assess
     from ...stages.monitoring.page import render, render_failure
     from ...stages.store.files import save_file
 
-    flags = {"actions": actions, "policy": policy, "time_format": time_format}
-    flags |= {"decimal_comma": decimal_comma, "encoding": encoding}
     page = out or (None if json else Path("monitor.html"))
     try:
-        result = assess(run, logs, round, column, time, reward, **flags)
+        result = assess(run, logs, round, reward=reward, policy=policy, **asdict(flags))
         if page:
             save_file(page, render(result).encode())
     except Exception as error:
@@ -82,12 +66,7 @@ def calibrate(
     *logs: str,
     out: Path,
     json: bool = False,
-    column: Annotated[Sequence[str], Parameter(json_list=False, show_default=False)] = (),
-    time: str | None = None,
-    time_format: str | None = None,
-    actions: Literal["env", "normalized"] | None = None,
-    decimal_comma: bool = False,
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8",
+    flags: LogFlags = NO_FLAGS,
 ) -> None:
     """Fit the arguments of env.randomize to logs. The exit status is 1 if no values suit them.
 
@@ -96,22 +75,14 @@ def calibrate(
         logs: Parquet or CSV tables, folders of them, or Minari datasets.
         out: The CSV file for env.cases. A page is written beside it.
         json: Print the result as JSON.
-        column: OURS=THEIRS, such as obs=level,wanted. May be repeated.
-        time: The column of times, unless it is named like one. A gap in them ends an episode.
-        time_format: Their format, such as "%d/%m/%Y %H:%M", if the dates do not tell.
-        actions: Whether they are in the simulator's units (the default), or in [-1, 1].
-        decimal_comma: The CSV writes 0,5 for 0.5.
-        encoding: The CSV's encoding.
     """
     from ...stages.calibration import calibrating
     from ...stages.calibration.cases_file import refuse_other_file
     from ...stages.calibration.page import save
 
-    flags = {"actions": actions, "time_format": time_format}
-    flags |= {"decimal_comma": decimal_comma, "encoding": encoding}
     try:
         refuse_other_file(out, calibrating.source_config(source).env.randomize)
-        result = calibrating.calibrate(source, logs, column, time, progress_bar=True, **flags)
+        result = calibrating.calibrate(source, logs, progress_bar=True, **asdict(flags))
         save(result, out)
     except Exception as error:
         raise _bad_input(error) from error
