@@ -21,23 +21,20 @@ from ...stages.errors import InputError, RunnerError, error_from_data, error_to_
 from ...stages.learner.devices import require_gpus
 from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
-from .warm import PATIENCE, Check, WarmJobs
+from .warm import PATIENCE, Check, WarmRunner
 
 _POLL = 0.5  # seconds between fetching an actor's logs
 
 logger = logging.getLogger("tqcflow")
 
 
-class RayRunner:
+class RayRunner(WarmRunner):
     """The flow's own task for a step has the retries and the time limit, and waits for an actor."""
-
-    local, at_once = False, 1000
 
     def __init__(self, run: Run, config: Config) -> None:
         if not (address := os.environ.get("RAY_ADDRESS")):
             raise InputError("--runner ray needs a running cluster. Set RAY_ADDRESS to it.")
-        self.run, self._config = run, config
-        self._jobs = WarmJobs(lambda step: _RayJob(run.url, config, step.place), config.run_on)
+        super().__init__(run, config)
         ours = signal.getsignal(signal.SIGTERM)
         self._connected = not ray.is_initialized()
         try:
@@ -48,13 +45,10 @@ class RayRunner:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, ours)  # Ray's would exit without a word
 
-    def execute(self, step: Step) -> Outcome:
-        return self._jobs.execute(step)
-
     def preflight(self, request: Preflight) -> Findings:
         what = f"the check of {request.stage}"
         job = _RayJob(self.run.url, self._config, request.stage)
-        check = self._jobs.checker(what)
+        check = self._checker(what)
         try:
             say_at = time.monotonic() + (2 if job.crowded else PATIENCE)
             while not job.is_ready():
@@ -67,13 +61,13 @@ class RayRunner:
         finally:
             job.end()
 
-    def interrupt(self) -> None:
-        self._jobs.interrupt()
-
     def close(self) -> None:
-        self._jobs.close()
+        super().close()
         if self._connected:
             ray.shutdown()
+
+    def _start(self, step: Step) -> "_RayJob":
+        return _RayJob(self.run.url, self._config, step.place)
 
 
 def ray_options(config: Config, stage: str, cluster: dict[str, float]) -> dict[str, Any]:

@@ -12,22 +12,21 @@ from ...stages.config.resolve import STAGES
 from ...stages.engine.preflight import Findings, Preflight
 from ...stages.errors import InputError, RunnerError
 from ...stages.store.run import Run
-from ...stages.store.steps import Outcome, Step
+from ...stages.store.steps import Step
 from ...stages.workers.machine import shards_at_once
 from .container_job import ENGINE_FAILURES, LABEL, ContainerJob, engine_failures, remove
 from .container_spec import container_options
-from .warm import WarmJobs
+from .warm import WarmRunner
 
 # Another flow of the run may be alive, but it starts and removes its containers sooner than this.
 ABANDONED_AFTER = {"created": timedelta(minutes=1), "exited": timedelta(seconds=10)}
 
 
-class ContainerRunner:
-    local, at_once = False, shards_at_once()
+class ContainerRunner(WarmRunner):
+    at_once = shards_at_once()
 
     def __init__(self, run: Run, config: Config) -> None:
-        self.run, self._config = run, config
-        self._jobs = WarmJobs(lambda step: self._job(step.place), config.run_on)
+        super().__init__(run, config)
         try:
             self._client = docker.from_env(max_pool_size=4 * shards_at_once())
             self._engine = self._client.info() | {"Version": self._client.version()}
@@ -41,22 +40,16 @@ class ContainerRunner:
                 self._require_image(stage, container_options(config, stage, None, {})["image"])
             self._sweep()
 
-    def execute(self, step: Step) -> Outcome:
-        return self._jobs.execute(step)
-
     def preflight(self, request: Preflight) -> Findings:
         job = self._job(request.stage)
         what = f"the check of {request.stage}"
         try:
-            return job.preflight(request, what, self._jobs.checker(what))
+            return job.preflight(request, what, self._checker(what))
         finally:
             job.end()
 
-    def interrupt(self) -> None:
-        self._jobs.interrupt()
-
-    def close(self) -> None:
-        self._jobs.close()
+    def _start(self, step: Step) -> ContainerJob:
+        return self._job(step.place)
 
     def _job(self, stage: str) -> ContainerJob:
         return ContainerJob(self._client, self._engine, self.run, self._config, stage)

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol
 
-from ...stages.config.model import RunOn
+from ...stages.config.model import Config
 from ...stages.errors import RunnerError
+from ...stages.store.run import Run
 from ...stages.store.steps import Outcome, Step
 from ..ui.logs import logger
 
@@ -41,18 +43,27 @@ class Job(Protocol):
     def end(self) -> None: ...
 
 
-class WarmJobs:
+class WarmRunner(ABC):
     """A job holds nothing that the store lacks, so ending one at any time only costs time."""
 
-    def __init__(self, start: Callable[[Step], Job], run_on: RunOn) -> None:
-        self._start, self._run_on = start, run_on
+    local = False
+    at_once = 1000
+
+    def __init__(self, run: Run, config: Config) -> None:
+        self.run = run
+        self._config = config
+        self._run_on = config.run_on
         self._lock = threading.RLock()
         self._interruptions = 0
-        self.all: list[Job] = []
+        self._jobs: list[Job] = []
         self._idle: list[Job] = []
 
+    @abstractmethod
+    def _start(self, step: Step) -> Job:
+        """A new job for the step's stage."""
+
     def execute(self, step: Step) -> Outcome:
-        check = self.checker(str(step))
+        check = self._checker(str(step))
         job = self._acquire(step, check)
         try:
             outcome = job.execute(step, check)
@@ -62,7 +73,7 @@ class WarmJobs:
         self._release(job)
         return outcome
 
-    def checker(self, what: str) -> Check:
+    def _checker(self, what: str) -> Check:
         interruptions = self._interruptions
 
         def check() -> None:
@@ -76,7 +87,7 @@ class WarmJobs:
 
     def close(self) -> None:
         self.interrupt()
-        for job in list(self.all):
+        for job in list(self._jobs):
             self._end(job)
 
     def _acquire(self, step: Step, check: Check) -> Job:
@@ -85,7 +96,7 @@ class WarmJobs:
             return job
         with self._lock:
             if not (new := self._take_idle(step.place, ready=False)):
-                self.all.append(new := self._start(step))
+                self._jobs.append(new := self._start(step))
         began = time.monotonic()
         give_way_at, say_at = began, began + PATIENCE / 2
         try:
@@ -138,5 +149,5 @@ class WarmJobs:
     def _end(self, job: Job) -> None:
         job.end()
         with self._lock:
-            self.all = [each for each in self.all if each is not job]
+            self._jobs = [each for each in self._jobs if each is not job]
             self._idle = [each for each in self._idle if each is not job]

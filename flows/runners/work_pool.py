@@ -16,13 +16,13 @@ from ...stages.config.resolve import STAGES
 from ...stages.engine.preflight import Findings, Preflight
 from ...stages.errors import InputError
 from ...stages.store.run import Run
-from ...stages.store.steps import Outcome, Step
+from ...stages.store.steps import Step
 from ..server.deployments import deployment, require_pool, require_server
 from ..server.labels import JOBS_PULSE
 from ..server.pulse import pulsing
 from ..server.subscription import ANSWERED, Subscription
 from ..ui.names import short_name
-from .warm import WarmJobs
+from .warm import WarmRunner
 from .work_pool_job import PoolJob
 
 # A worker finds a job's flow by these paths, and so do we.
@@ -30,11 +30,9 @@ _JOB_FLOW, _PROBE_FLOW = "tqcflow.flows.job:job_flow", "tqcflow.flows.stage:prob
 _ENDINGS = [f"prefect.flow-run.{x}" for x in ("Completed", "Failed", "Crashed", "Cancelled")]
 
 
-class PoolRunner:
-    local, at_once = False, 1000
-
+class PoolRunner(WarmRunner):
     def __init__(self, run: Run, config: Config) -> None:
-        self.run, self._config, self._run_on = run, config, config.run_on
+        super().__init__(run, config)
         for stage in STAGES:
             if not self._run_on.of(stage).work_pool:
                 raise InputError(f"--runner pool needs run_on.{stage}.work_pool.")
@@ -45,30 +43,23 @@ class PoolRunner:
         }
         self._slots = {name: pool.concurrency_limit for name, pool in self._pools.items()}
         self._deployments: dict[tuple[str, str], UUID] = {}
-        self._jobs = WarmJobs(self._start, config.run_on)
         self._by_id = dict[str, PoolJob]()
         self._pulsing = False
         self._stack = contextlib.ExitStack()
         self._client = self._stack.enter_context(get_client(sync_client=True))
         self._subscription = Subscription([ANSWERED, *_ENDINGS], self._heard)
 
-    def execute(self, step: Step) -> Outcome:
-        return self._jobs.execute(step)
-
     def preflight(self, request: Preflight) -> Findings:
         name = f"check of {request.stage}"
         parameters = {"probe": request.model_dump_json()}
         job = self._submit(_PROBE_FLOW, request.stage, name, parameters)
         try:
-            return Findings.model_validate_json(job.result(self._jobs.checker(name)))
+            return Findings.model_validate_json(job.result(self._checker(name)))
         finally:
             job.end()
 
-    def interrupt(self) -> None:
-        self._jobs.interrupt()
-
     def close(self) -> None:
-        self._jobs.close()
+        super().close()
         for job in self._by_id.values():  # the worker must have its slots back for the next flow
             job.await_end(time.monotonic() + 5)
         self._subscription.close()
@@ -97,7 +88,7 @@ class PoolRunner:
         gpus = self._config.gpus_required if step.place == "train" else 0
         parameters = {"run": self.run.url, "stage": step.place, "parent": str(parent), "gpus": gpus}
         name = f"{short_name(self.run.url)}: {step.place} from round {step.round}"
-        competitors = sum(job.slots == pool for job in self._jobs.all)
+        competitors = sum(job.slots == pool for job in self._jobs)
         job = self._submit(_JOB_FLOW, step.place, name, parameters)
         job.competitors = competitors
         job.crowded = competitors >= (self._slots[pool] or competitors + 1)
