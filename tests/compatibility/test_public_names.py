@@ -36,9 +36,9 @@ def public_names():
     yield from python_names("policy", Policy)
     for verb in app:
         if not verb.startswith("-"):
-            yield from (
-                f"tqcflow {verb} {each.name}" for each in app[verb].assemble_argument_collection()
-            )
+            for each in app[verb].assemble_argument_collection():
+                if not each.children:  # a dataclass is listed too, besides its flags
+                    yield f"tqcflow {verb} {each.name}"
     yield from (f"config {key}" for key in fields())
 
 
